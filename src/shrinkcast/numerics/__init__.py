@@ -1,0 +1,1 @@
+"""Quadrature, compression and special functions. Nothing here knows about priors."""
