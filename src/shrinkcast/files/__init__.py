@@ -1,0 +1,1 @@
+"""Tables in and out: see `reading.read_table` and `writing.write_table`."""

@@ -1,0 +1,244 @@
+"""Numbers as people write them, as Polars expressions."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from shrinkcast.errors import InputError
+from shrinkcast.files.grid import Grid, first_record, summarise
+from shrinkcast.files.header import Kind
+
+SPACES = " \u00a0\u2009\u202f"
+MINUS_SIGNS = "−–"
+CURRENCIES = "$€£¥₹"
+OTHER_MARK = {".": ",", ",": "."}
+MISSING = (
+    r"(?i)^\s*(?:n\.?/?a\.?|<na>|-?nan|null|none|missing|\\N|[-–—.…]*"
+    r"|#(?:n/a|div/0!|value!|num!|ref!|name\?|null!))\s*$"
+)
+
+
+class Survey(NamedTuple):
+    """The first record of each sort in a column of text, or None."""
+
+    number: int | None
+    other: int | None  # neither a number nor a blank
+    point: int | None  # a number only if the point is decimal, as 1.5
+    comma: int | None  # a number only if the comma is decimal
+    open_point: int | None  # 1.234
+    open_comma: int | None  # 1,234
+    fraction: int | None  # not whole if its mark is decimal
+    unmarked: int | None  # with neither point nor comma
+    percent: int | None
+    not_percent: int | None  # and not zero
+    code: int | None  # 007
+
+
+class Numbers(NamedTuple):
+    """The columns that hold numbers, and the file's decimal mark."""
+
+    parsed: dict[str, pl.Expr]
+    decimal: str
+    notes: list[str]
+
+
+def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> Numbers:
+    """Check every cell of the given columns. Covariates that are categories are left out."""
+    dtypes = grid.columns
+    text = {key: kind for key, kind in kinds.items() if dtypes[key] == pl.String}
+    parsed = {
+        key: _cast(pl.col(key))
+        for key, kind in kinds.items()
+        if key in text or _has_numeric_type(grid, key, kind)
+    }
+    # Semicolons suggest a country in which 1.234 is over a thousand.
+    usual = decimal or ("," if grid.separator == ";" else ".")
+    if usual == "." and _all_plain(grid, text):
+        return Numbers(parsed, ".", [])
+
+    surveys = {key: _survey(grid, key) for key in text}
+    notes = []
+    for key, survey in list(surveys.items()):
+        if text[key] == "covariate" and _is_categories(survey):
+            del parsed[key], surveys[key]
+            notes += _explain_categories(grid, key, survey)
+    if decimal is None and any(survey.comma is not None for survey in surveys.values()):
+        usual = ","
+    elif decimal is None and any(survey.point is not None for survey in surveys.values()):
+        usual = "."
+    for key, survey in surveys.items():
+        mark = decimal or _decimal_mark(grid, key, survey, text[key], usual)
+        _check_cells(grid, key, survey, mark)
+        parsed[key] = _parse(pl.col(key), mark, survey, stored=grid.format == "workbook")
+        if survey.percent is not None:
+            notes.append(f"Percentages in {_name(grid, key)} were read as fractions: 5% is 0.05.")
+    return Numbers(parsed, usual, notes)
+
+
+def _name(grid: Grid, key: str) -> str:
+    return f"column {grid.header[int(key)]!r}"
+
+
+def _cast(cell: pl.Expr) -> pl.Expr:
+    return cell.cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def _has_numeric_type(grid: Grid, key: str, kind: Kind) -> bool:
+    dtype = grid.columns[key]
+    numeric = dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+    if not numeric and kind != "covariate":
+        raise InputError(f"{_name(grid, key)} should hold numbers, but its type is {dtype}")
+    return numeric
+
+
+def _all_plain(grid: Grid, kinds: Mapping[str, Kind]) -> bool:
+    """Whether a cast reads every cell, which spares most files the patterns below."""
+    plain = {}
+    for key, kind in kinds.items():
+        cell = pl.col(key)
+        is_plain = cell.cast(pl.Float64, strict=False).is_not_null() | (cell == "NA")
+        plain[key] = (is_plain & ~_is_code(cell) if kind == "covariate" else is_plain).all()
+    return all(summarise(grid.cells, **plain).values())
+
+
+def _is_code(cell: pl.Expr) -> pl.Expr:
+    return cell.str.contains(r"^ *0[0-9]+ *$")
+
+
+def _pattern(mark: str) -> str:
+    """Match a number with this decimal mark, such as -$1,234.50, (12.5), 3 % or 1e-3."""
+    group = f"[{OTHER_MARK[mark]}{SPACES}'’]"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
+    sign, gap, currency = f"[-+{MINUS_SIGNS}]?", f"[{SPACES}\t]*", f"[{CURRENCIES}]?"
+    digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE]{sign}[0-9]+)?"
+    size = f"{currency}{gap}{digits}{gap}[%{CURRENCIES}]?"
+    signed = f"{sign}(?:{size}|(?i:inf|infinity))|{currency}{sign}{digits}"
+    return rf"^{gap}(?:{signed}|{currency}\({size}\)){gap}$"
+
+
+def _survey(grid: Grid, key: str) -> Survey:
+    cell, point, comma = pl.col(key), pl.col("point"), pl.col("comma")
+    reads_with_comma = cell.str.contains(_pattern(","))
+    if grid.format == "workbook":
+        # Stored numbers arrive with a point even where text has commas, so 2.5 suits either
+        # mark, while 1.234 must not be taken for thousands.
+        stored = _cast(cell).is_not_null() & cell.str.contains(".", literal=True)
+        reads_with_comma = pl.when(stored).then(~reads_with_comma).otherwise(reads_with_comma)
+    cells = grid.cells.with_columns(
+        point=cell.str.contains(_pattern(".")),
+        comma=reads_with_comma,
+        has_point=cell.str.contains(".", literal=True),
+        has_comma=cell.str.contains(",", literal=True),
+        percent=cell.str.contains("%", literal=True),
+    )
+    number, either = point | comma, point & comma
+    sorts = {
+        "number": number,
+        "other": ~number & ~cell.str.contains(MISSING),
+        "point": point & ~comma,
+        "comma": comma & ~point,
+        "open_point": either & pl.col("has_point") & (grid.format != "workbook"),
+        "open_comma": either & pl.col("has_comma"),
+        "fraction": number & cell.str.contains("[.,]0*[1-9]"),
+        "unmarked": number & ~pl.col("has_point") & ~pl.col("has_comma"),
+        "percent": number & pl.col("percent"),
+        "not_percent": number & ~pl.col("percent") & cell.str.contains("[1-9]"),
+        "code": _is_code(cell),
+    }
+    return Survey(**summarise(cells, **{sort: first_record(is_) for sort, is_ in sorts.items()}))
+
+
+def _is_categories(survey: Survey) -> bool:
+    """Words and codes are categories, but a word among measurements is a slip, to be refused."""
+    has_labels = survey.other is not None or survey.code is not None
+    return has_labels and survey.point is None and survey.comma is None
+
+
+def _explain_categories(grid: Grid, key: str, survey: Survey) -> list[str]:
+    label = survey.code if survey.other is None else survey.other
+    if survey.number is None or label is None:
+        return []
+    return [f"Took {_name(grid, key)} as categories, because of {grid.quote(key, label)}."]
+
+
+def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) -> str:
+    if survey.point is not None and survey.comma is not None:
+        raise InputError(
+            f"{_name(grid, key)} mixes decimal marks: {grid.quote(key, survey.point)} and "
+            f"{grid.quote(key, survey.comma)}; write them the same way"
+        )
+    if survey.point is not None or survey.comma is not None:
+        return "." if survey.comma is None else ","
+    if survey.open_comma is not None:
+        mark, record = ",", survey.open_comma
+    elif survey.open_point is not None and usual == ",":
+        mark, record = ".", survey.open_point
+    else:
+        return "."
+    # Counts are whole, and are not written with three decimals on some rows only.
+    grouped = survey.fraction is not None or survey.unmarked is not None
+    if kind == "count" and grouped and None in (survey.open_point, survey.open_comma):
+        return OTHER_MARK[mark]
+    raise InputError(
+        f"{_name(grid, key)} has {grid.quote(key, record)}, and nothing in the column shows "
+        f"whether {mark!r} is a decimal mark or separates thousands; give --decimal {mark!r} "
+        f"if it is decimal, or --decimal {OTHER_MARK[mark]!r} if not"
+    )
+
+
+def _check_cells(grid: Grid, key: str, survey: Survey, mark: str) -> None:
+    name = _name(grid, key)
+    if survey.other is not None:
+        raise InputError(
+            f"{name} has {grid.quote(key, survey.other)}, which is not a number; "
+            "correct it, leave the cell blank, or delete the row if it is not data"
+        )
+    if (misfit := survey.comma if mark == "." else survey.point) is not None:
+        raise InputError(
+            f"{name} has {grid.quote(key, misfit)}, which does not agree with --decimal {mark!r}"
+        )
+    if survey.percent is not None and survey.not_percent is not None:
+        raise InputError(
+            f"{name} has {grid.quote(key, survey.percent)} but "
+            f"{grid.quote(key, survey.not_percent)}; write % on every row or on none"
+        )
+
+
+def _parse(cell: pl.Expr, mark: str, survey: Survey, stored: bool) -> pl.Expr:
+    """Read cells that have passed `_check_cells`."""
+    changes = dict.fromkeys(f"{OTHER_MARK[mark]}{SPACES}{CURRENCIES}\t'’%)", "")
+    changes |= dict.fromkeys(f"{MINUS_SIGNS}(", "-") | {mark: "."}
+    number = _cast(cell.str.replace_many(changes))
+    if survey.percent is not None:
+        return number / 100
+    return pl.coalesce(_cast(cell), number) if stored else number
+
+
+def lossless_types(
+    frame: pl.LazyFrame, positions: list[int], mark: str
+) -> dict[str, type[pl.DataType]]:
+    """Give a numeric type to those text columns whose numbers say all that the text does.
+
+    That excludes 01001, +44, 12E3, ids of over 15 digits, and 1.10 beside 1.1.
+    """
+    integer = "(?:0|-?[1-9][0-9]{0,14})"
+    real = f"(?:{integer}|-0)(?:[{mark}][0-9]{{1,20}})?(?:[eE][-+][0-9]{{1,2}})?"
+    questions = {}
+    for i in positions:
+        cell = pl.nth(i)
+        decimals = cell.str.len_bytes() - cell.str.find(mark, literal=True)
+        padded = cell.str.contains(f"[{mark}][0-9]+0$").any()
+        questions[f"whole {i}"] = cell.str.contains(f"^{integer}$").all() & (cell.count() > 0)
+        questions[f"real {i}"] = (
+            cell.str.contains(f"^{real}$").all()
+            & (cell.count() > 0)
+            & (~padded | (decimals.min() == decimals.max()))
+        )
+    found = summarise(frame, **questions)
+    names = frame.collect_schema().names()
+    return {
+        names[i]: pl.Int64 if found[f"whole {i}"] else pl.Float64
+        for i in positions
+        if found[f"real {i}"]
+    }

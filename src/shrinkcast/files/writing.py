@@ -1,0 +1,79 @@
+"""Writing a table as CSV, TSV, Excel or Parquet."""
+
+import os
+import sys
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from shrinkcast.errors import InputError
+from shrinkcast.files.atomic import atomic_write, check_writable
+from shrinkcast.files.table import Table
+from shrinkcast.files.workbook import check_sheet_size, write_workbook
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+
+def check_destination(
+    destination: str | os.PathLike[str],
+    source: str | os.PathLike[str] | None = None,
+    *,
+    rows: int = 0,
+) -> None:
+    """Refuse, before any work is done, an output that would fail or would replace the input."""
+    if destination == "-":
+        return
+    suffix = Path(destination).suffix.lower()
+    check_writable(destination, source)
+    if suffix not in SUFFIXES:
+        raise InputError(f"the name {destination} should end in one of {', '.join(SUFFIXES)}")
+    if suffix == ".xlsx":
+        check_sheet_size(rows)
+
+
+def write_table(
+    result: pl.DataFrame | pl.LazyFrame,
+    destination: str | os.PathLike[str] = "-",
+    *,
+    like: Table | None = None,
+) -> None:
+    """Write in the format of the suffix, or CSV to standard output for "-".
+
+    `like` is the table that `result` was computed from. Its cells go out as they came in,
+    and CSV takes its separator and decimal mark. Only a workbook is held in memory.
+    """
+    check_destination(destination)
+    frame = result.lazy()
+    if destination == "-":
+        sys.stdout.flush()
+        _write_text(frame, sys.stdout.buffer, like, tabs=False)
+        return
+    suffix = Path(destination).suffix.lower()
+    with atomic_write(destination) as path:
+        if suffix in (".csv", ".tsv"):
+            _write_text(frame, path, like, tabs=suffix == ".tsv")
+            return
+        typed = like.restore_typed(frame) if like else frame
+        if suffix == ".xlsx":
+            write_workbook(typed, path)
+        else:
+            typed.sink_parquet(path)
+
+
+def _write_text(
+    frame: pl.LazyFrame, target: Path | IO[bytes], like: Table | None, tabs: bool
+) -> None:
+    frame = like.restore(frame) if like else frame
+    for name, dtype in frame.collect_schema().items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"CSV cannot hold column {name!r}, of type {dtype}; write .parquet")
+    decimal_comma = like is not None and like.decimal == ","
+    semicolons = decimal_comma or (like is not None and like.grid.separator == ";")
+    frame.sink_csv(
+        target,
+        separator="\t" if tabs else ";" if semicolons else ",",
+        decimal_comma=decimal_comma,
+        # Excel needs the mark to recognise UTF-8; the next program in a pipe does not want it.
+        include_bom=like is not None and like.grid.bom and isinstance(target, Path),
+    )
