@@ -70,7 +70,7 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
     for key, survey in surveys.items():
         mark = decimal or _decimal_mark(grid, key, survey, text[key], usual)
         _check_cells(grid, key, survey, mark)
-        parsed[key] = _parse(pl.col(key), mark, survey, stored=grid.format == "workbook")
+        parsed[key] = _parse(pl.col(key), mark, percent=survey.percent is not None)
         if survey.percent is not None:
             notes.append(f"Percentages in {_name(grid, key)} were read as fractions: 5% is 0.05.")
     return Numbers(parsed, usual, notes)
@@ -119,15 +119,9 @@ def _pattern(mark: str) -> str:
 
 def _survey(grid: Grid, key: str) -> Survey:
     cell, point, comma = pl.col(key), pl.col("point"), pl.col("comma")
-    reads_with_comma = cell.str.contains(_pattern(","))
-    if grid.format == "workbook":
-        # Stored numbers arrive with a point even where text has commas, so 2.5 suits either
-        # mark, while 1.234 must not be taken for thousands.
-        stored = _cast(cell).is_not_null() & cell.str.contains(".", literal=True)
-        reads_with_comma = pl.when(stored).then(~reads_with_comma).otherwise(reads_with_comma)
     cells = grid.cells.with_columns(
         point=cell.str.contains(_pattern(".")),
-        comma=reads_with_comma,
+        comma=cell.str.contains(_pattern(",")),
         has_point=cell.str.contains(".", literal=True),
         has_comma=cell.str.contains(",", literal=True),
         percent=cell.str.contains("%", literal=True),
@@ -138,7 +132,7 @@ def _survey(grid: Grid, key: str) -> Survey:
         "other": ~number & ~cell.str.contains(MISSING),
         "point": point & ~comma,
         "comma": comma & ~point,
-        "open_point": either & pl.col("has_point") & (grid.format != "workbook"),
+        "open_point": either & pl.col("has_point"),
         "open_comma": either & pl.col("has_comma"),
         "fraction": number & cell.str.contains("[.,]0*[1-9]"),
         "unmarked": number & ~pl.col("has_point") & ~pl.col("has_comma"),
@@ -205,14 +199,12 @@ def _check_cells(grid: Grid, key: str, survey: Survey, mark: str) -> None:
         )
 
 
-def _parse(cell: pl.Expr, mark: str, survey: Survey, stored: bool) -> pl.Expr:
+def _parse(cell: pl.Expr, mark: str, percent: bool) -> pl.Expr:
     """Read cells that have passed `_check_cells`."""
     changes = dict.fromkeys(f"{OTHER_MARK[mark]}{SPACES}{CURRENCIES}\t'’%)", "")
     changes |= dict.fromkeys(f"{MINUS_SIGNS}(", "-") | {mark: "."}
     number = _cast(cell.str.replace_many(changes))
-    if survey.percent is not None:
-        return number / 100
-    return pl.coalesce(_cast(cell), number) if stored else number
+    return number / 100 if percent else number
 
 
 def lossless_types(

@@ -10,7 +10,7 @@ import polars as pl
 
 from shrinkcast.errors import InputError
 from shrinkcast.files.delimited import read_delimited, scan_delimited
-from shrinkcast.files.grid import Grid, by_position, summarise
+from shrinkcast.files.grid import Grid, by_position
 from shrinkcast.files.header import Kind, Wanted, distinct_names, locate
 from shrinkcast.files.numbers import read_numbers
 from shrinkcast.files.rows import keep_data_rows
@@ -44,8 +44,8 @@ def read_table(
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(
-            f"cannot read {source}: {cause}. If it is a large CSV file that is not in UTF-8 or "
-            "has irregular rows, give --encoding, which reads it whole into memory"
+            f"cannot read {source}: {cause}. It may be damaged; or, if it is a large CSV file "
+            "that is irregular or not in UTF-8, give --encoding, which reads it into memory"
         ) from None
 
 
@@ -85,9 +85,10 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
     )
     kinds = {str(positions[column.name]): column.kind for column in found}
     if grid.format != "parquet":
-        needed = [c for c in found if c.kind in ("number", "count") and not c.optional]
+        numeric = [column for column in found if column.kind in ("number", "count")]
+        needed = [column for column in numeric if not column.optional] or numeric
         grid = keep_data_rows(grid, [str(positions[column.name]) for column in needed])
-    rows = summarise(grid.cells, rows=pl.len())["rows"]
+    rows = _count_rows(grid)
     if not rows:
         raise InputError("the file has a header but no data rows")
 
@@ -107,6 +108,12 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
         notes=(*grid.notes, *numbers.notes),
         grid=grid,
     )
+
+
+def _count_rows(grid: Grid) -> int:
+    if grid.streamed:  # Decode every cell now, so that damage shows here and not in the fit.
+        return sum(batch.height for batch in grid.cells.collect_batches())
+    return grid.cells.collect().height
 
 
 def _tidy(label: pl.Expr) -> pl.Expr:

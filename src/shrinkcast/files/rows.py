@@ -1,4 +1,4 @@
-"""Telling data rows from the empty rows, totals and footnotes around them.
+"""Telling data rows from the empty rows, units, totals and footnotes around them.
 
 In doubt a row is data: a footnote taken for a unit with no estimate moves no other row.
 """
@@ -6,6 +6,7 @@ In doubt a row is data: a footnote taken for a unit with no estimate moves no ot
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -13,9 +14,13 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
 
 FOOTER_ROWS = 100
-TOTAL = r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|average|mean|overall|gesamt|summe)\s*:?\s*$"
-FOOTNOTE_MARK = re.compile(r"(?i)(?:(?:foot)?notes?|sources?)\s*:|[*†‡#]+\s|©|```")
-SENTENCE = re.compile(r":\s|(?:\S+\s+){3}.*\.$|(?:\S+\s+){7}")
+TOTAL = r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|gesamt|summe)\s*:?\s*$"
+PERHAPS_SUMMARY = r"(?i)(?:average|mean|overall|all|pooled):?$"
+FOOTNOTE_MARK = r"(?i)(?:(?:foot)?notes?|sources?)\s*:|[*†‡#]+\s|©"
+SENTENCE = r"(?:\S+\s+){3}.*\.$|(?:\S+\s+){7}"
+UNITS = r"(?:\(.*\)|\[.*\]|[-=:%]+)$"
+
+Row = dict[str, Any]
 
 
 def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
@@ -27,16 +32,21 @@ def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
     cells = grid.cells.filter(filled)
     if not grid.streamed:
         cells = cells.collect().lazy()
+    first_row = cells.head(1).collect(engine="streaming").rows(named=True)
     last_rows = cells.tail(FOOTER_ROWS).collect(engine="streaming").rows(named=True)
-    footer = _footer(last_rows, numbers)
+    skipped = [(row, "units") for row in first_row if _is_units(row, numbers)]
+    skipped += _footer(grid, last_rows, numbers)
     notes = [
         f"Skipped {grid.place(row[RECORD])} as {what}: {' '.join(_texts(row))[:60]!r}."
-        for row, what in footer
+        for row, what in skipped
     ]
-    if footer:
-        cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row, _ in footer]))
-    grid = replace(grid, cells=cells, notes=(*grid.notes, *notes))
-    return _check_remaining(grid)
+    if grid.first_line > 2:
+        notes.insert(
+            0, f"Skipped what is above the header on {grid.line_word} {grid.first_line - 1}."
+        )
+    if skipped:
+        cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row, _ in skipped]))
+    return _check_remaining(replace(grid, cells=cells, notes=(*grid.notes, *notes)))
 
 
 def _is_filled(key: str, dtype: pl.DataType) -> pl.Expr:
@@ -46,54 +56,78 @@ def _is_filled(key: str, dtype: pl.DataType) -> pl.Expr:
     return cell.is_not_null()
 
 
-def _texts(row: dict, keys: Sequence[str] | None = None) -> list[str]:
+def _texts(row: Row, keys: Sequence[str] | None = None) -> list[str]:
     """The filled cells of a row, as text."""
     cells = (row[key] for key in (row if keys is None else keys) if key != RECORD)
     return [text for cell in cells if cell is not None and (text := str(cell).strip())]
 
 
-def _footer(rows: list[dict], numbers: Sequence[str]) -> list[tuple[dict, str]]:
+def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[tuple[Row, str]]:
     """Find the footnotes under the last row that has all its numbers, and totals ending there."""
     end = len(rows)
-    while end and _count_numbers(rows[end - 1], numbers) < len(numbers):
+    while end and not _is_complete(rows[end - 1], numbers):
         end -= 1
     if not end:
         return []
     footer = []
     for i, row in enumerate(rows[end:], start=end):
         after_gap = row[RECORD] - rows[end - 1][RECORD] > i - (end - 1)
-        if _is_total(row):
+        if _is_labelled(row, TOTAL, among=rows):
             footer.append((row, "a total"))
         elif _is_footnote(row, numbers, after_gap):
             footer.append((row, "a footnote"))
-    # A label that other rows share is a unit's or a group's name.
-    labels = [_texts(row)[:1] for row in rows]
-    while end > 1 and _is_total(rows[end - 1]) and labels.count(labels[end - 1]) == 1:
+    while end > 1 and _is_labelled(rows[end - 1], TOTAL, among=rows):
         end -= 1
         footer.insert(0, (rows[end], "a total"))
+    if _is_labelled(last := rows[end - 1], PERHAPS_SUMMARY, among=rows):
+        raise InputError(
+            f"the last row, {_texts(last)[0]!r} on {grid.place(last[RECORD])}, may sum up the "
+            "others; delete it if it does, and otherwise rename it or move it up"
+        )
     return footer
 
 
-def _count_numbers(row: dict, numbers: Sequence[str]) -> int:
-    """Count the cells that have a digit and no word."""
-    texts = _texts(row, numbers)
-    return sum(
-        bool(re.search(r"\d", text)) and not re.search(r"[^\W\d]{2}", text) for text in texts
-    )
+def _has_word(text: str) -> bool:
+    return bool(re.search(r"[^\W\d]{3}", text))
 
 
-def _is_total(row: dict) -> bool:
-    return any(re.match(TOTAL, text) for text in _texts(row)[:1])
+def _count_numbers(row: Row, numbers: Sequence[str]) -> int:
+    return sum(any(map(str.isdigit, text)) and not _has_word(text) for text in _texts(row, numbers))
 
 
-def _is_footnote(row: dict, numbers: Sequence[str], after_gap: bool) -> bool:
+def _is_complete(row: Row, numbers: Sequence[str]) -> bool:
+    return _count_numbers(row, numbers) == len(numbers) and not _is_marked_prose(row)
+
+
+def _is_units(row: Row, numbers: Sequence[str]) -> bool:
+    """Whether a row only gives units or rules a line, as in `(kg), [%], -`."""
+    return not _count_numbers(row, numbers) and all(re.match(UNITS, t) for t in _texts(row))
+
+
+def _is_labelled(row: Row, pattern: str, among: list[Row]) -> bool:
+    """Whether a row's only word is such a label. One that other rows share is just a name."""
     first, *others = _texts(row) or [""]
-    if FOOTNOTE_MARK.match(first):
+    if not re.match(pattern, first) or any(map(_has_word, others)):
+        return False
+    return sum(_texts(other)[:1] == [first] for other in among) == 1
+
+
+def _is_marked_prose(row: Row) -> bool:
+    """Whether a row reads like `Source: census, 2020`, with a space after any comma."""
+    first, *others = [str(cell) for key, cell in row.items() if key != RECORD and cell is not None]
+    return bool(re.match(FOOTNOTE_MARK, first)) and all(cell.startswith(" ") for cell in others)
+
+
+def _is_footnote(row: Row, numbers: Sequence[str], after_gap: bool) -> bool:
+    if _is_marked_prose(row):
         return True
-    if others:  # Prose that its own commas split, if it has words where numbers belong.
-        words = any(" " in text for text in _texts(row, numbers))
-        return words and not _count_numbers(row, numbers) and (after_gap or " " in first)
-    return not _count_numbers(row, numbers) and (after_gap or bool(SENTENCE.search(first)))
+    if _count_numbers(row, numbers):
+        return False
+    first, *others = _texts(row) or [""]
+    if others:  # Prose that its own commas split has phrases where numbers belong.
+        split = any(" " in text for text in _texts(row, numbers))
+        return split and (after_gap or bool(re.match(SENTENCE, " ".join(_texts(row)))))
+    return after_gap or first == "```" or bool(re.match(SENTENCE, first))
 
 
 def _check_remaining(grid: Grid) -> Grid:

@@ -1,6 +1,7 @@
 """Excel workbooks, in and out."""
 
 import datetime
+import logging
 import math
 from collections.abc import Sequence
 from decimal import Decimal
@@ -28,6 +29,8 @@ def read_workbook(data: bytes, wanted: Sequence[Wanted], sheet: str | None) -> G
     """Read the named sheet, or else the first visible one that has the wanted columns."""
     import fastexcel
 
+    for chatty in ("fastexcel", "calamine"):  # They warn of empty columns and missing colours.
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     try:
         book = fastexcel.read_excel(data)
         name, text, row = _find_header(book, wanted, sheet)
@@ -49,7 +52,7 @@ def _find_header(
     """Give the best sheet's name, its cells as text, and the index of its header row."""
     names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
     candidates = []
-    for name in [sheet] if sheet in names else names:
+    for name in sorted(names, key=lambda name: name != sheet):
         loaded = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         if sheet is None and loaded.visible != "visible":
             continue
@@ -74,16 +77,23 @@ def _typed_cells(book: Any, sheet: str, text: pl.DataFrame, skip: int) -> pl.Dat
     below = {"header_row": None, "skip_rows": skip}
     typed = pl.DataFrame(book.load_sheet(sheet, schema_sample_rows=None, **below))
     numbers = pl.DataFrame(book.load_sheet(sheet, dtypes="float", **below))
-    return pl.DataFrame(map(_best_column, text, typed, numbers))
+    # Text that looks like a number converts to a float, but not to a boolean.
+    truths = pl.DataFrame(book.load_sheet(sheet, dtypes="boolean", **below))
+    return pl.DataFrame(map(_best_column, text, typed, numbers, truths))
 
 
-def _best_column(text: pl.Series, typed: pl.Series, numbers: pl.Series) -> pl.Series:
+def _best_column(
+    text: pl.Series, typed: pl.Series, numbers: pl.Series, truths: pl.Series
+) -> pl.Series:
+    is_number = truths.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
     # The typed reading blanks text such as NA, and turns TRUE among numbers into 1.
-    read_back = text.cast(pl.Float64, strict=False)
-    kept = read_back if typed.dtype.is_numeric() else typed
-    if typed.dtype in (pl.String, pl.Null) or kept.null_count() != text.null_count():
-        # As text, numbers come rounded to nine decimals.
-        return numbers.cast(pl.String).zip_with((read_back != numbers).fill_null(False), text)
+    kept = is_number.sum() if typed.dtype.is_numeric() else typed.count()
+    if typed.dtype in (pl.String, pl.Null) or kept != text.count():
+        # `text` has numbers rounded to nine decimals. A fourth decimal keeps a stored 1.234
+        # from passing for thousands.
+        exact = numbers.cast(pl.String).str.strip_suffix(".0")
+        exact = exact.str.replace(r"^-?[1-9]\d{0,2}\.\d{3}$", "${0}0")
+        return exact.zip_with(is_number, text)
     if typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() < MAX_WHOLE_NUMBER)).all():
         return typed.cast(pl.Int64)
     if typed.dtype == pl.Datetime and (typed.dt.truncate("1d") == typed).all():

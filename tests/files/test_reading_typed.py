@@ -1,0 +1,105 @@
+"""Workbooks and Parquet, whose cells have types."""
+
+from datetime import date
+from decimal import Decimal
+
+import openpyxl
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from shrinkcast.errors import InputError
+from shrinkcast.files.header import Wanted
+from shrinkcast.files.reading import read_table
+
+WANTED = [Wanted("id", "label"), Wanted("x")]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(**sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+def test_types_survive_titles_offsets_and_footnotes(workbook, caplog):
+    rows = [
+        [],
+        ["Results"],
+        [None, "ID", "X ", "day", "n", "ok", "empty"],
+        [None, 1001, 1.25e-12, date(2024, 1, 31), 3, True],
+        [],
+        [None, "NA", -2.5, date(2024, 2, 1), 4, False],
+        ["Source: census"],
+    ]
+    table = read_table(workbook(data=rows), WANTED)
+    assert table.original.collect().rows() == [
+        ("1001", 1.25e-12, date(2024, 1, 31), 3, True, None),
+        ("NA", -2.5, date(2024, 2, 1), 4, False, None),
+    ]
+    assert table.frame.collect_schema()["n"] == pl.Int64
+    assert table.notes[0] == "Skipped what is above the header on row 3."
+    assert table.lines([0, 1]) == [4, 6]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([1.2345678901234e-12, "n/a", "2.5", "#DIV/0!"], [1.2345678901234e-12, None, 2.5, None]),
+        ([1.234, "1,234"], [1.234, 1234]),
+        (["1.234", "2,5", 7], [1234, 2.5, 7]),
+    ],
+)
+def test_numbers_among_text(workbook, cells, expected):
+    path = workbook(data=[["id", "x"], *(["a", cell] for cell in cells)])
+    assert read_table(path, WANTED).frame.collect()["x"].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([1.234, "2,5"], "mixes decimal marks"),
+        ([1.5, date(2024, 5, 1)], "row 3, which is not a number"),
+        ([1.5, True], "row 3, which is not a number"),
+        ([date(2024, 5, 1)], "should hold numbers"),
+    ],
+)
+def test_doubtful_cells_are_refused(workbook, cells, message):
+    with pytest.raises(InputError, match=message):
+        read_table(workbook(data=[["id", "x"], *(["a", cell] for cell in cells)]), WANTED)
+
+
+def test_choosing_a_sheet(workbook):
+    path = workbook(
+        Blank=[], Notes=[["x is lift"]], May=[["id", "x"], ["a", 1]], June=[["id", "x"], ["a", 2]]
+    )
+    first = read_table(path, WANTED)
+    assert first.frame.collect()["x"].item() == 1
+    assert "'May'" in first.notes[0]
+    assert read_table(path, WANTED, sheet="june").frame.collect()["x"].item() == 2
+    with pytest.raises(InputError, match=r"no sheet 'July'.*'June'"):
+        read_table(path, WANTED, sheet="July")
+
+
+def test_parquet_keeps_types_and_every_row(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "id": pl.Series(["Total", None, "b"], dtype=pl.Categorical),
+            "x": [Decimal("1.5"), None, Decimal("2.0")],
+            "tags": [[1], None, []],
+        }
+    )
+    frame.write_parquet(tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet", WANTED)
+    assert table.frame.collect()["x"].to_list() == [1.5, None, 2.0]
+    assert_frame_equal(table.original.collect(), frame)
+    assert table.lines([2]) == [3]
