@@ -4,6 +4,7 @@ import datetime
 import math
 import os
 import stat
+import sys
 
 import openpyxl
 import polars as pl
@@ -40,6 +41,16 @@ def test_csv_cells_go_out_as_they_came(convert, capfd):
     convert('id,x,note\n01001,1.50, a \nNA,NA,=SUM(A1)\n"a,b",-3,\n', "-")
     expected = 'id,x,note,half\n01001,1.50, a ,0.75\nNA,NA,=SUM(A1),\n"a,b",-3,,-1.5\n'
     assert capfd.readouterr().out == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="POSIX pipes")
+def test_a_closed_pipe_is_recognisable(monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        with pytest.raises(BrokenPipeError):
+            write_table(pl.DataFrame({"a": [1]}))
 
 
 def test_csv_suits_the_spreadsheet_that_saved_the_input(convert):

@@ -46,8 +46,7 @@ def write_table(
     check_destination(destination)
     frame = result.lazy()
     if destination == "-":
-        sys.stdout.flush()
-        _write_text(frame, sys.stdout.buffer, like, tabs=False)
+        _write_to_stdout(frame, like)
         return
     suffix = Path(destination).suffix.lower()
     with atomic_write(destination) as path:
@@ -59,6 +58,16 @@ def write_table(
             write_workbook(typed, path)
         else:
             typed.sink_parquet(path)
+
+
+def _write_to_stdout(frame: pl.LazyFrame, like: Table | None) -> None:
+    sys.stdout.flush()
+    try:
+        _write_text(frame, sys.stdout.buffer, like, tabs=False)
+    except OSError as error:
+        if "Broken pipe" in str(error):  # Polars gives the text, but no error number.
+            raise BrokenPipeError from None
+        raise InputError(f"cannot write to standard output: {error}") from None
 
 
 def _write_text(
