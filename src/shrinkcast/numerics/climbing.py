@@ -1,0 +1,69 @@
+"""The peaks of many log densities, climbed together from several starts each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Floats, Ints
+
+MOST_STEPS = 100
+LONGEST_STEP = 2.0
+HOPELESS = 15.0
+
+Slope = Callable[[Ints, Floats], tuple[Floats, Floats, Floats]]
+"""(problems (m,), points (m, n)) → log density (m,), gradient (m, n), curvature (m, n, n).
+
+The curvature is any positive definite stand-in for minus the Hessian, such as the Fisher
+information plus the prior's. A problem may be listed more than once.
+"""
+
+
+class Peaks(NamedTuple):
+    """Places to start sampling from, with leading axes (problems, peaks). Twins are harmless."""
+
+    point: Floats
+    height: Floats
+    curvature: Floats
+
+    def highest(self) -> Floats:
+        """Each problem's highest point."""
+        return self.point[np.arange(len(self.point)), self.height.argmax(axis=1)]
+
+
+def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
+    """Take damped Newton steps from `starts`, of shape (problems, starts, n).
+
+    A climber stops when its next step promises under `tolerance` nats, or when it has no
+    prospect of nearing its problem's leader. No coordinate moves by more than 2 in a step,
+    so scale them to suit. Each problem's answer is independent of the others.
+
+    >>> bowl = lambda problems, t: (-((t - 3) ** 2).sum(1) / 2, 3 - t, np.ones((len(t), 1, 1)))
+    >>> climb(bowl, np.full((1, 1, 1), 1.5)).highest().tolist()
+    [[3.0]]
+    """
+    problems, each, n = starts.shape
+    problem = np.arange(problems).repeat(each)
+    point = starts.reshape(-1, n).copy()
+    height, gradient, curvature = slope(problem, point)
+    stride = np.ones(problem.size)
+    live = np.arange(problem.size)
+    for _ in range(MOST_STEPS):
+        newton = np.linalg.solve(curvature[live], gradient[live, :, None])[:, :, 0]
+        rise = np.einsum("mn,mn->m", newton, gradient[live])
+        behind = height.reshape(problems, each).max(axis=1)[problem[live]] - height[live]
+        going = (rise * np.minimum(stride[live], 1) > 2 * tolerance) & (
+            behind < HOPELESS + 10 * rise
+        )
+        live, newton, rise = live[going], newton[going], rise[going]
+        if live.size == 0:
+            break
+        length = np.minimum(stride[live], LONGEST_STEP / np.abs(newton).max(axis=1))
+        trial = point[live] + length[:, None] * newton
+        found = slope(problem[live], trial)
+        achieved = (found[0] - height[live]) / (rise * length)
+        stride[live] = length * np.where(achieved > 0.7, 2.5, np.where(achieved > 0.2, 1, 0.35))
+        better = achieved > 0
+        for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
+            kept[live[better]] = new[better]
+    return Peaks(*(a.reshape(problems, each, *a.shape[1:]) for a in (point, height, curvature)))

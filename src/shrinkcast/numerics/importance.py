@@ -1,0 +1,108 @@
+"""Adaptive importance sampling of many smooth densities at once, the same way every time.
+
+Give a log density and a few `Peaks`, from `climbing.climb` or from a good guess. Each round
+draws fixed quasi-random points from a mixture of t distributions, weights them, and refits
+the mixture (Cappé et al., 2008). The rounds are pooled in proportion to their effective sizes.
+A problem is finished when it reaches its effective sample size, so its answer does not depend
+on the other problems. One that never does is annealed instead.
+
+The error of a posterior mean is about its posterior sd over √(effective size), or less, and
+that of the log integral is about 1/√(effective size). `weights.resample` thins the result.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.numerics.annealing import anneal
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.climbing import Peaks
+from shrinkcast.numerics.proposals import Proposal
+from shrinkcast.numerics.weights import effective_size, normalise
+
+ROUNDS = (2, 4, 3, 4, 6, 9, 14, 20, 30, 40)
+"""Points drawn in each round, in batches."""
+
+LogDensity = Callable[[Ints, Floats], Floats]
+"""(problems (m,), points (m, n, k)) → the unnormalised log density (m, k), never NaN.
+
+A problem may be listed more than once.
+"""
+
+
+class Sample(NamedTuple):
+    """Weighted points for some of the problems."""
+
+    problems: Ints
+    points: Floats
+    """(problems, n, k)."""
+    weight: Floats
+    """(problems, k), summing to 1."""
+    log_integral: Floats
+
+
+def integrate(
+    log_density: LogDensity, peaks: Peaks, effective: float | Floats, batch: int = 128
+) -> Iterator[Sample]:
+    """Sample every problem to its `effective` size. Those that finish together share a Sample.
+
+    A `batch` of about a third of the effective size takes the fewest rounds. Peaks in single
+    precision give points in single precision, which is twice as fast. For the sake of the
+    cache, pass a few dozen problems at a time.
+
+    >>> normal = lambda problems, t: -((t - 3) ** 2).sum(axis=1) / 2
+    >>> guess = Peaks(np.full((1, 1, 2), 2.5), np.zeros((1, 1)), np.eye(2)[None, None])
+    >>> (sample,) = integrate(normal, guess, 2000)
+    >>> (sample.points[0] @ sample.weight[0]).round(2).tolist()
+    [3.0, 3.0]
+    >>> float(np.exp(sample.log_integral[0]) / np.pi).__round__(2)
+    2.0
+    """
+    problems: Ints = np.arange(len(peaks.point))
+    wanted = np.broadcast_to(effective, problems.shape)
+    proposal = _around(peaks)
+    points: Floats = np.empty((problems.size, peaks.point.shape[2], 0), peaks.point.dtype)
+    weight: Floats = np.empty((problems.size, 0))
+    log_sum: Floats = np.full(problems.size, -np.inf)
+    for batches in ROUNDS:
+        new = proposal.draw(points.shape[2], batches * batch)
+        belonging, log_drawn = proposal.evaluate(new)
+        new_weight, log_total = normalise(log_density(problems, new) - log_drawn)
+        size = effective_size(new_weight)
+        points, weight = np.dstack([points, new]), np.hstack([weight, size[:, None] * new_weight])
+        log_sum = np.logaddexp(log_sum, log_total + np.log(size / (batches * batch)))
+
+        reached = weight.sum(axis=1)
+        done = reached >= wanted[problems]
+        if done.any():
+            log_integral = (log_sum - np.log(reached))[done]
+            yield Sample(
+                problems[done], points[done], weight[done] / reached[done, None], log_integral
+            )
+        if done.all():
+            return
+        left = np.flatnonzero(~done)
+        proposal = proposal.take(left).refitted(new[left], new_weight[left], belonging[left])
+        problems, points, weight, log_sum = (
+            problems[left],
+            points[left],
+            weight[left],
+            log_sum[left],
+        )
+    for place, problem in enumerate(problems[:, None]):
+        count = max(int(wanted[problem[0]]), 2 * batch)
+        yield _annealed(log_density, problem, proposal.take(np.array([place])), count)
+
+
+def _around(peaks: Peaks) -> Proposal:
+    """A component at each peak. Weighting a peak as a point makes twins share their mass."""
+    scatter = np.linalg.inv(peaks.curvature).astype(float)
+    even = Proposal.of(np.ones(peaks.height.shape), peaks.point, scatter)
+    mass = np.sqrt(normalise(peaks.height - even.evaluate(peaks.point.mT)[1])[0]) + 1e-12
+    return even._replace(share=mass / mass.sum(axis=1, keepdims=True))
+
+
+def _annealed(log_density: LogDensity, problem: Ints, start: Proposal, count: int) -> Sample:
+    points, log_integral = anneal(lambda t: log_density(problem.repeat(len(t)), t), start, count)
+    return Sample(problem, points, np.full(points[:, 0].shape, 1 / points.shape[2]), log_integral)

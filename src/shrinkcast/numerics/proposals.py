@@ -1,0 +1,126 @@
+"""Mixtures of Student t distributions, one for each problem, and fixed points to draw from them.
+
+Points are arrays of (problems, n, k). They keep the precision of the mixture's centres.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import lgamma, log, pi
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.weights import effective_size, normalise
+
+LEAST_SHARE = 1e-12
+
+
+def degrees_of_freedom(n: int) -> int:
+    """Heavy tails are safe in few dimensions, but in many they waste most of the points."""
+    return max(n, 6)
+
+
+class Proposal(NamedTuple):
+    """Arrays with leading axes (problems, components)."""
+
+    share: Floats
+    centre: Floats
+    root: Floats
+    """The Cholesky factor of the scatter matrix."""
+    inverse_root: Floats
+
+    @classmethod
+    def of(cls, mass: Floats, centre: Floats, scatter: Floats) -> Proposal:
+        share, root = mass + LEAST_SHARE, np.linalg.cholesky(scatter).astype(float)
+        return cls(share / share.sum(axis=1, keepdims=True), centre, root, np.linalg.inv(root))
+
+    def take(self, problems: Bools | Ints) -> Proposal:
+        return Proposal(*(array[problems] for array in self))
+
+    def standardise(self, points: Floats) -> Floats:
+        """Each component's standard coordinates, as (problems, components, n, k)."""
+        maps = _affine(self.inverse_root, -self.inverse_root @ self.centre[..., None], points.dtype)
+        return (maps @ _over_ones(points)).reshape(*self.centre.shape, -1)
+
+    def place(self, standard: Floats, component: Ints) -> Floats:
+        """The points with these standard coordinates in the chosen components, (problems, k)."""
+        maps = _affine(self.root, self.centre[..., None], standard.dtype)
+        every = (maps @ _over_ones(standard)).reshape(*self.centre.shape, -1)
+        chosen = component[:, None] == np.arange(every.shape[1])[:, None]
+        return np.einsum("pcnk,pck->pnk", every, chosen.astype(every.dtype))
+
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        """Each component's part in the density, (problems, components, k), and its log."""
+        n = points.shape[1]
+        df = degrees_of_freedom(n)
+        constant = lgamma((df + n) / 2) - lgamma(df / 2) + df / 2 * log(df) - n / 2 * log(pi)
+        log_volume = np.log(self.root.diagonal(axis1=2, axis2=3)).sum(axis=2)
+        z = self.standardise(points)
+        terms = np.einsum("pcnk,pcnk->pck", z, z)
+        terms += df
+        np.log(terms, out=terms)
+        terms *= -(df + n) / 2
+        terms += (constant + np.log(self.share) - log_volume)[:, :, None].astype(terms.dtype)
+        return normalise(terms)
+
+    def draw(self, begin: int, count: int) -> Floats:
+        """Points `begin` onward of a fixed sequence, dealt to the components by their shares."""
+        end = begin + count
+        standard = _student_points(self.centre.shape[2], max(1 << end.bit_length(), 2048))
+        component = (np.arange(0.5, count) > self.share.cumsum(axis=1)[:, :-1, None] * count).sum(1)
+        return self.place(standard[None, :, begin:end].astype(self.centre.dtype), component)
+
+    def refitted(self, points: Floats, weight: Floats, belonging: Floats) -> Proposal:
+        """One EM step, in which a component moves only as far as its points justify."""
+        n = points.shape[1]
+        own = belonging * weight[:, None].astype(points.dtype) + 1e-30
+        mass = own.sum(axis=2)
+        own /= mass[:, :, None]
+        size = effective_size(own)[:, :, None]
+        centre = self.centre + size / (size + 2 * n) * (own @ points.mT - self.centre)
+        offset = points[:, None] - centre[..., None]
+        offset *= np.sqrt(own)[:, :, None]
+        # Whitening first keeps a long thin cloud positive definite in single precision.
+        offset = self.inverse_root.astype(points.dtype) @ offset
+        trust = (size / (size + max(2 * n, n * n / 3)))[..., None]
+        blend = trust * (offset @ offset.mT) + (1 - trust) * np.eye(n)
+        return Proposal.of(mass.astype(float) ** 0.9, centre, self.root @ blend @ self.root.mT)
+
+
+def _affine(matrix: Floats, shift: Floats, dtype: np.dtype) -> Floats:
+    """Every component's map as one matrix, (problems, components · n, n + 1)."""
+    maps = np.concatenate([matrix, shift], axis=3, dtype=dtype)
+    return maps.reshape(len(maps), -1, maps.shape[3])
+
+
+def _over_ones(points: Floats) -> Floats:
+    return np.concatenate([points, np.ones_like(points[:, :1])], axis=1)
+
+
+@lru_cache(maxsize=16)
+def _student_points(n: int, count: int) -> Floats:
+    """Evenly spread points of the standard t distribution, as (n, count)."""
+    df = degrees_of_freedom(n)
+    uniform = _halton(n + 1, count)
+    return ndtri(uniform[:-1]) / np.sqrt(2 * gammaincinv(df / 2, uniform[-1]) / df)
+
+
+def _halton(dimensions: int, count: int) -> Floats:
+    """Halton's sequence with permuted digits, which keeps high dimensions uncorrelated."""
+    points = np.zeros((dimensions, count))
+    base = 1
+    for row in points:
+        base += 1
+        while any(base % divisor == 0 for divisor in range(2, int(base**0.5) + 1)):
+            base += 1
+        generator = np.random.default_rng(base)
+        index, unit = np.arange(count), 1.0
+        while unit > 1e-5:
+            index, digit = np.divmod(index, base)
+            unit /= base
+            row += generator.permutation(base)[digit] * unit
+        row += unit / 2
+    return points

@@ -1,0 +1,44 @@
+"""Weighted samples, with the points of each problem along the last axis."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shrinkcast.numerics.arrays import Floats, Ints
+
+
+def normalise(log_weight: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Weights that sum to 1 along axis 1, and the log of what they summed to.
+
+    >>> weight, log_total = normalise(np.log([[1.0, 3.0]]))
+    >>> weight.round(9).tolist(), np.exp(log_total).round(9).tolist()
+    ([[0.25, 0.75]], [4.0])
+    """
+    top = log_weight.max(axis=1, keepdims=True)
+    weight = log_weight - top
+    np.exp(weight, out=weight)
+    total = weight.sum(axis=1, keepdims=True)
+    weight /= total
+    return weight, (top + np.log(total))[:, 0]
+
+
+def effective_size(weight: Floats) -> Floats:
+    """Kish's effective sample size, of weights that sum to 1."""
+    return 1 / np.einsum("...k,...k->...", weight, weight)
+
+
+def resample(weight: Floats, count: int) -> Ints:
+    """`count` indices a problem, at evenly spaced places in the cumulative weight.
+
+    Sort the points by what matters most beforehand, and the choice is stratified by it.
+
+    >>> resample(np.array([[0.5, 0.0, 0.25, 0.25]]), 4).tolist()
+    [[0, 0, 2, 3]]
+    """
+    copies = np.diff(np.rint(weight.cumsum(axis=1) * count).astype(np.intp), prepend=0)
+    return (
+        np.broadcast_to(np.arange(weight.shape[1]), weight.shape)
+        .repeat(copies.ravel())
+        .reshape(-1, count)
+    )
