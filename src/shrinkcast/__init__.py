@@ -1,0 +1,67 @@
+"""Better estimates and forecasts from a table of noisy ones, with a minimax guarantee.
+
+>>> import shrinkcast as sc
+>>> fit = sc.shrink([28, 8, -3, 7, -1, 1, 18, 12], se=[15, 10, 16, 11, 9, 11, 10, 18])
+>>> fit.guarantee.status
+'proved'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shrinkcast._version import __version__
+
+if TYPE_CHECKING:
+    from shrinkcast import decision, paper, priors, risk
+    from shrinkcast.errors import AccuracyError, InputError
+    from shrinkcast.fit.backtest import backtest
+    from shrinkcast.fit.counts import shrink_counts, shrink_rates
+    from shrinkcast.fit.means import shrink_means
+    from shrinkcast.fit.result import Fit
+    from shrinkcast.fit.shrink import shrink
+    from shrinkcast.paper.stein import james_stein
+    from shrinkcast.priors.targets import Subspace
+
+__all__ = [
+    "AccuracyError",
+    "Fit",
+    "InputError",
+    "Subspace",
+    "__version__",
+    "backtest",
+    "decision",
+    "james_stein",
+    "paper",
+    "priors",
+    "risk",
+    "shrink",
+    "shrink_counts",
+    "shrink_means",
+    "shrink_rates",
+]
+
+# Names load on first use, so that the command's --help and each job pay only for themselves.
+_HOMES = {
+    "AccuracyError": "errors",
+    "Fit": "fit.result",
+    "InputError": "errors",
+    "Subspace": "priors.targets",
+    "backtest": "fit.backtest",
+    "james_stein": "paper.stein",
+    "shrink": "fit.shrink",
+    "shrink_counts": "fit.counts",
+    "shrink_means": "fit.means",
+    "shrink_rates": "fit.counts",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'shrinkcast' has no attribute {name!r}")
+    module = import_module(f"shrinkcast.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

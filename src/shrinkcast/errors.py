@@ -24,3 +24,12 @@ def name_rows(at_fault: ArrayLike, first_row: int = 1) -> str:
     listed = ", ".join(map(str, rows[:ROWS_NAMED]))
     rest = f" and {rows.size - ROWS_NAMED:,} more" if rows.size > ROWS_NAMED else ""
     return f"row{'s' * (rows.size != 1)} {listed}{rest}"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}{'s' * int(number != 1)}"

@@ -1,0 +1,1 @@
+"""Distributions with one value a unit, and their summaries."""

@@ -1,0 +1,199 @@
+"""Expected ranks: 1 + Σⱼ P(unit j > unit i), with each unit a few normals.
+
+Small groups compare every pair. In a large group the normals are spread over a grid of means
+and standard deviations, the grid's cells are compared, and each unit reads its rank back
+from the cells around it. The grid is a mergeable summary, so chunks can be ranked apart.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.groups import Groups
+
+MOST_PAIRED = 256
+SD_LEVELS = 24
+NEGLIGIBLE_WEIGHT = 1e-7
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """The normal components of some units, end to end. A unit with no distribution has none."""
+
+    MOST_COMPONENTS: ClassVar[int] = 3
+
+    units: int
+    unit: Ints
+    groups: Groups
+    normals: Floats
+    """Rows of weight, mean and sd."""
+
+    @classmethod
+    def of(cls, groups: Groups, weight: Floats, mean: Floats, sd: Floats) -> Rivals:
+        """From arrays of shape (components, units)."""
+        kept = (weight > NEGLIGIBLE_WEIGHT) & np.isfinite(mean) & (sd > 0)
+        unit = np.nonzero(kept)[1]
+        normals = np.array([weight[kept], mean[kept], sd[kept]])
+        return cls(weight.shape[1], unit, Groups(groups.code[unit], groups.count), normals)
+
+    def of_group(self, group: int) -> slice | Ints:
+        """Where one group's components are."""
+        return self.groups.block(np.array([group])).flat
+
+
+class Field:
+    """Everything that a unit is ranked against, gathered in passes over the chunks."""
+
+    def __init__(self, chunks: Chunks[Rivals]) -> None:
+        sizes = chunks.reduce(lambda rivals: rivals.groups.sizes)
+        self.small = sizes <= MOST_PAIRED
+        large = [int(group) for group in np.flatnonzero(~self.small)]
+        parts, surveys = chunks.reduce(
+            lambda rivals: (
+                [self._of_small_groups(rivals)],
+                [_Survey.of(_normals_of(rivals, group)) for group in large],
+            ),
+            fieldwise(list.__add__, lambda a, b: list(map(_Survey.merge, a, b))),
+        )
+        self.paired = Groups(np.concatenate([code for code, _ in parts]), sizes.size)
+        self.normals = np.hstack([normals for _, normals in parts])
+        self.grids = {group: survey.grid() for group, survey in zip(large, surveys, strict=True)}
+        masses = chunks.reduce(
+            lambda rivals: [self.grids[group].mass(_normals_of(rivals, group)) for group in large],
+            lambda a, b: list(map(np.add, a, b)),
+        )
+        self.above = {g: self.grids[g].above(mass) for g, mass in zip(large, masses, strict=True)}
+
+    def _of_small_groups(self, rivals: Rivals) -> tuple[Ints, Floats]:
+        chosen = np.flatnonzero(self.small[rivals.groups.code])
+        return rivals.groups.code[chosen], rivals.normals[:, chosen]
+
+    def ranks(self, rivals: Rivals) -> Floats:
+        """The expected ranks of units that are part of the field; NaN without a distribution."""
+        above = np.empty(rivals.unit.size)
+        chosen = np.flatnonzero(self.small[rivals.groups.code])
+        for block in Groups(rivals.groups.code[chosen], self.small.size).blocks(self.paired.sizes):
+            rows = block.take(chosen)
+            field = self.paired.block(block.groups)
+            weight, mean, sd = field.take(self.normals).swapaxes(0, 1)
+            above[rows] = _mass_above(*rivals.normals[1:, rows], weight * field.real, mean, sd)
+        for group, grid in self.grids.items():
+            if rivals.groups.sizes[group]:
+                rows_of_group = rivals.of_group(group)
+                above[rows_of_group] = grid.read(
+                    self.above[group], rivals.normals[:, rows_of_group]
+                )
+        weight = rivals.normals[0]
+        total = np.bincount(rivals.unit, weight, rivals.units)
+        # The field holds the unit itself, which is above itself half the time.
+        summed = np.bincount(rivals.unit, weight * above, rivals.units)
+        return np.maximum(0.5 + summed / np.where(total > 0, total, np.nan), 1)
+
+
+def _normals_of(rivals: Rivals, group: int) -> Floats:
+    return rivals.normals[:, rivals.of_group(group) if rivals.groups.sizes[group] else slice(0)]
+
+
+def _mass_above(mean: Floats, sd: Floats, weight: Floats, means: Floats, sds: Floats) -> Floats:
+    """Σⱼ weightⱼ P(N(meansⱼ, sdsⱼ²) > N(mean, sd²)), with a leading axis of groups."""
+    size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
+    spread = np.sqrt(((sd / size) ** 2)[:, :, None] + ((sds / size) ** 2)[:, None])
+    gap = (means[:, None] - mean[:, :, None]) / size[:, :, None]
+    return (ndtr(gap / spread) @ weight[:, :, None])[:, :, 0]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """A bounded sample of a group's means at known ranks, and the range of its sds."""
+
+    means: Floats
+    counts: Floats
+    sd_range: tuple[float, float]
+
+    KEPT: ClassVar[int] = 4096
+
+    @classmethod
+    def of(cls, normals: Floats) -> _Survey:
+        _, mean, sd = normals
+        sd_range = sd.min(initial=np.inf), sd.max(initial=0)
+        return cls(np.sort(mean), np.ones(mean.size), sd_range)._bounded()
+
+    def merge(self, other: _Survey) -> _Survey:
+        means, counts = np.append(self.means, other.means), np.append(self.counts, other.counts)
+        order = np.argsort(means)
+        ends = self.sd_range + other.sd_range
+        return _Survey(means[order], counts[order], (min(ends[::2]), max(ends[1::2])))._bounded()
+
+    def _landmarks(self, count: int) -> tuple[Ints, Floats]:
+        """Places evenly spaced in the logit of rank, and in rank, with the ranks there."""
+        reached = self.counts.cumsum()
+        reach = np.log(reached[-1])
+        shares = np.append(expit(np.linspace(-reach, reach, count)), np.linspace(0, 1, count))
+        places = np.unique(np.searchsorted(reached, shares * reached[-1] - 1e-6))
+        return places, reached[places]
+
+    def _bounded(self) -> _Survey:
+        if self.means.size <= 2 * self.KEPT:
+            return self
+        places, reached = self._landmarks(self.KEPT)
+        return _Survey(self.means[places], np.diff(reached, prepend=0), self.sd_range)
+
+    def grid(self) -> _Grid:
+        digits = np.log10(self.counts.sum())
+        knots = np.unique(self.means[self._landmarks(int(10 * digits))[0]])
+        low, high = np.log(self.sd_range)
+        levels = min(2 + int((high - low) * 0.7 * digits), SD_LEVELS)
+        knots = np.append(knots, knots[-1] + self.sd_range[1])
+        return _Grid(knots, np.linspace(low, high + 1e-9, levels))
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Knots of mean × levels of log sd, with bilinear weights between them."""
+
+    knots: Floats
+    levels: Floats
+
+    def _corners(self, normals: Floats) -> tuple[Ints, Floats, Floats]:
+        _, mean, sd = normals
+        across = np.interp(mean, self.knots, np.arange(self.knots.size, dtype=float))
+        down = (np.log(sd) - self.levels[0]) / (self.levels[1] - self.levels[0])
+        knot = np.minimum(across.astype(np.intp), self.knots.size - 2)
+        level = np.minimum(down.astype(np.intp), self.levels.size - 2)
+        return knot * self.levels.size + level, across - knot, down - level
+
+    def mass(self, normals: Floats) -> Floats:
+        """The weight that falls on each cell."""
+        cell, across, down = self._corners(normals)
+        size, right = self.knots.size * self.levels.size, normals[0] * across
+        mass = np.zeros(size)
+        for offset, weight in ((0, normals[0] - right), (self.levels.size, right)):
+            lower = weight * down
+            mass[offset:] += np.bincount(cell, weight - lower, size - offset)
+            mass[offset + 1 :] += np.bincount(cell, lower, size - offset - 1)
+        return mass
+
+    def above(self, mass: Floats) -> Floats:
+        """For each occupied cell, the expected weight above a normal placed there."""
+        occupied = np.flatnonzero(mass)
+        knot, level = np.divmod(occupied, self.levels.size)
+        field = np.array([mass[occupied], self.knots[knot], np.exp(self.levels[level])])[:, None]
+        above = np.zeros(mass.size)
+        for begin in range(0, occupied.size, 64):
+            part = slice(begin, begin + 64)
+            above[occupied[part]] = _mass_above(*field[1:, :, part], *field)[0]
+        return above
+
+    def read(self, above: Floats, normals: Floats) -> Floats:
+        """Interpolate `above` at the normals."""
+        cell, across, down = self._corners(normals)
+        slope = np.diff(above)
+        left = above[cell] + down * slope[cell]
+        cell += self.levels.size
+        return left + across * (above[cell] + down * slope[cell] - left)

@@ -1,0 +1,1 @@
+"""`shrink` and its siblings: columns in, a `Fit` out."""

@@ -1,0 +1,97 @@
+"""What a model says about one chunk of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.distributions.base import Distribution
+from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.distributions.ranks import Field, Rivals
+from shrinkcast.fit.columns import Sheet
+from shrinkcast.fit.reader import Reader
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.priors.base import Model
+
+RESULTS = (
+    "shrunk",
+    "shrunk_sd",
+    "shrunk_low",
+    "shrunk_high",
+    "next_sd",
+    "next_low",
+    "next_high",
+    "prob_positive",
+    "rank",
+)
+
+
+def result_names(taken: Iterable[Any], signed: bool) -> dict[str, str]:
+    """The name of each result column: `rank`, or `rank_2` if the input has one already."""
+    folded = {str(name).casefold() for name in taken}
+    names = {}
+    for result in RESULTS:
+        name, copy = result, 1
+        while name in folded:
+            copy += 1
+            name = f"{result}_{copy}"
+        if signed or result != "prob_positive":
+            names[result] = name
+    return names
+
+
+@dataclass(frozen=True, eq=False)
+class Answerer:
+    """A fit without its table, small enough to send to wherever a chunk is."""
+
+    reader: Reader[Any]
+    model: Model[Any]
+    new: bool
+
+    def __call__(self, sheet: Sheet) -> Answer:
+        return sheet.once(self, lambda: Answer(self.model, self.reader(sheet), self.new))
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: Model[Any]
+    rows: Any
+    new: bool
+
+    @cached_property
+    def posterior(self) -> Distribution:
+        return self.model.posterior(self.rows, self.new)
+
+    @cached_property
+    def predictive(self) -> Distribution:
+        return self.model.predictive(self.rows, self.posterior)
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return self.posterior.rivals()
+
+    @property
+    def covers(self) -> Bools:
+        if self.new or self.model.claim.status == "none":
+            return np.zeros(self.rows.se.size, dtype=bool)
+        return self.model.covers(self.rows)
+
+    def results(self, tails: tuple[float, float], field: Field) -> dict[str, Floats]:
+        """The table's added columns."""
+
+        def forecast(block: Marginals) -> list[Floats]:
+            mean, sd = block.moments()
+            return [mean, sd, *(block.ppf(np.full(mean.size, q)) for q in tails)]
+
+        def truth(block: Marginals) -> list[Floats]:
+            summary = forecast(block)
+            return [*summary, block.sf(np.zeros(summary[0].size))]
+
+        *shrunk, positive = self.posterior.evaluate(truth)
+        following = self.predictive.evaluate(forecast)[1:] / self.model.next_unit(self.rows)
+        columns = (*shrunk, *following, positive, field.ranks(self.rivals))
+        return dict(zip(RESULTS, columns, strict=True))

@@ -1,0 +1,132 @@
+"""One chunk of a user's table, and its columns as numbers or labels."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shrinkcast.errors import InputError, name_rows
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.memo import Memo
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An argument that gives a value to each row: a column's name, or the values themselves."""
+
+    role: str
+    name: str
+    values: NDArray[Any] | None = None
+    """None for a column of the frame. A single value serves every row."""
+
+    def __str__(self) -> str:
+        named = self.name != self.role
+        return f"{self.role} (column {self.name!r})" if named else self.role
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet(Memo):
+    """A Narwhals frame, or None when every column was given as values."""
+
+    frame: Any
+    size: int
+    first_row: int = 0
+
+    def refuse(self, column: Column, at_fault: Bools, problem: str, advice: str = "") -> None:
+        """Raise an error that names the rows, if there are any."""
+        if at_fault.any():
+            self._fail(column, at_fault, problem, advice)
+
+    def _fail(self, column: Column, at_fault: Bools, problem: str, advice: str = "") -> NoReturn:
+        rows = name_rows(at_fault, self.first_row + 1)
+        raise InputError(f"{column} {problem} in {rows}. {advice}".strip())
+
+    def is_numeric(self, column: Column) -> bool:
+        if column.values is not None:
+            values = column.values
+            return values.dtype.kind in "biuf" or (
+                values.dtype.kind == "O" and _all_numbers(values)
+            )
+        import narwhals as nw
+
+        dtype = self.frame.schema[column.name]
+        return bool(dtype.is_numeric() or dtype == nw.Boolean)
+
+    def numbers(self, column: Column) -> Floats:
+        """The column as doubles, with NaN for blanks."""
+        return self.once((column, "numbers"), lambda: self._numbers(column))
+
+    def _numbers(self, column: Column) -> Floats:
+        if column.values is None and self.is_numeric(column):
+            import narwhals as nw
+
+            return np.array(self.frame.get_column(column.name).cast(nw.Float64).to_numpy(), float)
+        values = self._values(column)
+        if values.dtype.kind in "biuf":
+            values = values.astype(float, copy=False)
+            return values if values.ndim else np.full(self.size, values)
+        cells = np.broadcast_to(values, self.size).tolist()
+        numbers = [_number(cell) if values.dtype.kind in "OUST" else None for cell in cells]
+        wrong = np.array([number is None for number in numbers])
+        if wrong.any():
+            self._fail(column, wrong, f"is not a number ({cells[wrong.argmax()]!r})")
+        return np.array(numbers, dtype=float)
+
+    def _values(self, column: Column) -> NDArray[Any]:
+        if column.values is not None:
+            return column.values
+        series = self.frame.get_column(column.name)
+        if series.dtype.is_numeric() and not series.null_count():
+            return np.asarray(series.to_numpy())
+        return np.fromiter(series.to_list(), dtype=object, count=self.size)
+
+    def labels(self, column: Column) -> tuple[list[Hashable], Ints]:
+        """The column's distinct values, with None for a blank, and each row's place among them."""
+        return self.once((column, "labels"), lambda: self._labels(column))
+
+    def _labels(self, column: Column) -> tuple[list[Hashable], Ints]:
+        values = np.broadcast_to(self._values(column), self.size)
+        if values.dtype.kind in "biuf":
+            distinct, code = np.unique(values, return_inverse=True)
+            found = distinct.tolist()
+        else:
+            cells = values.tolist()
+            try:
+                found = list(dict.fromkeys(cells))
+            except TypeError:
+                raise InputError(f"{column} must hold single values, such as names") from None
+            place = {label: index for index, label in enumerate(found)}
+            code = np.fromiter(map(place.__getitem__, cells), dtype=np.intp, count=self.size)
+        return [None if _is_blank(label) else label for label in found], code
+
+
+def require_column(role: str, name: str, names: list[Any]) -> None:
+    """Refuse a name that the frame lacks, offering the nearest."""
+    if name in names:
+        return
+    by_folded = {str(known).casefold().strip(): known for known in names}
+    near = difflib.get_close_matches(name.casefold().strip(), by_folded, n=1, cutoff=0.5)
+    listed = ", ".join(map(repr, names[:12])) + ", …" * (len(names) > 12)
+    hint = f"Did you mean {by_folded[near[0]]!r}?" if near else f"The columns are {listed}."
+    raise InputError(f"{role}: there is no column {name!r}. {hint}")
+
+
+def _is_blank(cell: Any) -> bool:
+    # pandas' NA cannot be compared, not even with itself.
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        return np.nan if _is_blank(cell) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _all_numbers(values: NDArray[Any]) -> bool:
+    return not any(isinstance(cell, str) or _number(cell) is None for cell in values.flat)

@@ -1,0 +1,45 @@
+"""Check a chunk's estimates and standard errors."""
+
+import numpy as np
+
+from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.priors.base import Estimates
+
+ZERO_SE = (
+    "That is usually a proportion with no successes, for which shrink_rates "
+    "(--successes and --trials) is right, or a coded blank, which should be left blank."
+)
+
+
+def read_estimates(
+    sheet: Sheet,
+    columns: dict[str, Column],
+    groups: Groups,
+    covariates: Floats,
+    first_row: int,
+    precision_trend: bool = False,
+) -> Estimates:
+    """A row is blank unless it has both an estimate and a finite standard error."""
+    estimate = sheet.numbers(columns["estimate"])
+    advice = "Leave the cell blank if there is no estimate."
+    sheet.refuse(columns["estimate"], np.isinf(estimate), "is infinite", advice)
+    se = se_next = _standard_errors(sheet, columns["se"], ZERO_SE)
+    if "se_next" in columns:
+        advice = "For the true values, use the posterior; a blank se_next means se."
+        se_next = _standard_errors(sheet, columns["se_next"], advice)
+        se_next = np.where(np.isnan(se_next), se, se_next)
+    blank = np.isnan(estimate) | np.isnan(se)
+    if blank.any():
+        estimate, se = np.where(blank, np.nan, estimate), np.where(blank, np.nan, se)
+    return Estimates(groups, covariates, first_row, estimate, se, se_next, precision_trend)
+
+
+def _standard_errors(sheet: Sheet, column: Column, advice_on_zero: str) -> Floats:
+    se = sheet.numbers(column)
+    if se.min() > 0 and se.max() < np.inf:
+        return se
+    sheet.refuse(column, se < 0, "is negative", "A standard error must be positive.")
+    sheet.refuse(column, se == 0, "is zero", advice_on_zero)
+    return np.where(np.isinf(se), np.nan, se)

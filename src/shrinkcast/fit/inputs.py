@@ -1,0 +1,154 @@
+"""The arguments of a call, sorted into columns and the table that they belong to."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shrinkcast.errors import InputError
+from shrinkcast.fit.columns import Column, Sheet, require_column
+from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Source, no_rows
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of one call. `values` holds the numeric ones that were given, by keyword."""
+
+    values: dict[str, Column]
+    covariates: list[Column]
+    by: list[Column]
+    unit: Column | None
+
+    def all(self) -> list[Column]:
+        return [*filter(None, [self.unit]), *self.by, *self.values.values(), *self.covariates]
+
+
+def gather(
+    data: Any, values: Mapping[str, Any], covariates: Any = None, by: Any = None, unit: Any = None
+) -> tuple[Source, Columns]:
+    """Check that the arguments make one table. Values are copied, so later edits cannot leak in."""
+    reader = _ArgumentReader(data)
+    columns = Columns(
+        {role: reader.one(role, given) for role, given in values.items() if given is not None},
+        reader.several("covariate", covariates),
+        reader.several("by", by),
+        None if unit is None else reader.one("unit", unit),
+    )
+    source = _of_arrays(columns, reader.index) if data is None else _of_frame(data, columns)
+    for column in columns.all():
+        if column.values is None:
+            require_column(column.role, column.name, source.names)
+        elif column.values.ndim and not isinstance(source, InMemorySource):
+            raise InputError(f"{column} must name a column when data is not held in memory")
+        elif column.values.ndim and len(column.values) != source.whole().size:
+            raise InputError(
+                f"{column} has {len(column.values):,} values, "
+                f"but the table has {source.whole().size:,} rows"
+            )
+    return source, columns
+
+
+class _ArgumentReader:
+    """Turns arguments into columns, and sees that pandas objects share one index."""
+
+    def __init__(self, data: Any) -> None:
+        self.has_data = data is not None
+        self.index = data.index if _is_pandas(data) else None
+        self.names: set[str] = set()
+
+    def one(self, role: str, given: Any, name: str | None = None) -> Column:
+        if isinstance(given, str):
+            if not self.has_data:
+                raise InputError(f"{role}={given!r} names a column, so pass the table as data=")
+            return Column(role, given)
+        if _is_pandas(given):
+            self._check_index(role, given.index)
+        values = _array(role, given)
+        if values.ndim > 1:
+            raise InputError(f"{role} must have one value a row; its shape is {values.shape}")
+        name = name or role
+        while name in self.names:
+            name += "_"
+        self.names.add(name)
+        return Column(role, name, values)
+
+    def several(self, role: str, given: Any) -> list[Column]:
+        if given is None or (isinstance(given, list | tuple) and not given):
+            return []
+        if isinstance(given, str):
+            return [self.one(role, given)]
+        if self.has_data and isinstance(given, list | tuple) and isinstance(given[0], str):
+            return [self.one(role, name) for name in dict.fromkeys(given)]
+        if isinstance(given, Mapping):
+            return [self.one(role, values, str(name)) for name, values in given.items()]
+        if hasattr(given, "columns"):
+            names = getattr(given, "column_names", given.columns)
+            return [self.one(role, given[name], str(name)) for name in names]
+        values = _array(role, given)
+        if values.ndim != 2:
+            return [self.one(role, given)]
+        return [self.one(role, column, f"{role}_{k + 1}") for k, column in enumerate(values.T)]
+
+    def _check_index(self, role: str, index: Any) -> None:
+        if self.index is None:
+            self.index = index
+        elif len(index) == len(self.index) and not index.equals(self.index):
+            raise InputError(
+                f"{role} has a different pandas index from the other columns; align them first"
+            )
+
+
+def _is_pandas(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
+def _array(role: str, given: Any) -> NDArray[Any]:
+    if type(given).__name__ == "MaskedArray":
+        given = given.tolist()
+    try:
+        values = np.array(given)
+    except (TypeError, ValueError):
+        raise InputError(f"{role} must be a number, or have one value a row") from None
+    # NumPy turns a list that mixes numbers and text into all text, and a category into its values.
+    if values.dtype.kind == "U" and isinstance(given, list | tuple):
+        return np.array(given, dtype=object)
+    if role == "covariate" and str(getattr(given, "dtype", "")) == "category":
+        return np.where(given.isna(), np.array(None), values.astype(str))
+    return values
+
+
+def _of_arrays(columns: Columns, index: Any) -> Source:
+    ordered = [*columns.values.values(), *columns.all()]
+    sizes = [len(c.values) for c in ordered if c.values is not None and c.values.ndim]
+    if sizes and sizes[0] == 0:
+        raise no_rows()
+    return ArraySource(columns.all(), sizes[0] if sizes else 1, index)
+
+
+def _of_frame(data: Any, columns: Columns) -> Source:
+    import narwhals as nw
+
+    used = list(dict.fromkeys(column.name for column in columns.all() if column.values is None))
+    if nw.dependencies.is_polars_lazyframe(data):
+        return LazySource(data, used)
+    if type(data).__module__.startswith("dask"):
+        from shrinkcast.fit.cluster import DaskSource
+
+        return DaskSource(data, used)
+    try:
+        frame = nw.from_native(data, eager_only=True)
+    except TypeError:
+        raise InputError(
+            f"data must be a pandas, Polars, Arrow or Dask table; got {type(data).__name__}"
+        ) from None
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"data has columns that share a name: {error}") from None
+    if len(frame) == 0:
+        raise no_rows()
+    return InMemorySource(Sheet(frame.clone(), len(frame)), frame.columns)

@@ -1,0 +1,186 @@
+"""The result of a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.distributions.base import Distribution, tails
+from shrinkcast.distributions.ranks import Field
+from shrinkcast.fit.answers import Answer, Answerer, result_names
+from shrinkcast.fit.columns import Sheet
+from shrinkcast.fit.diagnostics import diagnose
+from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.sources import Source
+from shrinkcast.fit.summary import Totals, describe
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.priors.base import Claim, Model, Status
+from shrinkcast.progress import progress
+
+NEW_ROWS = Claim("none", "The guarantee is about the rows of a fit, and these are new rows.")
+
+
+@dataclass(frozen=True, eq=False)
+class Guarantee:
+    """Whether a theorem says that the fit is no worse than the raw numbers.
+
+    The claim is about the covered rows as a whole, on average over the noise: the joint
+    forecast's log score, and the squared error weighted by 1/(se² + se_next²).
+    """
+
+    status: Status
+    """ "proved", "approximate" or "none"."""
+    covers: Bools
+    """For each row, whether the claim includes it."""
+    reason: str
+
+    @property
+    def holds(self) -> bool:
+        """Whether the status is "proved"."""
+        return self.status == "proved"
+
+    def __repr__(self) -> str:
+        return f"Guarantee ({self.status}): {self.reason}"
+
+
+class Fit:
+    """Shrunk estimates and forecasts for a table. Everything is computed when first asked for.
+
+    >>> import shrinkcast as sc
+    >>> fit = sc.shrink([-1.0, 0.2, 0.9, 2.5, 4.0, 1.1], 1, se_next=2)
+    >>> (fit.predictive.var() - fit.posterior.var()).round(9).tolist()
+    [4.0, 4.0, 4.0, 4.0, 4.0, 4.0]
+    >>> fit.table().columns[3:]  # doctest: +NORMALIZE_WHITESPACE
+    ['shrunk', 'shrunk_sd', 'shrunk_low', 'shrunk_high', 'next_sd', 'next_low', 'next_high',
+     'prob_positive', 'rank']
+    """
+
+    def __init__(
+        self, source: Source, reader: Reader[Any], model: Model[Any], new: bool = False
+    ) -> None:
+        self.source, self.reader, self.model = source, reader, model
+        self.answerer = Answerer(reader, model, new)
+
+    @property
+    def answers(self) -> Chunks[Answer]:
+        """The rows and their distributions, chunk by chunk."""
+        return self.source.sheets.map(self.answerer)
+
+    @cached_property
+    def whole(self) -> Answer:
+        """The rows and their distributions, all in memory."""
+        return self.answerer(self.source.whole())
+
+    @property
+    def posterior(self) -> Distribution:
+        """The distribution of the true values."""
+        return self.whole.posterior
+
+    @property
+    def predictive(self) -> Distribution:
+        """The distribution of the next measurements."""
+        return self.whole.predictive
+
+    def predict(self, *measured: Any, **keywords: Any) -> Fit:
+        """Apply the fit to new rows, given as to the call that made it.
+
+        Each is a new unit of median precision, updated by its own estimate if it has one.
+        The result has a `posterior`, a `predictive` and a `table` of those rows.
+
+        >>> import shrinkcast as sc
+        >>> fit = sc.shrink([-3, -2, -1, 0, 1, 2, 3], 1)
+        >>> bool(0 < fit.predict([2.5], [1.5]).posterior.mean()[0] < 2.5)
+        True
+        """
+        source, reader = self.reader.for_new_rows(*measured, **keywords)
+        predicted = Fit(source, reader, self.model, new=True)
+        predicted.answers.reduce(lambda answer: 0)  # so that bad rows are refused now
+        return predicted
+
+    @cached_property
+    def guarantee(self) -> Guarantee:
+        """What is proved about this fit, and for which rows."""
+        status, reason = NEW_ROWS if self.answerer.new else self.model.claim
+        covers = np.concatenate(self.answers.reduce(lambda answer: [answer.covers]))
+        if status != "none" and not covers.all():
+            reason = (
+                f"{reason.removesuffix('.')}; it covers {covers.sum():,} of {covers.size:,} rows."
+            )
+        return Guarantee(status, covers, reason)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the user should know about this table, as sentences."""
+        if self.answerer.new:
+            return []
+        return [*self.model.notes, *self.reader.design.notes, *diagnose(self.answers)]
+
+    @cached_property
+    def totals(self) -> Totals:
+        """The sums behind the printed summary."""
+        return self.answers.reduce(Totals.of)
+
+    @property
+    def error_saved(self) -> float:
+        """An unbiased estimate of the share of Σ (x − μ)²/(se² + se_next²) that shrinking saved.
+
+        It is Stein's (1981) estimate. Being unbiased, it can fall below 0 or pass 1. It is
+        NaN for counts and for new rows.
+        """
+        return self.totals.error_saved
+
+    @cached_property
+    def result_names(self) -> dict[str, str]:
+        """The name that each result has in the table, where an input column may have taken it."""
+        return result_names(self.source.names, self.model.signed)
+
+    @cached_property
+    def _field(self) -> Field:
+        return Field(self.answers.map(lambda answer: answer.rivals))
+
+    @progress("Making the table")
+    def table(self, level: float = 0.95) -> Any:
+        """The input's rows and columns, in a table of its kind, with the results added.
+
+        `shrunk`, `shrunk_sd`, `shrunk_low` and `shrunk_high` describe the true value, and
+        `next_sd`, `next_low` and `next_high` the next measurement, with intervals at `level`.
+        `rank` is the expected rank within the group, 1 being the highest.
+        """
+        ends, answerer, field, names = tails(level), self.answerer, self._field, self.result_names
+
+        def results(sheet: Sheet) -> dict[str, Floats]:
+            columns = answerer(sheet).results(ends, field)
+            return {name: columns[result] for result, name in names.items()}
+
+        return self.source.extended(list(names.values()), results)
+
+    @property
+    def target_weights(self) -> Floats:
+        """The posterior weight of each prior in a `Mixture`: equation (41) of the paper."""
+        return self.model.target_weights
+
+    def plot(self, kind: str = "estimates", **options: Any) -> Any:
+        """Draw the fit on Matplotlib axes: see `shrinkcast.report.plots.plot_fit`."""
+        from shrinkcast.report.plots import plot_fit
+
+        return plot_fit(self, kind, **options)
+
+    def report(self, path: str | PathLike[str], **options: Any) -> None:
+        """Write one self-contained HTML page: see `shrinkcast.report.page.write_report`."""
+        from shrinkcast.report.page import write_report
+
+        write_report(self, path, **options)
+
+    def _repr_html_(self) -> str:
+        from shrinkcast.report.notebook import fit_html
+
+        return fit_html(self)
+
+    def __repr__(self) -> str:
+        lines = describe(self.totals, self.model.name, self.reader)
+        return "\n".join([*lines, repr(self.guarantee), *(f"Note: {note}" for note in self.notes)])

@@ -1,0 +1,130 @@
+"""Where a table lives: how to pass over it, and how to hand it back with more columns."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import InputError
+from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
+
+Results = Callable[[Sheet], dict[str, Floats]]
+
+ROWS_A_CHUNK = 500_000
+
+
+class Source(ABC):
+    """A table of at least one row."""
+
+    names: list[Any]
+    """The columns that a result keeps."""
+    sheets: Chunks[Sheet]
+    """The columns that the fit uses."""
+
+    @abstractmethod
+    def whole(self) -> Sheet:
+        """The columns that the fit uses, in memory."""
+
+    @abstractmethod
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        """The table, of the kind that it came as, with `results` added to each chunk."""
+
+
+def with_results(frame: Any, results: dict[str, Floats]) -> Any:
+    """A Narwhals frame's native frame, with more columns in which NaN is a blank."""
+    import narwhals as nw
+
+    native = frame.to_native()
+    if frame.implementation.is_pandas_like():
+        return native.assign(**results)
+    backend = frame.implementation
+    added = (nw.new_series(name, values, backend=backend) for name, values in results.items())
+    return frame.with_columns(*(series.fill_nan(None) for series in added)).to_native()
+
+
+class InMemorySource(Source):
+    def __init__(self, sheet: Sheet, names: list[Any]) -> None:
+        self.sheet, self.names, self.sheets = sheet, names, InMemory(sheet)
+
+    def whole(self) -> Sheet:
+        return self.sheet
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        return with_results(self.sheet.frame, results(self.sheet))
+
+
+class ArraySource(InMemorySource):
+    """Arrays come back as a Polars frame, and pandas Series as a pandas frame."""
+
+    def __init__(self, columns: Sequence[Column], size: int, index: Any) -> None:
+        super().__init__(Sheet(None, size), [column.name for column in columns])
+        self.columns, self.index = columns, index
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        table = {column.name: self._cells(column) for column in self.columns}
+        table |= results(self.sheet)
+        if self.index is not None:
+            return sys.modules["pandas"].DataFrame(table, index=self.index)
+        import polars as pl
+
+        return pl.DataFrame(table, nan_to_null=True, strict=False)
+
+    def _cells(self, column: Column) -> Any:
+        assert column.values is not None
+        values = np.broadcast_to(column.values, self.sheet.size)
+        if values.dtype.kind != "O":
+            return values.copy()
+        labels, code = self.sheet.labels(column)
+        return [labels[place] for place in code.tolist()]
+
+
+class LazySource(Source):
+    """A Polars LazyFrame, run again for each pass and never held whole."""
+
+    def __init__(self, frame: Any, used: list[str]) -> None:
+        self.frame, self.used = frame, frame.select(used)
+        self.names = frame.collect_schema().names()
+        self.sheets = Streamed(lambda: _batches(self.used))
+
+    def whole(self) -> Sheet:
+        return sheet_of(self.used.collect())
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        import polars as pl
+        from polars.io.plugins import register_io_source
+
+        def produce(columns: Any, predicate: Any, rows: int | None, _: Any) -> Iterator[Any]:
+            for sheet in _batches(self.frame if rows is None else self.frame.head(rows)):
+                batch = with_results(sheet.frame, results(sheet))
+                batch = batch if predicate is None else batch.filter(predicate)
+                yield batch if columns is None else batch.select(columns)
+
+        schema = dict(self.frame.collect_schema()) | dict.fromkeys(names, pl.Float64)
+        return register_io_source(produce, schema=schema)
+
+
+def sheet_of(native: Any, first_row: int = 0) -> Sheet:
+    import narwhals as nw
+
+    frame = nw.from_native(native, eager_only=True)
+    return Sheet(frame, len(frame), first_row)
+
+
+def _batches(frame: Any) -> Iterator[Sheet]:
+    first_row = 0
+    for batch in frame.collect_batches(chunk_size=ROWS_A_CHUNK):
+        if batch.height:
+            yield sheet_of(batch, first_row)
+            first_row += batch.height
+    if first_row == 0:
+        raise no_rows()
+
+
+def no_rows() -> InputError:
+    return InputError("the table has no rows")

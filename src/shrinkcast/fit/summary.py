@@ -1,0 +1,62 @@
+"""A fit in a few sentences."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import counted
+from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.reader import Reader
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over the rows."""
+
+    rows: int
+    measured: int
+    moved: float
+    moved_in_se: float
+    saved: float
+    raw_error: float
+
+    @classmethod
+    def of(cls, answer: Answer) -> Totals:
+        rows, posterior = answer.rows, answer.posterior
+        moved = np.abs(posterior.mean() - rows.estimate)
+        error = (0.0, 0.0) if answer.new else answer.model.error_saved(rows, posterior)
+        sums = np.nansum(moved), np.nansum(moved / rows.se), *error
+        return cls(moved.size, int(rows.measured.sum()), *map(float, sums))
+
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def error_saved(self) -> float:
+        return self.saved / self.raw_error if self.raw_error else np.nan
+
+
+def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
+    """What was fitted, how far the estimates moved, and what that is expected to have saved."""
+    groups = len(reader.grouping.places)
+    covariates = ", ".join(repr(column.name) for column in reader.columns.covariates)
+    lines = [
+        counted(totals.rows, "unit")
+        + f" in {groups:,} groups" * (groups > 1)
+        + f", {model_name} prior"
+        + f", centred on {covariates}" * bool(covariates)
+        + "."
+    ]
+    if totals.measured:
+        lines.append(
+            f"Estimates moved by {totals.moved / totals.measured:.3g} on average "
+            f"({totals.moved_in_se / totals.measured:.2f} standard errors)."
+        )
+    if totals.raw_error:
+        share = totals.error_saved
+        amount = "nearly all" if share > 0.99 else "none" if share < 0.005 else f"about {share:.0%}"
+        lines.append(f"Estimated share of squared error saved: {amount}.")
+    return lines

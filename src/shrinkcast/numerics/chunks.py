@@ -1,0 +1,66 @@
+"""A table as a sequence of chunks, and passes over it.
+
+Every fit is written against `Chunks`, so the same code serves a table in memory, a file
+read piece by piece, and the partitions of a cluster.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Chunks(ABC, Generic[T]):
+    """At least one chunk, in a fixed order."""
+
+    @abstractmethod
+    def map(self, transform: Callable[[T], U]) -> Chunks[U]:
+        """Transform every chunk. This may run now, or again in every later pass."""
+
+    @abstractmethod
+    def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
+        """Make one pass: summarise each chunk, and merge the summaries in order."""
+
+
+@dataclass(frozen=True)
+class InMemory(Chunks[T]):
+    """The whole table as one chunk."""
+
+    whole: T
+
+    def map(self, transform: Callable[[T], U]) -> InMemory[U]:
+        return InMemory(transform(self.whole))
+
+    def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
+        return summarise(self.whole)
+
+
+@dataclass(frozen=True)
+class Streamed(Chunks[T]):
+    """Chunks that are read anew for each pass, so that one is held at a time."""
+
+    read: Callable[[], Iterable[T]]
+
+    def map(self, transform: Callable[[T], U]) -> Streamed[U]:
+        return Streamed(lambda: map(transform, self.read()))
+
+    def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
+        return functools.reduce(merge, map(summarise, self.read()))
+
+
+def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Merge two tuples of summaries, with one function for each field.
+
+    >>> fieldwise(operator.add, max)((1, 5), (2, 3))
+    (3, 5)
+    """
+    return lambda left, right: tuple(
+        merge(a, b) for merge, a, b in zip(merges, left, right, strict=True)
+    )

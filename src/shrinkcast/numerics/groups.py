@@ -1,0 +1,113 @@
+"""Rows that belong to groups, cut into rectangular blocks that fit the processor's cache.
+
+Kernels take arrays with a leading group axis. One large group becomes many blocks, and many
+small groups share one, so neither case loops in Python over rows or over groups.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shrinkcast.numerics.arrays import Floats, Ints
+
+BLOCK_ELEMENTS = 24_000
+
+
+class Block(NamedTuple):
+    """A rectangle of groups × rows. A short group is padded by repeating its last row."""
+
+    groups: Ints
+    rows: slice | Ints
+    real: Floats | float
+    """1 for a row and 0 for padding."""
+
+    def take(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From (..., all rows) to (groups, ..., rows)."""
+        if isinstance(self.rows, slice):
+            return values[None, ..., self.rows]
+        return np.moveaxis(values[..., self.rows], -2, 0)
+
+    @property
+    def flat(self) -> slice | Ints:
+        """The rows one after another, padding included."""
+        return self.rows if isinstance(self.rows, slice) else self.rows.ravel()
+
+
+class Groups:
+    """The rows of each of `count` groups, given every row's group number.
+
+    >>> Groups(np.array([1, 0, 1]), 2).block(np.array([0, 1])).rows.tolist()
+    [[1, 1], [0, 2]]
+    """
+
+    def __init__(self, code: Ints, count: int) -> None:
+        self.code, self.count = code, count
+        self.sizes = np.array([code.size]) if count == 1 else np.bincount(code, minlength=count)
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, Ints]:
+        return np.argsort(self.code, kind="stable"), np.cumsum(self.sizes) - self.sizes
+
+    def spread(self, per_group: NDArray[Any]) -> NDArray[Any]:
+        """One value a group, as something that broadcasts against the rows."""
+        return per_group if self.count == 1 else per_group[self.code]
+
+    def sum(self, values: Floats) -> Floats:
+        if self.count == 1:
+            return values.sum(keepdims=True)
+        return np.bincount(self.code, values, self.count).astype(float, copy=False)
+
+    def max(self, values: Floats) -> Floats:
+        if self.count == 1:
+            return values.max(keepdims=True, initial=-np.inf)
+        largest = np.full(self.count, -np.inf)
+        np.maximum.at(largest, self.code, values)
+        return largest
+
+    def gram(self, columns: Floats, weight: Floats) -> Floats:
+        """Each group's Σ weight · c c′, for `columns` of shape (m, rows)."""
+        total = np.zeros((self.count, len(columns), len(columns)))
+        for block in self.blocks(len(columns)):
+            part = block.take(columns)
+            weighted = part * (block.take(weight) * block.real)[:, None]
+            total[block.groups] += weighted @ part.swapaxes(1, 2)
+        return total
+
+    def block(self, groups: Ints, begin: int = 0, end: int | None = None) -> Block:
+        """Rows `begin` to `end` of each of `groups`, none of which may be empty."""
+        if self.count == 1:
+            return Block(groups, slice(begin, end), 1.0)
+        order, starts = self._layout
+        sizes = self.sizes[groups, None]
+        place = np.arange(begin, min(sizes.max(), end or sizes.max()))
+        rows = order[starts[groups, None] + np.minimum(place, sizes - 1)]
+        return Block(groups, rows, (place < sizes).astype(float))
+
+    def batches(self, cost: int | Ints, elements: int = BLOCK_ELEMENTS) -> Iterator[Ints]:
+        """Sets of non-empty groups of like size, at `cost` array elements a row."""
+        if self.count == 1:
+            yield from [np.zeros(1, dtype=np.intp)] * bool(self.sizes[0])
+            return
+        by_size = np.argsort(self.sizes, kind="stable")
+        sizes, costs = self.sizes[by_size], np.broadcast_to(cost, self.count)[by_size]
+        begin = int(np.searchsorted(sizes, 1))
+        while begin < self.count:
+            end = begin + 1 + elements // (sizes[begin] * max(costs[begin], 1))
+            end = min(end, np.searchsorted(sizes, 1.5 * sizes[begin], side="right"))
+            padded = np.maximum.accumulate(costs[begin:end]) * sizes[begin:end]
+            end = begin + max(1, np.sum(padded * np.arange(1, padded.size + 1) <= elements))
+            yield by_size[begin:end]
+            begin = end
+
+    def blocks(self, cost: int | Ints = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[Block]:
+        """Blocks that hold every row once, with about `elements` / `cost` rows in each."""
+        for groups in self.batches(cost, elements):
+            width = cost if isinstance(cost, int) else int(cost[groups].max())
+            step = max(elements // max(width, 1), 32)
+            for begin in range(0, self.sizes[groups[-1]], step):
+                yield self.block(groups, begin, begin + step)

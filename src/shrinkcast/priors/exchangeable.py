@@ -1,0 +1,150 @@
+"""The hierarchical normal prior, with and without its guard."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.quadrature import Rule, Span, integrate
+from shrinkcast.priors.base import NEVER_WORSE, Claim
+from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.scaling import Scaling
+from shrinkcast.priors.targets import Toward
+
+TOLERANCE = 1e-7
+GUARDED = Claim("proved", f"The prior is guarded (Theorem 4), so {NEVER_WORSE}.")
+UNGUARDED = Claim(
+    "none", "Without its guard this prior can lose to the raw numbers when standard errors differ."
+)
+
+
+@dataclass(frozen=True)
+class Exchangeable(GaussianPrior):
+    """True values are normal around a common mean or regression line.
+
+        μᵢ = zᵢ′β + eᵢ,   eᵢ ~ N(0, τ² cᵢ + s Dᵢ),   Dᵢ = vᵢ²/(vᵢ + uᵢ),   cᵢ = 1 − Dᵢ/max D,
+
+    with v = se², u = se_next², β and s flat, and τ half-Cauchy at the median se. All three
+    are integrated out. The term in s is the guard: it makes the prior a mixture of harmonic
+    priors, which is minimax by Theorem 4 of George, Liang and Xu. With `guard=False`,
+    eᵢ ~ N(0, τ²), the usual model. Rows whose se is over `noise_limit` times the median are
+    shrunk as new units and take no part in the fit.
+
+    >>> import shrinkcast as sc
+    >>> x, se = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+    >>> sc.shrink(x, se, prior=Exchangeable()).posterior.mean().round(1).tolist()
+    [17.0, 7.9, 3.0, 7.4, 3.1, 4.4, 13.1, 9.7]
+    """
+
+    guard: bool = True
+    noise_limit: float = 5
+    toward: Toward = None
+
+    def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
+        free = scaling.free[likelihood.groups]
+        return _guarded_rule(likelihood, free) if self.guard else _usual_rule(likelihood)
+
+    def finite_moments(self, free: Ints) -> Ints:
+        return super().finite_moments(free) if self.guard else np.full(free.size, 2)
+
+    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+        return GUARDED if self.guard else UNGUARDED
+
+
+def log_half_cauchy(variance: Floats) -> Floats:
+    """The log density of log τ², up to a constant, when τ is standard half-Cauchy."""
+    return np.log(np.sqrt(variance) / (1 + variance))
+
+
+def _usual_rule(likelihood: Likelihood) -> Rule:
+    def integrand(which: Ints, log_variance: Floats) -> tuple[Floats, Floats]:
+        variance = np.exp(log_variance)
+        log_m, node = likelihood(which, variance, variance)
+        return log_m + log_half_cauchy(variance), node
+
+    spread, sd = likelihood.rough_spread()
+    centre = np.log(spread)
+    return integrate(integrand, [Span(centre, sd, centre - 50, centre + 25)], [80], TOLERANCE**1.5)
+
+
+def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
+    """Integrate over a = s max D and b = τ², as a level and a split.
+
+    The data pin down the level, a d₀ + b c₀ at a typical unit, and say much less about how
+    it is split between the two terms. In these coordinates the posterior has no thin ridge.
+    """
+    a, b, (d0, c0), (level_sd, split_sd) = _near_mode(likelihood)
+    level = a * d0 + b * c0
+    # A blank row's variance is the level's mean, which needs more of the tail than the rest.
+    emphasis = np.where(free > 4, 1 / (2 * level), 0)
+    typical = np.array([d0, c0, emphasis])[:, :, None, None]
+
+    def integrand(which: Ints, log_level: Floats, split: Floats) -> tuple[Floats, Floats]:
+        d0, c0, emphasis = typical[:, which]
+        level = np.exp(log_level)
+        # Above τ's own scale the prior holds b still as the level grows, and so does this.
+        odds = np.exp(split) * (1 + level / c0)
+        part = level / (1 + odds)
+        a, b = part * odds / d0, part / c0
+        log_m, node = likelihood(which, a, b)
+        return log_m + np.log(a * (1 + emphasis * level)) + log_half_cauchy(b), node
+
+    centre = np.log(level)
+    split = np.log(a * d0 / (b * (c0 + level)))
+    above = np.where(
+        free > 4, 18 / np.maximum(free / 2 - 2, 0.5), 18 / np.maximum(free / 2 - 1, 0.5)
+    )
+    spans = [
+        Span(
+            centre,
+            level_sd,
+            centre - _reach(level_sd, 13),
+            centre + 4 * level_sd + np.maximum(above, 3 * level_sd),
+        ),
+        Span(split, split_sd, split - _reach(split_sd, 19), split + _reach(split_sd, 35)),
+    ]
+    rule = integrate(integrand, spans, [31, 31], TOLERANCE)
+    d0, c0, emphasis = typical[:, rule.problem, 0, 0]
+    weight = rule.weight / (1 + emphasis * (rule.values[:, 0] * d0 + rule.values[:, 1] * c0))
+    total = np.bincount(rule.problem, weight)
+    return Rule(
+        rule.problem, weight / total[rule.problem], rule.values, rule.log_integral + np.log(total)
+    )
+
+
+def _reach(sd: Floats, prior_tail: float) -> Floats:
+    """How far to go from the mode: a few sd, or the prior's whole tail if the data allow 0."""
+    return np.minimum(7 * sd + 150 * sd**2, prior_tail)
+
+
+def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
+    """Fisher scoring: a and b, the typical d and c, and the sds of the level and the split."""
+    noise, shape, count = (
+        likelihood.variances[:, 0],
+        likelihood.variances[:, 1:],
+        likelihood.terms[:, 0],
+    )
+    spread = likelihood.rough_spread()[0][:, None].repeat(2, axis=1)
+    for _ in range(40):
+        parts = spread[:, :, None] * shape
+        precision = 1 / (noise + parts.sum(axis=1))
+        parts *= precision[:, None]
+        excess = precision * likelihood.squared_residuals(precision) - count
+        slope = (parts @ excess[:, :, None])[:, :, 0] / 2
+        information = (parts * count[:, None]) @ parts.swapaxes(1, 2) / 2
+        prior_slope = np.stack([np.ones(len(spread)), 1 / (1 + spread[:, 1]) - 0.5], axis=1)
+        curvature = information + np.eye(2) * np.maximum(-slope, [1, 0.5])[:, None]
+        step = np.linalg.solve(curvature, (slope + prior_slope)[:, :, None])[:, :, 0]
+        moving = (step * (slope + prior_slope)).sum(axis=1, keepdims=True) > 2
+        # Steps are relative, and shortened as a whole so that they follow a ridge.
+        spread = spread * (1 + step / np.maximum(1, -step.min(axis=1, keepdims=True) / 0.9))
+        if not moving.any():
+            break
+    typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
+    typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-12])
+    share = spread * typical
+    turn = (share / share.sum(axis=1, keepdims=True))[:, ::-1] * [1, -1]
+    level_information = information.sum(axis=(1, 2)) + 1
+    split_information = np.einsum("ga,gab,gb->g", turn, information, turn) + 0.4
+    sds = np.array([level_information, split_information]) ** -0.5
+    return spread[:, 0], spread[:, 1], typical.T, sds

@@ -1,0 +1,33 @@
+"""Stein's harmonic prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.priors.base import NEVER_WORSE, Claim
+from shrinkcast.priors.scaling import Scaling
+from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.targets import Toward
+
+
+@dataclass(frozen=True)
+class Harmonic(SphericalPrior):
+    """π(μ) ∝ ‖μ − target‖^(2 − (p − q)), which is μ ~ N(target, t I) with t flat.
+
+    Equations (6) and (25) of George, Liang and Xu, whose p_H is `Harmonic(toward=0)`. Left
+    out, `toward` is the span of the intercept and covariates, of dimension q. At the target
+    the posterior variance is 2/p of the estimate's:
+
+    >>> import shrinkcast as sc
+    >>> sc.shrink([0] * 5, 1, prior=Harmonic(toward=0)).posterior.var().round(9).tolist()
+    [0.4, 0.4, 0.4, 0.4, 0.4]
+    """
+
+    toward: Toward = None
+
+    def log_mixing(self, t: Floats) -> Floats:
+        return np.zeros_like(t)
+
+    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+        return Claim("proved", f"The prior is superharmonic (Theorem 1), so {NEVER_WORSE}.")

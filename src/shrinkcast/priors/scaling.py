@@ -1,0 +1,158 @@
+"""The facts about each group that put its rows on a standard scale.
+
+Apart from the pilot fit, which only moves the origin, nothing here looks at the estimates.
+"""
+
+from __future__ import annotations
+
+import operator
+from functools import cached_property
+
+import numpy as np
+
+from shrinkcast.distributions.nodes import Units
+from shrinkcast.errors import InputError
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.median import medians
+from shrinkcast.priors.base import Estimates
+from shrinkcast.priors.targets import Subspace
+from shrinkcast.priors.whitening import Whitening, apply_by_group
+
+WIDEST_RATIO = 1e30
+
+
+class Scaling:
+    """Per-group arrays that describe the rows in the fit, in units of their median se."""
+
+    def __init__(
+        self, table: Chunks[Estimates], target: Subspace | float | None, noise_limit: float
+    ) -> None:
+        self.target = target
+        self.rows, self.measured = table.reduce(_count, fieldwise(operator.add, operator.add))
+        self._check_target()
+        self.count = self.measured
+        self.se_limit = np.full(self.count.size, np.inf)
+        self.scale = self._median_se(table)
+        if noise_limit < np.inf:
+            # The margin keeps a row exactly at the limit inside it, in any units.
+            self.se_limit = noise_limit * (1 + 1e-12) * self.scale
+            self.count = table.reduce(lambda rows: _count_of(rows.groups, self.within_limit(rows)))
+            if (self.count < self.measured).any():
+                self.scale = self._median_se(table)
+
+        gram, log_ratio, extremes = table.reduce(self._sums, fieldwise(np.add, np.add, np.maximum))
+        extremes = np.where(self.count > 0, extremes, 1)
+        self.largest_gap: Floats = extremes[0]
+        """max D, where D = v²/(v + u)."""
+        self.noise_range: Floats = np.array([1 / extremes[1], extremes[2]])
+        self.ratio_range: Floats = np.array([1 / extremes[3], extremes[4]])
+        """The least and greatest v/D, which is 1 + u/v."""
+        typical_gap = np.exp(-log_ratio / np.maximum(self.count, 1))
+        self.typical_d: Floats = np.minimum(typical_gap / self.largest_gap, 1)
+        """d for a unit of median precision."""
+        gram /= np.where(self.count > 0, gram[:, 0, 0], 1)[:, None, None]
+        first = int(target is not None)
+        self.whitening = Whitening.of(gram[:, first:-1, first:-1], intercept=target is None)
+        self.pilot: Floats = (self.whitening.transform @ gram[:, first:-1, -1:]).swapaxes(1, 2)
+        """(groups, 1, q): weighted least-squares coefficients, taken off x."""
+
+    @cached_property
+    def free(self) -> Ints:
+        """p − q, the dimensions left to shrink."""
+        return self.count - self.whitening.rank
+
+    @property
+    def proportional(self) -> bool:
+        """Whether se_next is one multiple of se within each group."""
+        return bool(np.all(self.ratio_range[1] <= self.ratio_range[0] * (1 + 1e-9)))
+
+    def within_limit(self, rows: Estimates) -> Bools:
+        return rows.se <= rows.groups.spread(self.se_limit)
+
+    def standardise(self, rows: Estimates, fitted: Bools) -> Units:
+        """Rows that are not `fitted` get the prior of a unit of median precision."""
+        spread = rows.groups.spread
+        scale = np.broadcast_to(spread(self.scale), rows.se.shape)
+        noise = (rows.se / scale) ** 2
+        shape = np.empty((2, noise.size))
+        np.divide(noise / spread(self.largest_gap), 1 + (rows.se_next / rows.se) ** 2, out=shape[0])
+        np.copyto(shape[0], spread(self.typical_d), where=~fitted)
+        np.maximum(1 - shape[0], 0, out=shape[1])
+        offset, columns = self._centre(rows, slice(None), np.clip(noise, *self._trend_range(rows)))
+        design = self.whitening(rows.groups, columns[int(self.target is not None) :])
+        location = offset + scale * apply_by_group(self.pilot, rows.groups, design)[0]
+        x = (rows.estimate - location) / scale
+        blank = np.isnan(x)
+        x[blank], noise[blank] = 0, np.inf
+        return Units(rows.groups, x, noise, shape, design, location, scale)
+
+    def _trend_range(self, rows: Estimates) -> tuple[Floats, Floats]:
+        """A trend with precision is not extrapolated."""
+        return rows.groups.spread(self.noise_range[0]), rows.groups.spread(self.noise_range[1])
+
+    def _centre(
+        self, rows: Estimates, chosen: slice | Ints, noise: Floats
+    ) -> tuple[Floats | float, Floats]:
+        """The target's offset, and a row of ones followed by the target's other directions."""
+        ones = np.ones((1, noise.size))
+        if self.target is None:
+            trend = [np.log(np.nan_to_num(noise, nan=1))[None]] if rows.precision_trend else []
+            return 0.0, np.concatenate([ones, rows.covariates[:, chosen], *trend])
+        if len(rows.covariates) or rows.precision_trend:
+            raise InputError(
+                "this prior sets its own centre, so it cannot use covariates or precision_trend"
+            )
+        if not isinstance(self.target, Subspace):
+            return self.target, ones
+        here = slice(rows.first_row, rows.first_row + rows.se.size)
+        basis = self.target.basis
+        size = np.abs(basis).max(axis=0)
+        offset = np.broadcast_to(self.target.offset, len(basis))[here][chosen]
+        return offset, np.vstack([ones, (basis[here][chosen] / np.where(size, size, 1)).T])
+
+    def _check_target(self) -> None:
+        if isinstance(self.target, Subspace) and len(self.target.basis) != self.rows.sum():
+            raise InputError(
+                f"toward has {len(self.target.basis)} rows, but the table has {self.rows.sum()}"
+            )
+
+    def _chosen(self, rows: Estimates) -> tuple[slice | Ints, Groups]:
+        inside = self.within_limit(rows)
+        if inside.all():
+            return slice(None), rows.groups
+        chosen = np.flatnonzero(inside)
+        return chosen, Groups(rows.groups.code[chosen], rows.groups.count)
+
+    def _median_se(self, table: Chunks[Estimates]) -> Floats:
+        def values(rows: Estimates) -> tuple[Groups, Floats]:
+            chosen, groups = self._chosen(rows)
+            return groups, rows.se[chosen]
+
+        return np.where(self.count > 0, medians(table.map(values), self.count), 1.0)
+
+    def _sums(self, rows: Estimates) -> tuple[Floats, Floats, Floats]:
+        chosen, groups = self._chosen(rows)
+        scale, se = groups.spread(self.scale), rows.se[chosen]
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            noise, ratio = (se / scale) ** 2, 1 + (rows.se_next[chosen] / se) ** 2
+            offset, columns = self._centre(rows, chosen, noise)
+            x = (rows.estimate[chosen] - offset) / scale
+            compared = noise / ratio, 1 / noise, noise, 1 / ratio, ratio, x * x
+            extremes = np.array([groups.max(values) for values in compared])
+        if not (extremes <= WIDEST_RATIO**2).all():
+            raise InputError(
+                f"an estimate or standard error differs from the median standard error by a "
+                f"factor of over {WIDEST_RATIO:.0e}; look for a coded blank or a wrong column"
+            )
+        gram = groups.gram(np.concatenate([columns, x[None]]), 1 / (1 + noise))
+        return gram, groups.sum(np.log(ratio)), extremes
+
+
+def _count(rows: Estimates) -> tuple[Ints, Ints]:
+    return rows.groups.sizes, _count_of(rows.groups, rows.measured)
+
+
+def _count_of(groups: Groups, chosen: Bools) -> Ints:
+    return Groups(groups.code[chosen], groups.count).sizes
