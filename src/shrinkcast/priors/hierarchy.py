@@ -135,7 +135,7 @@ class NodeModel(NormalModel):
             where = "the table" if shrunk.size == 1 else counted(np.sum(~shrunk), "group")
             columns = scaling.whitening.rank[~shrunk].max()
             needed = self.prior.fewest_free + max(columns, scaling.target is None)
-            fitted = f", {self.prior.fewest_free} more than the columns fitted" * (columns > 1)
+            fitted = f", {self.prior.fewest_free} more than the columns fitted" * bool(columns > 1)
             empty = " Rows without an estimate are left blank." * bool(blank[~shrunk].any())
             notes.append(
                 f"Shrinkage needs at least {counted(max(needed, 1), 'unit')}{fitted}, so {where} "
