@@ -141,7 +141,7 @@ def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
         if not moving.any():
             break
     typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
-    typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-12])
+    typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-40])
     share = spread * typical
     turn = (share / share.sum(axis=1, keepdims=True))[:, ::-1] * [1, -1]
     level_information = information.sum(axis=(1, 2)) + 1
