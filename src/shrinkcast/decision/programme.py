@@ -1,0 +1,250 @@
+"""The linear programme behind minimax rules and admissibility.
+
+With d(x, a) the chance of action a after outcome x, the risk R(s) = Σ p(x|s) L(s, a) d(x, a) is
+linear in d. Both questions are then cases of
+
+    minimise  t  or  the mean of R,    subject to  R(s) − t ≤ ceiling(s)  for every state s,
+
+whose dual variables are a prior. Few pairs (x, a) and few states matter at the optimum, so the
+programme starts small. Each round adds the Bayes actions of the current prior and the states that
+the current rule neglects, and HiGHS carries on from its last basis.
+"""
+
+import numpy as np
+
+from shrinkcast.errors import AccuracyError
+from shrinkcast.numerics.arrays import Floats, Ints
+
+# Both are fractions of the problem's scale, which `risk_scale` gives.
+SOLVER_TOLERANCE = 1e-10
+TOLERANCE = 1e-7
+
+STATES_PER_ROUND = 256
+OPENING_ROUNDS = 60
+
+ADVICE = "if the losses span many orders of magnitude, cap the largest"
+
+HIGHS_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "primal_feasibility_tolerance": SOLVER_TOLERANCE,
+    "dual_feasibility_tolerance": SOLVER_TOLERANCE,
+    "small_matrix_value": 1e-12,
+    # HiGHS's scaling is misled by the vanishing tails of a likelihood, and we have scaled already.
+    "simplex_scale_strategy": 0,
+}
+# New columns leave the basis feasible, which suits the primal method. The dual one is the reserve.
+PRIMAL_SIMPLEX, DUAL_SIMPLEX = 4, 1
+
+
+def risk_of(likelihood: Floats, loss: Floats, rule: Floats) -> Floats:
+    """The risk of a randomised rule in each state."""
+    used = rule.any(axis=0)
+    return np.einsum("sa,sa->s", likelihood @ rule[:, used], loss[:, used])
+
+
+def joint_loss(likelihood: Floats, loss: Floats, prior: Floats) -> Floats:
+    """Σ_s π(s) p(x|s) L(s, a): the posterior loss of each action, times the outcome's chance."""
+    held = prior > 0
+    return (likelihood[held].T * prior[held]) @ loss[held]
+
+
+def bayes_risk_of(likelihood: Floats, loss: Floats, prior: Floats) -> float:
+    """The least average risk that any rule has under the prior."""
+    return float(joint_loss(likelihood, loss, prior).min(axis=1).sum())
+
+
+def regret_of(loss: Floats) -> Floats:
+    """The loss beyond that of the best action for the state."""
+    return loss - loss.min(axis=1, keepdims=True)
+
+
+def certain_rule(chosen: Ints | list[int], actions: int) -> Floats:
+    """The rule that takes action `chosen[x]` after outcome x."""
+    rule = np.zeros((len(chosen), actions))
+    rule[np.arange(len(chosen)), chosen] = 1
+    return rule
+
+
+def risk_scale(likelihood: Floats, loss: Floats, rule: Floats) -> float:
+    """The rule's largest regret: unlike the largest loss, it ignores a penalty never paid."""
+    regret = regret_of(loss)
+    return float(max(risk_of(likelihood, regret, rule).max(), 1e-9 * regret.max())) or 1.0
+
+
+def allowance(likelihood: Floats, loss: Floats, rule: Floats) -> float:
+    """The largest difference in risk that counts as none, rounding of the risk included."""
+    rounding = 1e-13 * risk_of(likelihood, np.abs(loss), rule).max()
+    return TOLERANCE * risk_scale(likelihood, loss, rule) + float(rounding)
+
+
+def solve_minimax(likelihood: Floats, loss: Floats) -> tuple[Floats, Floats]:
+    """An admissible minimax rule and a least favourable prior."""
+    programme = RuleProgramme(likelihood, loss, np.zeros(len(loss)), _opening(likelihood, loss))
+    prior = programme.minimise_worst()
+    programme.minimise_mean()
+    gap = risk_of(likelihood, loss, programme.rule).max() - bayes_risk_of(likelihood, loss, prior)
+    if gap > allowance(likelihood, loss, programme.rule):
+        raise AccuracyError(f"the bounds on the minimax risk stayed {gap:.2g} apart; {ADVICE}")
+    return programme.rule, prior
+
+
+def solve_admissibility(
+    likelihood: Floats, loss: Floats, rule: Floats
+) -> tuple[Floats, None] | tuple[None, Floats]:
+    """Either a positive prior for which the rule is Bayes, or a rule that dominates it."""
+    risk = risk_of(likelihood, loss, rule)
+    programme = RuleProgramme(likelihood, loss, risk, rule)
+    weights = programme.minimise_mean()
+    prior = weights / weights.sum()
+    gain = risk - risk_of(likelihood, loss, programme.rule)
+    negligible = allowance(likelihood, loss, rule)
+    is_bayes = prior @ risk - bayes_risk_of(likelihood, loss, prior) <= negligible
+    # Rounding that harms a heavily weighted state can buy a visible gain in a light one.
+    bought = len(weights) * weights @ np.maximum(-gain, 0)
+    if is_bayes and gain.max() <= negligible + bought:
+        return prior, None
+    if gain.max() > negligible and -gain.min() <= negligible:
+        return None, programme.rule
+    raise AccuracyError(f"admissibility could not be settled to {negligible:.2g}; {ADVICE}")
+
+
+def _opening(likelihood: Floats, loss: Floats) -> Floats:
+    """A rough minimax rule, from a short game of multiplicative weights.
+
+    Its actions spare the programme most of its rounds.
+    """
+    prior = np.full(len(loss), 1 / len(loss))
+    played = np.zeros((likelihood.shape[1], loss.shape[1]))
+    for turn in range(OPENING_ROUNDS):
+        chosen = joint_loss(likelihood, loss, prior).argmin(axis=1)
+        if 3 * turn >= 2 * OPENING_ROUNDS:
+            played[np.arange(chosen.size), chosen] += 1
+        risk = np.einsum("sx,sx->s", likelihood, loss[:, chosen])
+        prior *= np.exp((risk - risk.max()) / (np.ptp(risk) or 1))
+    return played / played.sum(axis=1, keepdims=True)
+
+
+class RuleProgramme:
+    """The programme above, holding only the states and pairs met so far.
+
+    Row x makes the chances after outcome x sum to 1, and the states' rows follow. Column 0 is t,
+    and the pairs' columns follow.
+    """
+
+    def __init__(self, likelihood: Floats, loss: Floats, ceiling: Floats, start: Floats) -> None:
+        import highspy
+
+        self.scale = risk_scale(likelihood, loss, start)
+        self.likelihood, self.loss = likelihood, regret_of(loss) / self.scale
+        headroom = (ceiling - loss.min(axis=1)) / self.scale
+        # Shifting t by the least headroom keeps large offsets in the loss out of the solver.
+        self.ceiling = headroom - headroom.min()
+        self.rule = start
+        self.mean_risk = np.zeros_like(start)  # each pair's cost, when the mean is minimised
+        self.states = self.outcomes = self.actions = np.zeros(0, dtype=np.intp)
+
+        self.highs = highspy.Highs()
+        for option, value in HIGHS_OPTIONS.items():
+            self.highs.setOptionValue(option, value)
+        ones = np.ones(len(start))
+        self.highs.addRows(ones.size, ones, ones, 0, [], [], [])
+        self.highs.addCol(1, -np.inf, np.inf, 0, [], [])
+        self._add_pairs(*np.nonzero(start))
+        self._add_states(self._excess(), above=-np.inf)
+
+    def minimise_worst(self) -> Floats:
+        """Minimise t, and return the least favourable prior."""
+        weights = self._solve(base_weight=0)
+        return weights / weights.sum()
+
+    def minimise_mean(self) -> Floats:
+        """Minimise the mean risk with t held, and return weights under which the rule is Bayes.
+
+        Every weight is at least 1/states, so the rule is admissible.
+        """
+        share = 1 / len(self.loss)
+        self.mean_risk = share * self.likelihood.T @ self.loss
+        costs = np.r_[0, self.mean_risk[self.outcomes, self.actions]]
+        self.highs.changeColsCost(costs.size, np.arange(costs.size), costs)
+        worst = self._excess().max()
+        self.highs.changeColBounds(0, worst, worst)
+        return self._solve(base_weight=share)
+
+    def _excess(self) -> Floats:
+        return risk_of(self.likelihood, self.loss, self.rule) - self.ceiling
+
+    def _solve(self, base_weight: float) -> Floats:
+        # Each round adds a pair or a state that was not there, so the loop ends.
+        while True:
+            worst, weights, prices = self._run()
+            gains = prices[:, None] - self.mean_risk
+            gains -= joint_loss(self.likelihood, self.loss, weights)
+            gains[self.outcomes, self.actions] = 0
+            wanting = np.flatnonzero(gains.max(axis=1) > SOLVER_TOLERANCE)
+            self._add_pairs(wanting, gains[wanting].argmax(axis=1))
+            added = self._add_states(self._excess(), above=worst + SOLVER_TOLERANCE)
+            if not (added or wanting.size):
+                return weights + base_weight
+
+    def _run(self) -> tuple[float, Floats, Floats]:
+        """Update the rule; return t, each state's weight and each outcome's price."""
+        for method in (PRIMAL_SIMPLEX, DUAL_SIMPLEX):
+            self.highs.setOptionValue("simplex_strategy", method)
+            self.highs.run()
+            if self.highs.getModelStatus().name == "kOptimal":
+                break
+            self.highs.clearSolver()
+        else:
+            raise AccuracyError(f"HiGHS could not solve the linear programme; {ADVICE}")
+        solution = self.highs.getSolution()
+        values, duals = np.array(solution.col_value), np.array(solution.row_dual)
+        rule = np.zeros_like(self.rule)
+        rule[self.outcomes, self.actions] = np.maximum(values[1:], 0)
+        self.rule = rule / rule.sum(axis=1, keepdims=True)
+        weights = np.zeros(len(self.loss))
+        weights[self.states] = np.maximum(-duals[len(rule) :], 0)
+        return values[0], weights, duals[: len(rule)]
+
+    def _entries(self, states: Ints, outcomes: Ints, actions: Ints) -> Floats:
+        return self.likelihood[np.ix_(states, outcomes)] * self.loss[np.ix_(states, actions)]
+
+    def _add_pairs(self, outcomes: Ints, actions: Ints) -> None:
+        size, height = outcomes.size, self.states.size + 1
+        values = np.c_[np.ones(size), self._entries(self.states, outcomes, actions).T]
+        rows = np.tile(len(self.rule) - 1 + np.arange(height), (size, 1))
+        rows[:, 0] = outcomes
+        self.highs.addCols(
+            size,
+            self.mean_risk[outcomes, actions],
+            np.zeros(size),
+            np.full(size, np.inf),
+            values.size,
+            height * np.arange(size),
+            rows.ravel(),
+            values.ravel(),
+        )
+        self.outcomes, self.actions = np.r_[self.outcomes, outcomes], np.r_[self.actions, actions]
+
+    def _add_states(self, excess: Floats, above: float) -> bool:
+        """Add the worst state and a spread of the others whose excess is above the level."""
+        excess[self.states] = -np.inf
+        neglected = np.flatnonzero(excess > above)
+        if not neglected.size:
+            return False
+        # Neighbours on a grid say nearly the same thing, so a spread does more than the top few.
+        spread = neglected[:: 1 + neglected.size // STATES_PER_ROUND]
+        states = np.union1d(spread, [excess.argmax()])
+        size, width = states.size, self.outcomes.size + 1
+        values = np.c_[-np.ones(size), self._entries(states, self.outcomes, self.actions)]
+        self.highs.addRows(
+            size,
+            np.full(size, -np.inf),
+            self.ceiling[states],
+            values.size,
+            width * np.arange(size),
+            np.tile(np.arange(width), size),
+            values.ravel(),
+        )
+        self.states = np.r_[self.states, states]
+        return True
