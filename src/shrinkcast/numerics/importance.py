@@ -97,8 +97,9 @@ def integrate(
 
 def _around(peaks: Peaks) -> Proposal:
     """A component at each peak. Weighting a peak as a point makes twins share their mass."""
-    scatter = np.linalg.inv(peaks.curvature).astype(float)
-    even = Proposal.of(np.ones(peaks.height.shape), peaks.point, scatter)
+    # Factoring in reverse order gives the inverse's lower root without forming the inverse.
+    root = np.linalg.inv(np.linalg.cholesky(peaks.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]
+    even = Proposal.of(np.ones(peaks.height.shape), peaks.point, root.astype(float))
     mass = np.sqrt(normalise(peaks.height - even.evaluate(peaks.point.mT)[1])[0]) + 1e-12
     return even._replace(share=mass / mass.sum(axis=1, keepdims=True))
 

@@ -29,12 +29,12 @@ class Proposal(NamedTuple):
     share: Floats
     centre: Floats
     root: Floats
-    """The Cholesky factor of the scatter matrix."""
+    """A lower triangular square root of the scatter matrix."""
     inverse_root: Floats
 
     @classmethod
-    def of(cls, mass: Floats, centre: Floats, scatter: Floats) -> Proposal:
-        share, root = mass + LEAST_SHARE, np.linalg.cholesky(scatter).astype(float)
+    def of(cls, mass: Floats, centre: Floats, root: Floats) -> Proposal:
+        share = mass + LEAST_SHARE
         return cls(share / share.sum(axis=1, keepdims=True), centre, root, np.linalg.inv(root))
 
     def take(self, problems: Bools | Ints) -> Proposal:
@@ -86,8 +86,8 @@ class Proposal(NamedTuple):
         # Whitening first keeps a long thin cloud positive definite in single precision.
         offset = self.inverse_root.astype(points.dtype) @ offset
         trust = (size / (size + max(2 * n, n * n / 3)))[..., None]
-        blend = trust * (offset @ offset.mT) + (1 - trust) * np.eye(n)
-        return Proposal.of(mass.astype(float) ** 0.9, centre, self.root @ blend @ self.root.mT)
+        blend = trust * (offset @ offset.mT) + (1.001 - trust) * np.eye(n)
+        return Proposal.of(mass.astype(float) ** 0.9, centre, self.root @ np.linalg.cholesky(blend))
 
 
 def _affine(matrix: Floats, shift: Floats, dtype: np.dtype) -> Floats:

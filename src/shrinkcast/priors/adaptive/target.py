@@ -1,0 +1,128 @@
+"""The posterior density of the prior's parameters, for a batch of groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.priors.adaptive.family import COEFFICIENTS, PRIOR_CURVATURE, Chart
+from shrinkcast.priors.adaptive.likelihood import (
+    COUNT,
+    DESIGN,
+    NOISE,
+    SHAPE,
+    Expansion,
+    X,
+    log_likelihood,
+)
+
+BULK_RANGES = np.array([(-4, 4), (-1.5, 1.5), (-8, 0.3), (-0.3, 8)])
+"""Each start takes the rows within one of these ranges, in robust sds, for its bulk."""
+LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
+"""Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
+COMPLEX_STEP = 1e-30
+
+
+class Remainder(NamedTuple):
+    """What the cells miss of the log likelihood's dependence on β: a quadratic a group."""
+
+    centre: Floats
+    gradient: Floats
+    curvature: Floats
+
+    def at(self, problems: Ints, beta: Floats) -> tuple[Floats, Floats]:
+        """The value, (problems, k), and the gradient, for β of (problems, q, k)."""
+        step, gradient = beta - self.centre[problems, :, None], self.gradient[problems, :, None]
+        bend = self.curvature[problems] @ step
+        return (step * (gradient - bend / 2)).sum(axis=1), gradient - bend
+
+
+@dataclass(frozen=True)
+class Target:
+    """Groups with equally many live columns, and tables of like length."""
+
+    groups: Ints
+    table: Floats
+    chart: Chart
+    symmetric: Bools
+    """Whether negating x leaves a group's table as it was."""
+    precision: type
+    remainder: Remainder | None = None
+
+    @classmethod
+    def of(cls, groups: Ints, table: Floats, single: bool) -> Target:
+        weight = table[:, COUNT] / (1 + table[:, NOISE])
+        weight /= weight.sum(axis=1, keepdims=True)
+        d, c = np.vecdot(table[:, SHAPE], weight[:, None]).T
+        # Odd in x and irregular in all else, this vanishes only for a symmetric table.
+        others = table[:, SHAPE.start] + table[:, DESIGN].sum(axis=1)
+        odd = np.vecdot(weight, np.sin(np.arcsinh(table[:, X]) * (3 + np.sin(others))))
+        chart = Chart(d, np.maximum(c, 1e-3), np.where(odd < 0, -1.0, 1.0))
+        return cls(groups, table, chart, np.abs(odd) < 1e-12, np.float32 if single else np.float64)
+
+    @property
+    def rank(self) -> int:
+        return self.table.shape[1] - DESIGN.start
+
+    def parameters(self, problems: Ints, points: Floats) -> Floats:
+        """(problems, parameters, k), from (problems, coordinates, k)."""
+        return self.chart.take(problems).parameters(self._bounded(points))[0]
+
+    def _bounded(self, points: Floats) -> Floats:
+        limit = np.full((points.shape[1], 1), LARGEST_LOG[points.dtype], points.dtype)
+        limit[: self.rank] = limit[self.rank + 3] = np.inf
+        return np.minimum(np.maximum(points, -limit), limit)
+
+    def log_density(self, problems: Ints, points: Floats) -> Floats:
+        bounded = self._bounded(points)
+        values, log_prior = self.chart.take(problems).parameters(bounded)
+        total = log_likelihood(self.table[problems], values) + log_prior
+        if self.remainder is not None:
+            total += self.remainder.at(problems, values[:, COEFFICIENTS])[0]
+        return np.where((bounded == points).all(axis=1), total, -np.inf)
+
+    def slope(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """The log density, its gradient and a curvature, by the chain rule."""
+        nudged = point[:, :, None] + 1j * COMPLEX_STEP * np.eye(point.shape[1])
+        values, log_prior = self.chart.take(problems).parameters(nudged)
+        jacobian, values = values.imag / COMPLEX_STEP, values[:, :, 0].real
+        height, gradient, curvature = Expansion(self.table[problems], values).slope()
+        if self.remainder is not None:
+            more, tilt = self.remainder.at(problems, values[:, COEFFICIENTS, None])
+            height += more[:, 0]
+            gradient[:, COEFFICIENTS] += tilt[:, :, 0]
+            curvature[:, COEFFICIENTS, COEFFICIENTS] += self.remainder.curvature[problems]
+        curvature = jacobian.mT @ curvature @ jacobian + np.diag(
+            (0.1,) * self.rank + PRIOR_CURVATURE
+        )
+        return (
+            height + log_prior[:, 0].real,
+            (gradient[:, None] @ jacobian)[:, 0] + log_prior.imag / COMPLEX_STEP,
+            curvature * (1 + 1e-12 * np.eye(point.shape[1])),
+        )
+
+    def starts(self, spread: Floats, intercept: bool) -> Floats:
+        """(groups, starts, coordinates), from the moments of each guess at the bulk."""
+        count, noise, x = (self.table[:, None, column] for column in (COUNT, NOISE, X))
+        scale = 2 * spread[:, None, None]
+        z = x / np.sqrt(noise + scale)
+        outside = (z < BULK_RANGES[:, :1]) | (z > BULK_RANGES[:, 1:])
+
+        def moments(chosen: Floats, centred: bool) -> tuple[Floats, Floats]:
+            weight = chosen * count * (1 + scale) / (noise + scale)
+            weight /= weight.sum(axis=2, keepdims=True) + 1e-30
+            mean = np.vecdot(weight, x) * centred
+            return mean, np.maximum(np.vecdot(weight, (x - mean[..., None]) ** 2 - noise), 0.2)
+
+        (level, bulk), (centre, slab) = moments(~outside, intercept), moments(outside, True)
+        strays = np.vecdot(outside, count)
+        shift = np.where(strays > 0, centre - level, 0)
+        slab += shift**2 / (4 + strays) + 2 / (1 + strays)
+        far = np.maximum((x * x).max(axis=2) / (16 * slab), 4)
+        share = (strays + 0.3) / (count.sum(axis=2) + 3)
+        return self.chart.point(
+            level[..., None] * np.eye(1, self.rank), bulk, share, shift, slab, far
+        )
