@@ -37,7 +37,7 @@ class Units:
 
     def take(self, rows: Ints) -> Units:
         arrays = (getattr(self, field.name).take(rows, axis=-1) for field in fields(self)[1:])
-        return Units(Groups(self.groups.code[rows], self.groups.count), *arrays)
+        return Units(self.groups.take(rows), *arrays)
 
     def where(self, chosen: Bools) -> Units:
         return self if chosen.all() else self.take(np.flatnonzero(chosen))

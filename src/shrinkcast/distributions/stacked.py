@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,10 @@ class Stacked(NormalBased):
         return self._assemble(
             lambda rows, part: part.evaluate(summary, *(a.take(rows, axis=-1) for a in arguments))
         )
+
+    @cached_property
+    def _moments(self) -> Floats:
+        return self._assemble(lambda _, part: part._moments)
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         return self._assemble(lambda _, part: part.draw(count, generator))

@@ -58,42 +58,45 @@ def compress(
 
 
 def _sort_into_tiles(group: Ints, place: Floats) -> tuple[Ints, Ints]:
+    """The order that brings each tile's rows together, and where each tile ends."""
     key = group
-    # The offset keeps round values, which many rows may share, off the tiles' edges.
-    for index in np.floor(place / TILE_WIDTH + 0.01).astype(np.intp):
-        index -= index.min()
-        key = key * (index.max() + 1) + index
+    for along in place:
+        # The offset keeps round values, which many rows may share, off the tiles' edges.
+        first, last = np.floor(np.array([along.min(), along.max()]) / TILE_WIDTH + 0.01)
+        if last > first:
+            index = (along * (1 / TILE_WIDTH) + (0.01 - first)).astype(np.intp)
+            key = key * int(last - first + 1) + index if key.any() else index
     # NumPy sorts narrow integers in linear time.
     key = key.astype(np.min_scalar_type(key.max()))
     order = np.argsort(key, kind="stable")
-    key = key[order]
+    key = key.take(order)
     return order, np.append(np.flatnonzero(key[1:] != key[:-1]) + 1, key.size)
 
 
 @cache
 def _lobatto(size: int) -> tuple[Floats, Floats]:
-    """Chebyshev–Lobatto points on [0, 1], and their barycentric weights."""
-    weights = (-1.0) ** np.arange(size)
-    weights[[0, -1]] /= 2
-    return np.sin(np.linspace(0, np.pi / 2, size)) ** 2, weights[:, None]
+    """Chebyshev–Lobatto points on [−1, 1], and the Lagrange basis as sums of powers."""
+    points = -np.cos(np.linspace(0, np.pi, size))
+    return points, np.linalg.inv(np.vander(points, increasing=True).T)
 
 
 def _chebyshev_points(low: float, high: float) -> Floats:
     if high - low < 1e-11:
         return np.array([low])
     size = 2 + int(DIGITS / np.arcsinh(2 * np.pi / (high - low)))
-    return low + (high - low) * _lobatto(size)[0]
+    return (low + high) / 2 + (high - low) / 2 * _lobatto(size)[0]
 
 
-def _lagrange(points: Floats, at: Floats) -> Floats:
-    """The (points, rows) Lagrange basis, by the barycentric formula."""
-    if points.size == 1:
-        return np.ones((1, at.size))
-    basis = at - points[:, None]
-    basis += 1e-150  # a row on a point then gets that point alone
-    np.divide(_lobatto(points.size)[1], basis, out=basis)
-    basis /= basis.sum(axis=0)
-    return basis
+def _powers(points: Floats, at: Floats) -> Floats:
+    """1, t, t², … for t = `at` on the scale where the points span [−1, 1]."""
+    powers = np.empty((points.size, at.size))
+    powers[0] = 1
+    known, factor = 1, (at - (points[-1] + points[0]) / 2) * (2 / (points[-1] - points[0] or 1))
+    while known < points.size:
+        new = powers[known : 2 * known]
+        np.multiply(powers[: len(new)], factor, out=new)
+        known, factor = 2 * known, factor * factor
+    return powers
 
 
 def _project(
@@ -104,8 +107,9 @@ def _project(
         part = slice(begin, begin + step)
         values = terms(rows[part])
         if second.size > 1:
-            values = _lagrange(second, place[1, part])[:, None] * values
+            values = _powers(second, place[1, part])[:, None] * values
         values = values.reshape(-1, values.shape[-1])
-        total = total + _lagrange(first, place[0, part]) @ values.T
+        total = total + _powers(first, place[0, part]) @ values.T
         begin, step = begin + step, max(ELEMENTS_AT_ONCE // (first.size + len(values)), 256)
-    return total.reshape(first.size * second.size, -1).T
+    total = (_lobatto(first.size)[1] @ total).reshape(first.size, second.size, -1)
+    return (_lobatto(second.size)[1] @ total).reshape(first.size * second.size, -1).T

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BLOCK_ELEMENTS = 24_000
 
@@ -53,6 +53,12 @@ class Groups:
     def _layout(self) -> tuple[Ints, Ints]:
         return np.argsort(self.code, kind="stable"), np.cumsum(self.sizes) - self.sizes
 
+    def take(self, rows: Ints | Bools) -> Groups:
+        """The groups of some of the rows."""
+        if self.count > 1:
+            return Groups(self.code[rows], self.count)
+        return Groups(self.code[: np.count_nonzero(rows) if rows.dtype == bool else rows.size], 1)
+
     def spread(self, per_group: NDArray[Any]) -> NDArray[Any]:
         """One value a group, as something that broadcasts against the rows."""
         return per_group if self.count == 1 else per_group[self.code]
@@ -63,11 +69,17 @@ class Groups:
         return np.bincount(self.code, values, self.count).astype(float, copy=False)
 
     def max(self, values: Floats) -> Floats:
+        return self._extreme(np.maximum, values, -np.inf)
+
+    def min(self, values: Floats) -> Floats:
+        return self._extreme(np.minimum, values, np.inf)
+
+    def _extreme(self, pick: np.ufunc, values: Floats, of_none: float) -> Floats:
         if self.count == 1:
-            return values.max(keepdims=True, initial=-np.inf)
-        largest = np.full(self.count, -np.inf)
-        np.maximum.at(largest, self.code, values)
-        return largest
+            return pick.reduce(values, keepdims=True, initial=of_none)
+        extreme = np.full(self.count, of_none)
+        pick.at(extreme, self.code, values)
+        return extreme
 
     def gram(self, columns: Floats, weight: Floats) -> Floats:
         """Each group's Σ weight · c c′, for `columns` of shape (m, rows)."""

@@ -58,7 +58,7 @@ def _histogram(chunks: Chunks[Values], low: Floats, high: Floats) -> tuple[Ints,
         groups, values = chunk
         place = _ordinal(values) // groups.spread(width) - groups.spread(origin)
         cells = Groups(groups.code * bins + place, groups.count * bins)
-        return cells.sizes, -cells.max(-values), cells.max(values)
+        return cells.sizes, cells.min(values), cells.max(values)
 
     counts, least, most = chunks.reduce(tally, fieldwise(np.add, np.minimum, np.maximum))
     return counts.reshape(-1, bins), least.reshape(-1, bins), most.reshape(-1, bins)
@@ -68,7 +68,7 @@ def _between(chunks: Chunks[Values], low: Floats, high: Floats) -> Chunks[Values
     def select(chunk: Values) -> Values:
         groups, values = chunk
         inside = (values >= groups.spread(low)) & (values <= groups.spread(high))
-        return Groups(groups.code[inside], groups.count), values[inside]
+        return groups.take(inside), values[inside]
 
     return chunks.map(select)
 

@@ -3,8 +3,8 @@
 Each axis is mapped by t = centre + width · sinh(τ), which is even near the mode and reaches
 far into exponential tails. For an analytic integrand the trapezoid rule's error is its
 Fourier transform at one cycle per node. That is not visible on the grid, but the transform
-at under half that frequency is, and it decays at least exponentially: its square bounds the
-error. A grid is accepted when that bound and the mass on its edges are both small.
+at under half that frequency is, and it decays at least exponentially, which gives an estimate of
+the error. A grid is accepted when that estimate and the mass on its edges are both small.
 """
 
 from __future__ import annotations
@@ -70,12 +70,12 @@ def integrate(
         mass, log_total = _normalise(log_f, reduce(np.multiply, _crossed(steps)))
         lines = [mass[:, :, None]] if mass.ndim == 2 else [mass, mass.swapaxes(1, 2)]
         margins = [line.sum(axis=2) for line in lines]
-        rough = [_roughness(line) > tolerance**0.5 for line in lines]
+        rough = [_roughness(line) > tolerance ** (PROBE_FREQUENCY / (2 * np.pi)) for line in lines]
         cut_off = [margin[:, 0] + margin[:, -1] > tolerance for margin in margins]
         again = reduce(np.logical_or, rough + cut_off)
 
         log_integral[problems] = log_total
-        weight = _sparser(mass, tolerance).reshape(len(mass), -1)
+        weight = mass.reshape(len(mass), -1)
         problem, node = np.nonzero((weight > tolerance / 300) & ~again[:, None])
         found.append((problems[problem], weight[problem, node], values[problem, node]))
         if not again.any():
@@ -108,7 +108,7 @@ def _unit_steps(size: int) -> Floats:
 def _axis(span: Span, size: int) -> tuple[Floats, Floats]:
     """Nodes and the lengths that they stand for."""
     centre, sd, low, high = np.array(span)[:, :, None]
-    width = np.minimum(3 * sd, 4)
+    width = np.minimum(2 * sd, 3)
     begin, end = np.arcsinh((low - centre) / width), np.arcsinh((high - centre) / width)
     even = begin + (end - begin) * _unit_steps(size)
     return centre + width * np.sinh(even), np.cosh(even) * (width * (end - begin) / (size - 1))
@@ -134,20 +134,6 @@ def _roughness(lines: Floats) -> Floats:
     """The transform along axis 1, summed in modulus so that a slanted ridge cannot hide."""
     transform = _probe(lines.shape[1]) @ lines
     return np.hypot(transform[:, 0], transform[:, 1]).sum(axis=1)
-
-
-@cache
-def _chessboard(shape: tuple[int, ...]) -> Floats:
-    return 2.0 * (np.indices(shape).sum(axis=0) % 2)
-
-
-def _sparser(mass: Floats, tolerance: float) -> Floats:
-    """In the plane, the black squares alone are usually as good a rule, at half the cost."""
-    if mass.ndim == 2:
-        return mass
-    black = mass * _chessboard(mass.shape[1:])
-    as_good = np.abs(black.sum(axis=(1, 2), keepdims=True) - 1) < tolerance
-    return np.where(as_good, black, mass)
 
 
 def _reframe(axis: Floats, step: Floats, margin: Floats, tolerance: float) -> Span:

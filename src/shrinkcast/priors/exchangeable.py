@@ -91,19 +91,17 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
 
     centre = np.log(level)
     split = np.log(a * d0 / (b * (c0 + level)))
-    above = np.where(
-        free > 4, 18 / np.maximum(free / 2 - 2, 0.5), 18 / np.maximum(free / 2 - 1, 0.5)
-    )
+    decay = np.maximum(free / 2 - np.where(free > 4, 2, 1), 0.5)
+    above = 7 * level_sd + 19 / decay
     spans = [
-        Span(
-            centre,
-            level_sd,
-            centre - _reach(level_sd, 13),
-            centre + 4 * level_sd + np.maximum(above, 3 * level_sd),
-        ),
-        Span(split, split_sd, split - _reach(split_sd, 19), split + _reach(split_sd, 35)),
+        Span(centre, level_sd, centre - _reach(level_sd, 17), centre + above),
+        Span(split, split_sd, split - _reach(split_sd, 21), split + _reach(split_sd, 38)),
     ]
-    rule = integrate(integrand, spans, [31, 31], TOLERANCE)
+    # Where the level is known closely, its posterior is nearly normal and moves no unit far.
+    sizes, tolerance = (
+        ([23, 47], 20 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
+    )
+    rule = integrate(integrand, spans, sizes, tolerance)
     d0, c0, emphasis = typical[:, rule.problem, 0, 0]
     weight = rule.weight / (1 + emphasis * (rule.values[:, 0] * d0 + rule.values[:, 1] * c0))
     total = np.bincount(rule.problem, weight)
@@ -114,7 +112,7 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
 
 def _reach(sd: Floats, prior_tail: float) -> Floats:
     """How far to go from the mode: a few sd, or the prior's whole tail if the data allow 0."""
-    return np.minimum(7 * sd + 150 * sd**2, prior_tail)
+    return np.minimum(7 * sd + 300 * sd**3, prior_tail)
 
 
 def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:

@@ -9,12 +9,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from shrinkcast.distributions.gaussian import GaussianPosterior
 from shrinkcast.distributions.nodes import Nodes, Units
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints, triangle
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.compression import compress
 from shrinkcast.numerics.groups import Groups
@@ -24,18 +26,12 @@ from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
 
 FEWEST_COMPRESSED = 64
-ELEMENTS_AT_ONCE = 64_000
+ELEMENTS_AT_ONCE = 32_000
+# In rows × nodes. Below these, using every node is quicker than choosing among them.
+MOST_WORK_FOR_MOMENTS = 1_500_000
+MOST_WORK_FOR_QUANTILES = 250_000
 # Rows are placed at log(d / (c + NEAR_TOP)): the sums vary on that scale as d nears 0 or 1.
 NEAR_TOP = 1e-4
-
-
-@cache
-def _triangle(size: int) -> tuple[Ints, Ints, Ints]:
-    """The rows and columns of an upper triangle, and where each entry of the square is in it."""
-    rows, columns = np.triu_indices(size)
-    place = np.empty((size, size), dtype=np.intp)
-    place[rows, columns] = place[columns, rows] = np.arange(rows.size)
-    return rows, columns, place
 
 
 @dataclass(frozen=True)
@@ -51,11 +47,14 @@ class Sums:
     @classmethod
     def of(cls, units: Units) -> Sums:
         columns = np.concatenate([units.design, units.x[None]])
-        first, second, _ = _triangle(len(columns))
+        first, _, place = triangle(len(columns))
 
         def terms(rows: Ints) -> Floats:
-            chosen = columns.take(rows, axis=1)
-            return np.concatenate([np.ones((1, rows.size)), chosen[first] * chosen[second]])
+            chosen, products = columns.take(rows, axis=1), np.ones((1 + first.size, rows.size))
+            for k, column in enumerate(chosen):
+                begin = 1 + place[k, k]
+                np.multiply(column, chosen[k:], out=products[begin : begin + len(chosen) - k])
+            return products
 
         return cls._compressed(
             units.groups, np.concatenate([units.noise[None], units.shape]), terms
@@ -74,7 +73,10 @@ class Sums:
         if groups.sizes.max() <= FEWEST_COMPRESSED:
             return cls(groups, variances, terms(np.arange(groups.code.size)))
         v, d, c = variances
-        place = np.log([d / (c + NEAR_TOP), v / d + 1e-300])
+        place = np.empty((2, v.size))
+        np.divide(d, c + NEAR_TOP, out=place[0])
+        np.divide(np.maximum(v, 1e-300), d, out=place[1])
+        np.log(place, out=place)
         tiles, rest = compress(groups.code, place, terms)
         odds, ratio = np.exp(np.hstack([place[:, :0], *(tile.place for tile in tiles)]))
         d = np.minimum(odds * (1 + NEAR_TOP) / (1 + odds), 1)
@@ -87,7 +89,7 @@ class Sums:
 
     def likelihoods(self, scaling: Scaling) -> Iterator[Likelihood]:
         dead = scaling.whitening.dead
-        for groups in self.groups.batches(dead.shape[1] ** 2 // 8 + 1, elements=1500):
+        for groups in self.groups.batches(dead.shape[1] ** 2 // 8 + 1, elements=400):
             block = self.groups.block(groups)
             terms = block.take(self.terms) * np.atleast_2d(block.real)[:, None]
             yield Likelihood(groups, block.take(self.variances), terms, dead[groups])
@@ -135,7 +137,7 @@ class Likelihood:
     def regress(self, which: Ints | slice, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """β, its flattened covariance, log det G and the residual sum, from weighted products."""
         q = self.dead.shape[1]
-        place = _triangle(q + 1)[2]
+        place = triangle(q + 1)[2]
         if q == 1 and not self.dead.any():
             # LAPACK's overhead on so many 1 × 1 matrices would be a third of a small fit.
             covariance, moments = 1 / sums[:, :, :1], sums[:, :, 1:2]
@@ -155,7 +157,7 @@ class Likelihood:
         products = self.terms[:, 1:]
         coefficients = self.regress(slice(None), precision[:, None] @ products.swapaxes(1, 2))[0]
         contrast = np.concatenate([coefficients, -np.ones((len(precision), 1, 1))], axis=2)
-        first, second, _ = _triangle(contrast.shape[2])
+        first, second, _ = triangle(contrast.shape[2])
         weights = contrast[:, :, first] * contrast[:, :, second] * (1 + (first != second))
         return (weights @ products)[:, 0]
 
@@ -192,4 +194,8 @@ class GaussianPrior(NodePrior):
         return Nodes.join(parts), log_marginal
 
     def thinned(self, nodes: Nodes, scaling: Scaling) -> Nodes:
-        return thin_large_groups(nodes, scaling, tolerance=2e-8)
+        return thin_large_groups(nodes, scaling, MOST_WORK_FOR_MOMENTS)
+
+    def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> GaussianPosterior:
+        thin = partial(thin_large_groups, scaling=scaling, most_work=MOST_WORK_FOR_QUANTILES)
+        return GaussianPosterior(*fields, **keywords, thin=thin)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
-from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import NAIVE, Claim, Estimates, NormalModel, Prior
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import Subspace, Toward, as_target
@@ -45,6 +45,10 @@ class NodePrior(Prior):
         """Fewer nodes that give each unit the same distribution."""
         return nodes
 
+    def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> NodePosterior:
+        """A `NodePosterior` with these fields."""
+        return NodePosterior(*fields, **keywords)
+
     def finite_moments(self, free: Ints) -> Ints:
         """How many of a blank row's first two moments exist. With s flat its tail is heavy."""
         return np.minimum(free - 3, 2)
@@ -73,7 +77,7 @@ class NodeModel(NormalModel):
         return rows.once(self, lambda: self.scaling.standardise(rows, self._in_fit(rows)))
 
     def _fitted_units(self, rows: Estimates) -> Units:
-        return self._units(rows).where(self._in_fit(rows))
+        return rows.once((self, "fitted"), lambda: self._units(rows).where(self._in_fit(rows)))
 
     def covers(self, rows: Estimates) -> Bools:
         return self._in_fit(rows) | (rows.measured & ~rows.groups.spread(self.shrunk))
@@ -93,11 +97,13 @@ class NodeModel(NormalModel):
         alone, raw = shrunk & ~joint, ~shrunk
         parts: list[tuple[Ints, NormalBased]] = []
         if joint.any():
-            parts.append((np.flatnonzero(joint), self._joint(units.where(joint))))
+            only_fitted = not new and np.array_equal(joint, fitted)
+            together = self._fitted_units(rows) if only_fitted else units.where(joint)
+            parts.append((np.flatnonzero(joint), self._joint(together)))
         if alone.any():
             parts.append((np.flatnonzero(alone), UnseenPosterior(self.nodes, units.where(alone))))
         if raw.any():
-            groups = Groups(rows.groups.code[raw], rows.groups.count)
+            groups = rows.groups.take(raw)
             naive = Independent.normal(groups, rows.estimate[raw], rows.se[raw])
             parts.append((np.flatnonzero(raw), naive))
         return Stacked(rows.groups, parts)
@@ -107,7 +113,8 @@ class NodeModel(NormalModel):
         if blank.any():
             of_blank = self.prior.finite_moments(self.scaling.free)
             moments = np.where(blank, units.groups.spread(of_blank), 2)
-        return NodePosterior(self.nodes, units, self._log_marginal_ratio, finite_moments=moments)
+        fields = self.nodes, units, self._log_marginal_ratio
+        return self.prior.posterior(self.scaling, *fields, finite_moments=moments)
 
     def _log_marginal_ratio(self, units: Units) -> float:
         return float(

@@ -9,20 +9,20 @@ from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.thinning import thin
 from shrinkcast.priors.scaling import Scaling
 
-WORTH_THINNING = 300_000
-"""Rows × nodes. Below this, using every node is quicker than choosing among them."""
+TOLERANCE = 3e-8
+FEW_ENOUGH = 70
 
 
-def thin_large_groups(nodes: Nodes, scaling: Scaling, tolerance: float) -> Nodes:
-    """Keep every probe's mean, variance and tail probabilities to within `tolerance`."""
-    large = scaling.rows * nodes.groups.sizes > WORTH_THINNING
+def thin_large_groups(nodes: Nodes, scaling: Scaling, most_work: int) -> Nodes:
+    """Thin the groups with over `most_work` rows × nodes, keeping each probe's summaries."""
+    large = (scaling.rows * nodes.groups.sizes > most_work) & (nodes.groups.sizes > FEW_ENOUGH)
     if not large.any():
         return nodes
     parts = [nodes.take(np.flatnonzero(~large[nodes.groups.code]))]
     for group in np.flatnonzero(large).tolist():
         own = nodes.of(np.array([group]))
         features = _features(own, _probes(own, scaling, group))
-        kept, weight = thin(own.weight[0], features, tolerance)
+        kept, weight = thin(own.weight[0], features, TOLERANCE)
         part = nodes.take(np.flatnonzero(nodes.groups.code == group)[kept])
         part.weight[:] = weight
         parts.append(part)

@@ -38,7 +38,7 @@ class Scaling:
         if noise_limit < np.inf:
             # The margin keeps a row exactly at the limit inside it, in any units.
             self.se_limit = noise_limit * (1 + 1e-12) * self.scale
-            self.count = table.reduce(lambda rows: _count_of(rows.groups, self.within_limit(rows)))
+            self.count = table.reduce(lambda rows: self._chosen(rows)[1].sizes)
             if (self.count < self.measured).any():
                 self.scale = self._median_se(table)
 
@@ -93,13 +93,13 @@ class Scaling:
         return rows.groups.spread(self.noise_range[0]), rows.groups.spread(self.noise_range[1])
 
     def _centre(
-        self, rows: Estimates, chosen: slice | Ints, noise: Floats
+        self, rows: Estimates, chosen: slice | Bools, noise: Floats
     ) -> tuple[Floats | float, Floats]:
         """The target's offset, and a row of ones followed by the target's other directions."""
         ones = np.ones((1, noise.size))
         if self.target is None:
             trend = [np.log(np.nan_to_num(noise, nan=1))[None]] if rows.precision_trend else []
-            return 0.0, np.concatenate([ones, rows.covariates[:, chosen], *trend])
+            return 0.0, np.concatenate([ones, _of_rows(rows.covariates, chosen), *trend])
         if len(rows.covariates) or rows.precision_trend:
             raise InputError(
                 "this prior sets its own centre, so it cannot use covariates or precision_trend"
@@ -118,12 +118,9 @@ class Scaling:
                 f"toward has {len(self.target.basis)} rows, but the table has {self.rows.sum()}"
             )
 
-    def _chosen(self, rows: Estimates) -> tuple[slice | Ints, Groups]:
+    def _chosen(self, rows: Estimates) -> tuple[slice | Bools, Groups]:
         inside = self.within_limit(rows)
-        if inside.all():
-            return slice(None), rows.groups
-        chosen = np.flatnonzero(inside)
-        return chosen, Groups(rows.groups.code[chosen], rows.groups.count)
+        return (slice(None), rows.groups) if inside.all() else (inside, rows.groups.take(inside))
 
     def _median_se(self, table: Chunks[Estimates]) -> Floats:
         def values(rows: Estimates) -> tuple[Groups, Floats]:
@@ -139,8 +136,9 @@ class Scaling:
             noise, ratio = (se / scale) ** 2, 1 + (rows.se_next[chosen] / se) ** 2
             offset, columns = self._centre(rows, chosen, noise)
             x = (rows.estimate[chosen] - offset) / scale
-            compared = noise / ratio, 1 / noise, noise, 1 / ratio, ratio, x * x
-            extremes = np.array([groups.max(values) for values in compared])
+            least = [1 / groups.min(values) for values in (noise, ratio)]
+            most = [groups.max(values) for values in (noise / ratio, noise, ratio, x * x)]
+        extremes = np.array([most[0], least[0], most[1], least[1], most[2], most[3]])
         if not (extremes <= WIDEST_RATIO**2).all():
             raise InputError(
                 f"an estimate or standard error differs from the median standard error by a "
@@ -151,8 +149,9 @@ class Scaling:
 
 
 def _count(rows: Estimates) -> tuple[Ints, Ints]:
-    return rows.groups.sizes, _count_of(rows.groups, rows.measured)
+    return rows.groups.sizes, rows.groups.take(rows.measured).sizes
 
 
-def _count_of(groups: Groups, chosen: Bools) -> Ints:
-    return Groups(groups.code[chosen], groups.count).sizes
+def _of_rows(columns: Floats, chosen: slice | Bools) -> Floats:
+    # Indexing the last axis with a mask is several times slower, and transposes the layout.
+    return columns if isinstance(chosen, slice) else columns.compress(chosen, axis=1)
