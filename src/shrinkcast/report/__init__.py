@@ -1,0 +1,1 @@
+"""Showing a result: plots, the one-page report and notebook displays."""

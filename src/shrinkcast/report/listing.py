@@ -1,0 +1,88 @@
+"""Units and groups as tables of text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shrinkcast.fit.answers import Answer
+from shrinkcast.numerics.chunks import fieldwise
+from shrinkcast.report.excerpt import Excerpt
+from shrinkcast.report.text import Digits, chance, percent, plain
+from shrinkcast.report.views import View, group_names
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.result import Fit
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What the `table` macro shows: columns of names, then columns of numbers."""
+
+    headings: list[str]
+    rows: list[tuple[str, ...]]
+    name_columns: int
+
+    @classmethod
+    def of(cls, names: dict[str, Sequence[str]], numbers: dict[str, Sequence[str]]) -> Listing:
+        rows = zip(*names.values(), *numbers.values(), strict=True)
+        return cls([*names, *numbers], list(rows), len(names))
+
+    def __add__(self, other: Listing) -> Listing:
+        return Listing(self.headings, self.rows + other.rows, self.name_columns)
+
+
+def brief(view: View, units: Excerpt, level: float) -> Listing:
+    """What to expect of some units next time, narrow enough for a phone."""
+    digits = view.digits
+    return Listing.of(
+        {"Unit": view.names(units)},
+        {
+            "Raw": list(map(digits, units.estimate)),
+            "Shrunk": list(map(digits, units.shrunk)),
+            f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
+        },
+    )
+
+
+def detailed(fit: Fit, view: View, level: float) -> Listing:
+    """Everything about a view's ranked units."""
+    units, digits, groups = view.ranked, view.digits, group_names(fit)
+    names: dict[str, Sequence[str]] = {"Unit": list(units.name)}
+    if groups:
+        names["Group"] = [groups[group] for group in units.group]
+    numbers: dict[str, Sequence[str]] = {
+        "Raw": list(map(digits, units.estimate)),
+        "Standard error": list(map(digits, units.se)),
+        "Shrunk": list(map(digits, units.shrunk)),
+        f"True value ({percent(level)})": list(map(digits.span, *units.true_interval(level))),
+        f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
+    }
+    if fit.model.signed:
+        numbers["Chance above 0"] = list(map(chance, 1 - units.posterior.cdf(np.zeros(1))[0]))
+    return Listing.of(names, numbers)
+
+
+def largest_groups(fit: Fit, digits: Digits, most: int) -> Listing:
+    """The size of the largest groups, and the range of each before and after shrinking."""
+
+    def summarise(answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+        groups, raw, shrunk = answer.rows.groups, answer.rows.estimate, answer.posterior.mean()
+        signed = (np.where(np.isnan(x), -np.inf, x) for x in (-raw, raw, -shrunk, shrunk))
+        return groups.sizes, np.array([groups.max(values) for values in signed])
+
+    sizes, reach = fit.answers.reduce(summarise, fieldwise(np.add, np.maximum))
+    chosen = np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
+    ends = np.where(np.isinf(reach), np.nan, reach)[:, chosen] * [[-1], [1], [-1], [1]]
+    labels = list(fit.reader.grouping.places)
+    return Listing.of(
+        {"Group": [plain(labels[group]) for group in chosen]},
+        {
+            "Units": [f"{size:,}" for size in sizes[chosen]],
+            "Raw, lowest to highest": list(map(digits.span, *ends[:2])),
+            "Shrunk, lowest to highest": list(map(digits.span, *ends[2:])),
+        },
+    )

@@ -1,0 +1,119 @@
+"""`Fit.report`: one page that explains a fit to someone who has never heard of shrinkage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shrinkcast.distributions.base import tails
+from shrinkcast.files.atomic import check_writable
+from shrinkcast.fit.summary import describe
+from shrinkcast.progress import progress
+from shrinkcast.report.canvas import as_image
+from shrinkcast.report.excerpt import Excerpt
+from shrinkcast.report.listing import Listing, brief, detailed, largest_groups
+from shrinkcast.report.plots import KINDS, draw
+from shrinkcast.report.rendering import write_page
+from shrinkcast.report.text import percent
+from shrinkcast.report.views import MOST_APART, View, groups_to_show, views
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.result import Fit
+
+# With names cut to 60 characters, these hold the page under 5 MB.
+MOST_UNITS_LISTED = 2000
+MOST_GROUPS_LISTED = 500
+
+NAMED_AT_EACH_END = 5
+PLOTTED_AT_EACH_END = 8
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A unit's numbers, ready for a sentence."""
+
+    name: str
+    raw: str
+    shrunk: str
+    true: str
+    next: str
+
+    @classmethod
+    def of(cls, view: View, unit: Excerpt, level: float) -> Mention | None:
+        if not np.isfinite(unit.estimate + unit.shrunk).all():
+            return None
+        intervals = unit.true_interval(level)[:, 0], unit.next_interval(level)[:, 0]
+        return cls(
+            view.names(unit)[0],
+            view.digits(unit.estimate[0]),
+            view.digits(unit.shrunk[0]),
+            *(view.digits.span(*ends) for ends in intervals),
+        )
+
+
+@dataclass(frozen=True)
+class Section:
+    """What the page says of one view."""
+
+    view: View
+    raw_leader: Mention | None
+    new_leader: Mention | None
+    """The highest after shrinking, if that is another unit."""
+    top: Listing
+    bottom: Listing
+    images: dict[str, str]
+
+    @classmethod
+    def of(cls, view: View, level: float) -> Section:
+        best, ends = view.ranked[:1], view.ends(NAMED_AT_EACH_END)
+        overtaken = best.shrunk[0] > view.leader.shrunk[0]
+        half = (len(ends) + 1) // 2
+        drawing = partial(draw, view=view, level=level, top=PLOTTED_AT_EACH_END)
+        return cls(
+            view,
+            Mention.of(view, view.leader, level),
+            Mention.of(view, best, level) if overtaken else None,
+            brief(view, ends[:half], level),
+            brief(view, ends[half:], level),
+            {kind: as_image(partial(drawing, kind=kind)) for kind in KINDS},
+        )
+
+
+@progress("Writing the report")
+def write_report(
+    fit: Fit, path: str | PathLike[str], *, title: str | None = None, level: float = 0.95
+) -> None:
+    """Write the finding, plots, a sortable table, the guarantee and the notes as one HTML file.
+
+    The page uses no network and is under 5 MB: of more than 2,000 units it lists the highest
+    and the lowest. Up to six groups get a section each, and more are shown together.
+
+    Args:
+        fit: What to report.
+        path: The file. An earlier one is replaced only once the page is complete.
+        title: The heading.
+        level: The intervals' level.
+    """
+    tails(level)
+    check_writable(path)
+    groups = groups_to_show(fit)
+    shown = views(fit, groups, MOST_UNITS_LISTED // (2 * len(groups)))
+    first, *rest = (detailed(fit, view, level) for view in shown)
+    group_count = len(fit.reader.grouping.places)
+    pooled = group_count > MOST_APART
+    write_page(
+        path,
+        "fit.html",
+        fit=fit,
+        title=title or f"What to expect of {shown[0].quantity} next time",
+        level=percent(level),
+        method=describe(fit.totals, fit.model.name, fit.reader),
+        sections=[Section.of(view, level) for view in shown],
+        units=sum(rest, first),
+        group_count=group_count,
+        groups=largest_groups(fit, shown[0].digits, MOST_GROUPS_LISTED) if pooled else None,
+    )

@@ -1,0 +1,147 @@
+"""`Fit.plot`: choosing the plot, its units and its axes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from shrinkcast.distributions.base import tails
+from shrinkcast.errors import InputError
+from shrinkcast.fit.columns import Sheet
+from shrinkcast.report.canvas import SIZE
+from shrinkcast.report.excerpt import excerpt
+from shrinkcast.report.table_plots import draw_distribution, draw_funnel
+from shrinkcast.report.text import plain
+from shrinkcast.report.unit_plots import draw_estimates, draw_forecast
+from shrinkcast.report.views import View, group_names, groups_to_show, quantity, views
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.result import Fit
+
+KINDS = ("estimates", "funnel", "forecast", "distribution")
+MOST_AT_EACH_END = 100
+ANY = ...
+"""No choice of group or unit. None cannot mean that, since it is the blank label."""
+
+
+def plot_fit(
+    fit: Fit,
+    kind: str = "estimates",
+    *,
+    ax: Axes | None = None,
+    level: float = 0.95,
+    group: Hashable = ANY,
+    unit: Hashable = ANY,
+    top: int = 10,
+) -> Any:
+    """Draw a fit, and return the axes.
+
+    Args:
+        fit: What to draw.
+        kind: "estimates" for raw against shrunk estimates, with both intervals; "funnel" for
+            estimates against standard errors; "forecast" for one unit's next measurement,
+            beside the naive forecast; "distribution" for the spread of the true values.
+        ax: Where to draw. Without it there is a new figure, in which two to six groups get a
+            panel each; an array of their axes is then returned.
+        level: The intervals' level.
+        group: The one value of `by` to show; a tuple if `by` has several columns.
+        unit: For "forecast": a unit's name or, if the fit has no names, its position from 0.
+            The default is the unit with the highest raw estimate.
+        top: For "estimates": how many units to show from each end of the ranking.
+
+    >>> import shrinkcast as sc
+    >>> from matplotlib.figure import Figure
+    >>> fit = sc.shrink([28, 8, -3, 7, -1, 1, 18, 12], 10, unit=list("ABCDEFGH"))
+    >>> fit.plot("forecast", ax=Figure().subplots()).get_title("left")
+    'Next time: A'
+    """
+    _check(kind, ax, level, unit, top)
+    if group is not ANY:
+        groups: Sequence[int | None] = [_group_number(fit, group)]
+    else:
+        groups = groups_to_show(fit) if ax is None and unit is ANY else [None]
+    if unit is not ANY:
+        chosen = excerpt(fit, np.array([_row_of(fit, unit, groups[0])]))
+        within = "".join(f" ({name})" for name in group_names(fit)[chosen.group[0] :][:1])
+        ax = ax or _new_axes(1, SIZE[1])[0]
+        draw_forecast(ax, chosen, chosen.name[0] + within, quantity(fit), level)
+        return ax
+    shown = views(fit, groups, top)
+    lines = max(len(view.ranked) for view in shown) if kind == "estimates" else 0
+    axes = [ax] if ax else _new_axes(len(shown), max(SIZE[1], 1.4 + 0.2 * lines))
+    for panel, view in zip(axes, shown, strict=True):
+        draw(panel, view, kind, level, top)
+    return axes[0] if len(axes) == 1 else np.array(axes)
+
+
+def draw(ax: Axes, view: View, kind: str, level: float, top: int) -> None:
+    """One of the `KINDS` of plot, of one view."""
+    if kind == "estimates":
+        draw_estimates(ax, view, level, top)
+    elif kind == "funnel":
+        draw_funnel(ax, view, level)
+    elif kind == "distribution":
+        draw_distribution(ax, view)
+    else:
+        leader = view.leader
+        name = view.names(leader)[0] + f" ({view.title})" * bool(view.title)
+        draw_forecast(ax, leader, name, view.quantity, level)
+
+
+def _check(kind: str, ax: Any, level: float, unit: Hashable, top: int) -> None:
+    tails(level)
+    if kind not in KINDS:
+        raise InputError(f"kind must be one of {', '.join(map(repr, KINDS))}; got {kind!r}")
+    if not (ax is None or isinstance(ax, Axes)):
+        raise InputError(f"ax must be one Matplotlib Axes; got {type(ax).__name__}")
+    if unit is not ANY and kind != "forecast":
+        raise InputError(f'unit is for plot("forecast"), not for {kind!r}')
+    if not isinstance(top, int | np.integer) or not 1 <= top <= MOST_AT_EACH_END:
+        raise InputError(f"top must be a whole number from 1 to {MOST_AT_EACH_END}; got {top!r}")
+
+
+def _new_axes(count: int, height: float) -> list[Axes]:
+    from matplotlib import pyplot
+
+    columns = min(count, 2)
+    rows = -(-count // columns)
+    figure = pyplot.figure(figsize=(SIZE[0] * columns, height * rows), layout="constrained")
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _group_number(fit: Fit, group: Hashable) -> int:
+    if not fit.reader.columns.by:
+        raise InputError("group needs a fit that was made with by=")
+    sizes = fit.answers.reduce(lambda answer: answer.rows.groups.sizes)
+    known = {label: number for label, number in fit.reader.grouping.places.items() if sizes[number]}
+    if not isinstance(group, Hashable) or group not in known:
+        listed = ", ".join(map(repr, list(known)[:8])) + ", …" * (len(known) > 8)
+        raise InputError(f"there is no group {group!r}. The groups are {listed}.")
+    return known[group]
+
+
+def _row_of(fit: Fit, unit: Hashable, group: int | None) -> int:
+    """The one row with this name or, in a fit without names, this position."""
+    reader, column = fit.reader, fit.reader.columns.unit
+
+    def matches(sheet: Sheet) -> list[int]:
+        if column is None:
+            found = np.arange(sheet.size) + sheet.first_row == np.array(unit, dtype=object)
+        else:
+            labels, code = sheet.labels(column)
+            found = np.array([label == unit for label in labels])[code]
+        if group is not None:
+            found &= reader(sheet).groups.code == group
+        return (np.flatnonzero(found)[:2] + sheet.first_row).tolist()
+
+    rows = fit.source.sheets.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
+    if not rows:
+        hint = " The fit has no names, so give a position from 0." * (column is None)
+        raise InputError(f"there is no unit {plain(repr(unit))}.{hint}")
+    if len(rows) > 1:
+        way_out = "give its group= too" if reader.columns.by and group is None else "rename one"
+        raise InputError(f"rows {rows[0] + 1} and {rows[1] + 1} are both {unit!r}; {way_out}")
+    return rows[0]

@@ -1,0 +1,73 @@
+"""The distributions of a few units, cut out of a large table's so that they are cheap to ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.distributions.base import Distribution, Summary
+from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Selection:
+    """At least one unit. Unit i is at `place[i]` in `blocks[block[i]]`."""
+
+    blocks: list[tuple[Marginals, int]]
+    """Each with its number of units."""
+    block: Ints
+    place: Ints
+
+    @classmethod
+    def of(cls, distribution: Distribution, units: Ints) -> Selection:
+        blocks: list[tuple[Marginals, int]] = []
+
+        def keep(marginals: Marginals, wanted: Floats) -> list[Any]:
+            if wanted.any():
+                places = np.flatnonzero(wanted)
+                blocks.append((_cut(marginals, wanted.size, places), places.size))
+            return [np.full(wanted.size, len(blocks) - 1), wanted.cumsum() - 1]
+
+        wanted = np.zeros(len(distribution))
+        wanted[units] = 1
+        block, place = distribution.evaluate(keep, wanted)[:, units].astype(np.intp)
+        return cls(blocks, block, place)
+
+    def __add__(self, other: Selection) -> Selection:
+        block = np.append(self.block, other.block + len(self.blocks))
+        return Selection(self.blocks + other.blocks, block, np.append(self.place, other.place))
+
+    def __getitem__(self, units: Ints) -> Selection:
+        return Selection(self.blocks, self.block[units], self.place[units])
+
+    def quantiles(self, probabilities: Sequence[float]) -> Floats:
+        """(probabilities, units)."""
+        return self._on_grid(lambda marginals, q: marginals.ppf(q), np.array(probabilities))
+
+    def cdf(self, points: Floats) -> Floats:
+        """(points, units)."""
+        return self._on_grid(lambda marginals, y: marginals.cdf(y), points)
+
+    def _on_grid(self, function: Summary, grid: Floats) -> Floats:
+        values = np.empty((grid.size, self.block.size))
+        for block in np.unique(self.block):
+            units = np.flatnonzero(self.block == block)
+            # One copy of the units for each point, so that a block is one call.
+            copies = _cut(*self.blocks[block], np.tile(self.place[units], grid.size))
+            values[:, units] = np.reshape(
+                function(copies, grid.repeat(units.size)), (grid.size, -1)
+            )
+        return values
+
+
+def _cut(part: Any, size: int, places: Ints) -> Any:
+    """Some of a block's units. A block is a dataclass, whose arrays have their units last."""
+    if is_dataclass(part) and not isinstance(part, type):
+        cuts = {field.name: _cut(getattr(part, field.name), size, places) for field in fields(part)}
+        return replace(part, **cuts)
+    by_unit = isinstance(part, np.ndarray) and part.shape[-1:] == (size,)
+    return part.take(places, axis=-1) if by_unit else part

@@ -1,0 +1,160 @@
+"""A table of any size, or one of its groups, reduced to the rows that are worth showing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shrinkcast.fit.answers import Answer
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.lottery import tickets
+from shrinkcast.report.excerpt import Excerpt, excerpt
+from shrinkcast.report.text import Digits, plain
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.result import Fit
+
+MOST_APART = 6
+"""More groups than this are shown together."""
+SAMPLED = 2000
+RAW_EXTREMES = 10
+
+
+@dataclass(frozen=True)
+class View:
+    """One group, or the whole table."""
+
+    title: str
+    """The group, or nothing."""
+    quantity: str
+    """What was measured."""
+    size: int
+    ranked: Excerpt
+    """The highest and lowest shrunk estimates, from the top down, then units without one."""
+    sample: Excerpt
+    """Every unit, or a random sample."""
+    raw_extremes: Excerpt
+    """The highest and lowest raw estimates, from the top down."""
+    group_names: Sequence[str]
+    """Of all the groups, if this view mixes them."""
+
+    @cached_property
+    def digits(self) -> Digits:
+        return Digits.for_errors(self.sample.shrunk_sd)
+
+    @property
+    def leader(self) -> Excerpt:
+        """The unit with the highest raw estimate, or failing that the first in the ranking."""
+        return (self.raw_extremes if len(self.raw_extremes) else self.ranked)[:1]
+
+    def names(self, units: Excerpt) -> list[str]:
+        """Names that tell the units apart, with their groups if need be."""
+        if not self.group_names:
+            return list(units.name)
+        return [
+            f"{n} ({self.group_names[g]})" for n, g in zip(units.name, units.group, strict=True)
+        ]
+
+    def ends(self, each: int) -> Excerpt:
+        """The top and bottom of the ranking; all of it, if those meet."""
+        known = int(np.isfinite(self.ranked.shrunk).sum())
+        if known <= 2 * each:
+            return self.ranked[: 2 * each]
+        return self.ranked[np.r_[:each, known - each : known]]
+
+
+def group_names(fit: Fit) -> list[str]:
+    """By group number; none without `by`."""
+    return [plain(label) for label in fit.reader.grouping.places] if fit.reader.columns.by else []
+
+
+def quantity(fit: Fit) -> str:
+    first, second = (plain(fit.reader.columns.values[k].name, 30) for k in fit.reader.keywords[:2])
+    return first if fit.model.signed else f"{first} / {second}"
+
+
+def groups_to_show(fit: Fit) -> Sequence[int | None]:
+    """Each group apart if there are only a few, or else None for the whole table."""
+    if not 1 < len(fit.reader.grouping.places) <= MOST_APART:
+        return [None]
+    return np.flatnonzero(fit.answers.reduce(lambda answer: answer.rows.groups.sizes)).tolist()
+
+
+def views(fit: Fit, groups: Sequence[int | None], each: int) -> list[View]:
+    """Views that keep `each` units from either end of their rankings, in two passes."""
+    shortlists = fit.answers.reduce(
+        lambda answer: [_Shortlist.of(answer, group, each) for group in groups],
+        lambda left, right: list(map(_Shortlist.merge, left, right)),
+    )
+    units = excerpt(fit, np.concatenate([shortlist.row for shortlist in shortlists]))
+    names, by = group_names(fit), plain(tuple(column.name for column in fit.reader.columns.by))
+    return [
+        View(
+            "" if group is None else f"{by}: {names[group]}",
+            quantity(fit),
+            shortlist.size,
+            *(units.at(shortlist.row[chosen]) for chosen in shortlist.choices()),
+            names if group is None and len(names) > 1 else (),
+        )
+        for group, shortlist in zip(groups, shortlists, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class _Shortlist:
+    """The rows that a view may need, in the table's order, out of `size` seen so far."""
+
+    size: int
+    each: int
+    row: Ints
+    shrunk: Floats
+    estimate: Floats
+
+    @classmethod
+    def of(cls, answer: Answer, group: int | None, each: int) -> _Shortlist:
+        rows = answer.rows
+        here = (
+            np.arange(rows.se.size) if group is None else np.flatnonzero(rows.groups.code == group)
+        )
+        values = answer.posterior.mean()[here], rows.estimate[here]
+        return cls(here.size, each, here + rows.first_row, *values)._pruned()
+
+    def merge(self, other: _Shortlist) -> _Shortlist:
+        return _Shortlist(
+            self.size + other.size,
+            self.each,
+            np.append(self.row, other.row),
+            np.append(self.shrunk, other.shrunk),
+            np.append(self.estimate, other.estimate),
+        )._pruned()
+
+    def choices(self) -> tuple[Ints, Ints, Ints]:
+        """Where the ranked rows, the sample and the raw extremes are."""
+        ranked = np.append(
+            _both_ends(self.shrunk, self.each), np.flatnonzero(np.isnan(self.shrunk))
+        )
+        sample = _least(tickets(self.row), SAMPLED)
+        return ranked[: 2 * self.each], sample, _both_ends(self.estimate, RAW_EXTREMES)
+
+    def _pruned(self) -> _Shortlist:
+        kept = np.unique(np.concatenate(self.choices()))
+        return _Shortlist(
+            self.size, self.each, self.row[kept], self.shrunk[kept], self.estimate[kept]
+        )
+
+
+def _least(values: Floats, count: int) -> Ints:
+    """Where the `count` least values are, least first and ties in order, leaving out NaN."""
+    bound = np.partition(values, count - 1)[count - 1] if values.size > count else np.nan
+    candidates = np.flatnonzero(values <= np.fmin(bound, np.inf))
+    return candidates[np.argsort(values[candidates], kind="stable")[:count]]
+
+
+def _both_ends(values: Floats, each: int) -> Ints:
+    """Where the `each` highest and lowest values are, highest first."""
+    ends = np.union1d(_least(-values, each), values.size - 1 - _least(values[::-1], each))
+    return ends[np.argsort(-values[ends], kind="stable")]
