@@ -28,6 +28,14 @@ class Wanted:
     optional: bool = False
 
 
+class NoSuchColumn(InputError):
+    """A wanted column is not in the header."""
+
+    def __init__(self, name: str, header: Sequence[str]) -> None:
+        super().__init__(_no_such_column(name, header))
+        self.name = name
+
+
 def fold(name: str) -> str:
     """Reduce a name to what people mean by it.
 
@@ -61,7 +69,7 @@ def locate(header: Sequence[str], wanted: Sequence[Wanted]) -> dict[str, int]:
         if found:
             positions[column.name] = found[0]
         elif not column.optional:
-            raise InputError(_no_such_column(column.name, header))
+            raise NoSuchColumn(column.name, header)
     return positions
 
 

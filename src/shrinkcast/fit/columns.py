@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from shrinkcast.errors import InputError, name_rows
+from shrinkcast.errors import ROWS_NAMED, Fault, InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.memo import Memo
 
@@ -43,8 +43,8 @@ class Sheet(Memo):
             self._fail(column, at_fault, problem, advice)
 
     def _fail(self, column: Column, at_fault: Bools, problem: str, advice: str = "") -> NoReturn:
-        rows = name_rows(at_fault, self.first_row + 1)
-        raise InputError(f"{column} {problem} in {rows}. {advice}".strip())
+        rows = np.flatnonzero(at_fault) + self.first_row
+        raise InputError(Fault(str(column), problem, rows[:ROWS_NAMED].tolist(), rows.size, advice))
 
     def is_numeric(self, column: Column) -> bool:
         if column.values is not None:

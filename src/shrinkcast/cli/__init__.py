@@ -1,0 +1,79 @@
+"""The `shrinkcast` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from shrinkcast._version import __version__
+from shrinkcast.cli.text import tell
+
+FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+
+COMMANDS = {
+    "shrink": "Shrink a table of noisy estimates, and forecast the next ones.",
+    "backtest": "Check the forecasts on two periods of your own data.",
+    "decide": "Solve a finite decision problem.",
+    "figures": "Redraw the figures of George, Liang and Xu.",
+}
+HELP = """Better estimates and forecasts from a table of noisy ones.
+
+```
+shrinkcast shrink tests.csv --estimate lift --se lift_se --unit test
+shrinkcast shrink ads.xlsx --successes clicks --trials views -o out.xlsx
+shrinkcast backtest tests.csv --later retest --se-next retest_se
+shrinkcast shrink --help
+```
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit status."""
+    try:
+        status = _run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    return status
+
+
+def _run(arguments: Sequence[str]) -> int:
+    from cyclopts import CycloptsError
+
+    from shrinkcast.errors import AccuracyError, InputError
+
+    try:
+        _app(arguments)(arguments)
+    except CycloptsError as error:
+        tell(f"shrinkcast: {error}", "See --help for the options.")
+        return BAD_INPUT
+    except InputError as error:
+        tell(f"shrinkcast: {error}")
+        return BAD_INPUT
+    except AccuracyError as error:
+        tell(f"shrinkcast: no result, because it would not be accurate: {error}")
+        return FAILED
+    return 0
+
+
+def _app(arguments: Sequence[str]) -> Any:
+    from cyclopts import App
+
+    app = App(
+        name="shrinkcast",
+        help=HELP,
+        version=__version__,
+        result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+    )
+    for place, (name, purpose) in enumerate(COMMANDS.items()):
+        # Only the command that is run is imported, and then its docstring is its help.
+        summary = None if name in arguments[:1] else purpose
+        app.command(f"shrinkcast.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app

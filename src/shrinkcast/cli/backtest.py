@@ -1,0 +1,55 @@
+"""`shrinkcast backtest`."""
+
+import sys
+from typing import Annotated
+
+from shrinkcast.cli.options import FILE, LATER, Options, option
+from shrinkcast.cli.text import tell
+
+
+def backtest(
+    file: Annotated[str, FILE],
+    /,
+    *,
+    later: Annotated[
+        str,
+        option(
+            LATER,
+            "COL",
+            "The later estimates, successes or events. With --value: 1 or true on the later rows.",
+        ),
+    ],
+    later_is: Annotated[
+        str | None, option(LATER, "TEXT", "With --value: what --later has on the later rows.")
+    ] = None,
+    options: Options = Options(),  # noqa: B008
+) -> None:
+    """Check the forecasts on two periods of your own data.
+
+    Fits the first period and scores the later one, beside the naive forecast and a plug-in.
+    A terminal shows the scores, and a pipe gets them as CSV. Give the later period's
+    --se-next, --trials-next or --exposure-next, unless its column has that name or it is
+    as in the first.
+
+    ```
+    shrinkcast backtest tests.csv --later retest --se-next retest_se
+    shrinkcast backtest ads.csv --successes k --later k2 --trials-next n2
+    shrinkcast backtest pupils.csv --value score --later year --later-is 2025
+    ```
+    """
+    from shrinkcast.cli.job import prepare
+    from shrinkcast.cli.wording import reworded
+    from shrinkcast.files.writing import write_table
+
+    job = prepare("backtest", file, options, later=later, later_is=later_is)
+    with reworded(job.table):
+        result = job.run(level=options.level)
+        summary = job.summary(result)
+        if options.report:
+            result.report(options.report)
+            summary.append(f"Wrote {options.report}.")
+    if options.output == "-" and sys.stdout.isatty():
+        tell(*summary, stream=sys.stdout)
+    else:
+        write_table(result.table(), options.output, like=job.table)
+        tell(*summary, *[f"Wrote {options.output}."] * (options.output != "-"))

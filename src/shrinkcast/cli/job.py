@@ -1,0 +1,180 @@
+"""From the options and the file to the keywords of a library call."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import shrinkcast
+from shrinkcast.cli.options import Options, spelled
+from shrinkcast.cli.priors import parse_prior
+from shrinkcast.cli.wording import reworded, with_options
+from shrinkcast.distributions.base import tails
+from shrinkcast.errors import InputError
+from shrinkcast.files.atomic import check_writable
+from shrinkcast.files.header import Kind, NoSuchColumn, Wanted
+from shrinkcast.files.reading import read_table
+from shrinkcast.files.table import Table
+from shrinkcast.files.writing import check_destination
+from shrinkcast.progress import progress
+
+MOST_CELLS_HELD = 20_000_000
+
+
+class Form(NamedTuple):
+    """A form that data can take."""
+
+    suffix: str
+    """Of the functions that take it."""
+    measured: tuple[str, str]
+    size_next: str
+    later: Kind
+
+
+ESTIMATES = Form("", ("estimate", "se"), "se_next", "number")
+OBSERVATIONS = Form("_means", ("value", "unit"), "n_next", "label")
+FORMS = (
+    ESTIMATES,
+    Form("_rates", ("successes", "trials"), "trials_next", "count"),
+    Form("_counts", ("events", "exposure"), "exposure_next", "count"),
+    OBSERVATIONS,
+)
+COLUMN_OR_NUMBER: dict[str, Kind] = {
+    **dict.fromkeys(("se", "se_next", "df", "exposure", "exposure_next"), "number"),
+    **dict.fromkeys(("trials", "trials_next", "n_next"), "count"),
+}
+COLUMNS: dict[str, Kind] = COLUMN_OR_NUMBER | {
+    **dict.fromkeys(("estimate", "value"), "number"),
+    **dict.fromkeys(("successes", "events"), "count"),
+    "unit": "label",
+}
+NOT_FOR_THE_FIT = ("covariate", "by", "level", "output", "report", "sheet", "encoding", "decimal")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A library function, the file that it is to be run on, and its keywords."""
+
+    form: Form
+    function: Callable[..., Any]
+    table: Table
+    keywords: dict[str, Any]
+
+    def run(self, **more: Any) -> Any:
+        frame = self.table.frame
+        cells = self.table.rows * len(self.table.grid.header)
+        stream = self.table.grid.streamed and cells > MOST_CELLS_HELD
+        return self.function(data=frame if stream else frame.collect(), **self.keywords, **more)
+
+    def summary(self, result: Any) -> list[str]:
+        """What a result prints, and the notes on reading the file."""
+        lines = [with_options(line) for line in repr(result).splitlines()]
+        return lines + [f"Note: {note}" for note in self.table.notes]
+
+
+def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
+    """Check all that can be checked without the file, and then read it."""
+    given = {
+        keyword: value
+        for keyword, value in (asdict(options) | more).items()
+        if value is not None and keyword not in NOT_FOR_THE_FIT
+    }
+    form = _form(given)
+    function = getattr(shrinkcast, command + form.suffix)
+    _check_options(given, form, function)
+    with reworded():
+        tails(options.level)
+    if "prior" in given:
+        given["prior"] = parse_prior(given["prior"])
+    check_destination(options.output, file)
+    _check_report(options.report, file)
+
+    wanted = _wanted(given, form)
+    table = _read(file, options, wanted, given)
+    if form is not OBSERVATIONS and command == "shrink":
+        check_destination(options.output, rows=table.rows)
+    keywords = given | {
+        keyword: table.names.get(column.name, _as_number(column.name))
+        for keyword, column in wanted.items()
+    }
+    keywords["covariates"] = [table.names[name] for name in options.covariate]
+    keywords["by"] = [table.names[name] for name in options.by]
+    keywords.setdefault("unit", _first_column_if_free(table))
+    return Job(form, function, table, keywords)
+
+
+def _form(given: dict[str, Any]) -> Form:
+    chosen = {
+        form: keyword
+        for form in FORMS
+        for keyword in reversed(form.measured)
+        if keyword in given and keyword != "unit"
+    }
+    if len(chosen) > 1:
+        first, second, *_ = map(spelled, chosen.values())
+        raise InputError(f"{first} and {second} are for different forms of data; give one of them")
+    return next(iter(chosen), ESTIMATES)
+
+
+def _check_options(given: dict[str, Any], form: Form, function: Callable[..., Any]) -> None:
+    taken = inspect.signature(function).parameters
+    for keyword in given:
+        if keyword not in taken:
+            measured = " and ".join(map(spelled, form.measured))
+            raise InputError(f"{spelled(keyword)} does not go with {measured}")
+
+
+def _check_report(report: str | None, file: str) -> None:
+    if report is None:
+        return
+    check_writable(report, file)
+    if Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {report} should end in .html")
+
+
+def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
+    """The column for each keyword. One that looks like a number is that number if absent."""
+    kinds = COLUMNS | {"later": form.later}
+    names = {keyword: keyword for keyword in form.measured} | given
+    wanted = {
+        keyword: Wanted(name, kinds[keyword], optional=is_number)
+        for keyword, name in names.items()
+        if keyword in kinds
+        for is_number in [keyword in COLUMN_OR_NUMBER and _as_number(name) is not None]
+    }
+    if "later" in given and form is not OBSERVATIONS and form.size_next not in given:
+        # A score means little without the later period's own precision.
+        wanted[form.size_next] = Wanted(form.size_next, kinds[form.size_next], optional=True)
+    return wanted
+
+
+@progress("Reading")
+def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[str, Any]) -> Table:
+    columns = [
+        *wanted.values(),
+        *(Wanted(name, "covariate") for name in options.covariate),
+        *(Wanted(name, "label") for name in options.by),
+    ]
+    try:
+        return read_table(
+            file, columns, sheet=options.sheet, encoding=options.encoding, decimal=options.decimal
+        )
+    except NoSuchColumn as error:
+        if error.name in given or error.name not in wanted:
+            raise
+        others = ", or give --successes, --events or --value" * (error.name == "estimate")
+        raise InputError(f"{error}. Name the column with {spelled(error.name)}{others}.") from None
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _first_column_if_free(table: Table) -> str | None:
+    """Tables nearly always start with their names."""
+    first = table.frame.collect_schema().names()[0]
+    return None if first in table.names.values() else first

@@ -1,0 +1,107 @@
+"""The options that `shrink` and `backtest` share. Each has the name of the keyword that it sets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+ESTIMATES = Group.create_ordered("Estimates with standard errors")
+RATES = Group.create_ordered("Or rates")
+COUNTS = Group.create_ordered("Or counts")
+OBSERVATIONS = Group.create_ordered("Or raw observations")
+LATER = Group.create_ordered("The later period")
+MODEL = Group.create_ordered("Model")
+OUTPUT = Group.create_ordered("Output")
+READING = Group.create_ordered("Reading the file")
+
+FILE = Parameter(help="CSV, TSV, Excel or Parquet; - is standard input.", allow_leading_hyphen=True)
+
+
+def option(group: Group, metavar: str, help: str, **more: Any) -> Parameter:
+    return Parameter(group=group, metavar=metavar, help=help, **more)
+
+
+def flag(group: Group, help: str, **more: Any) -> Parameter:
+    return Parameter(group=group, help=help, show_default=False, **more)
+
+
+def repeated(group: Group, help: str) -> Parameter:
+    return option(group, "COL", f"{help} May be repeated.", negative="", show_default=False)
+
+
+Text = str | None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    estimate: Annotated[Text, option(ESTIMATES, "COL", "The estimates. Default: estimate.")] = None
+    se: Annotated[Text, option(ESTIMATES, "COL|N", "Their standard errors. Default: se.")] = None
+    se_next: Annotated[Text, option(ESTIMATES, "COL|N", "Those of the next measurements.")] = None
+    df: Annotated[Text, option(ESTIMATES, "COL|N", "Each se's own degrees of freedom.")] = None
+    pooled_df: Annotated[
+        float | None, option(ESTIMATES, "N", "Those of one variance behind every se.")
+    ] = None
+    variance: Annotated[
+        Text, option(ESTIMATES, "HOW", "With --pooled-df: integrate (the default) or plugin.")
+    ] = None
+
+    successes: Annotated[Text, option(RATES, "COL", "Such as clicks.")] = None
+    trials: Annotated[Text, option(RATES, "COL|N", "Such as views.")] = None
+    trials_next: Annotated[Text, option(RATES, "COL|N", "The trials next time.")] = None
+
+    events: Annotated[Text, option(COUNTS, "COL", "Such as accidents.")] = None
+    exposure: Annotated[Text, option(COUNTS, "COL|N", "Such as miles driven.")] = None
+    exposure_next: Annotated[Text, option(COUNTS, "COL|N", "The exposure next time.")] = None
+
+    value: Annotated[Text, option(OBSERVATIONS, "COL", "One a row. Needs --unit.")] = None
+    n_next: Annotated[Text, option(OBSERVATIONS, "COL|N", "A unit's number next time.")] = None
+
+    unit: Annotated[Text, option(MODEL, "COL", "The units' names.")] = None
+    covariate: Annotated[tuple[str, ...], repeated(MODEL, "The centre may depend on it.")] = ()
+    by: Annotated[tuple[str, ...], repeated(MODEL, "Fit each of its groups apart.")] = ()
+    prior: Annotated[
+        Text,
+        option(
+            MODEL,
+            "NAME",
+            "adaptive (the default), exchangeable, harmonic, uniform, or one with arguments, "
+            'such as "normal(0, 0.01)".',
+        ),
+    ] = None
+    precision_trend: Annotated[
+        bool | None, flag(MODEL, "With --se: let the centre move with log se.", negative="")
+    ] = None
+    size_trend: Annotated[
+        bool | None, flag(MODEL, "Without --se: let it move with log size. On by default.")
+    ] = None
+    stabilize: Annotated[
+        bool | None, flag(MODEL, "Fit rates or counts on a scale with normal errors.", negative="")
+    ] = None
+
+    level: Annotated[float, option(OUTPUT, "P", "The probability of each interval.")] = 0.95
+    output: Annotated[
+        str,
+        option(
+            OUTPUT,
+            "FILE",
+            "Write the table as .csv, .tsv, .xlsx or .parquet.",
+            alias="-o",
+            show_default=False,
+            allow_leading_hyphen=True,
+        ),
+    ] = "-"
+    report: Annotated[Text, option(OUTPUT, "FILE", "Write a one-page report as .html.")] = None
+
+    sheet: Annotated[Text, option(READING, "NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[Text, option(READING, "NAME", "Such as shift-jis, if needed.")] = None
+    decimal: Annotated[Text, option(READING, "MARK", ", or . to settle what 1,234 is.")] = None
+
+
+def spelled(keyword: str) -> str:
+    """The option that sets a keyword.
+
+    >>> spelled("se_next")
+    '--se-next'
+    """
+    return "--" + keyword.replace("_", "-")

@@ -1,0 +1,65 @@
+"""The library's messages in the command's terms: options for keywords, and lines for rows."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+
+from shrinkcast.cli.options import Options, spelled
+from shrinkcast.errors import Fault, InputError
+from shrinkcast.files.table import Table
+
+OPTIONS = {field.name: spelled(field.name) for field in fields(Options)} | {
+    "covariates": "--covariate",
+    "later": "--later",
+    "later_is": "--later-is",
+}
+FUNCTIONS = {
+    "shrink_rates": "--successes with --trials",
+    "shrink_counts": "--events with --exposure",
+    "shrink_means": "--value with --unit",
+}
+KEYWORD = "|".join(sorted(OPTIONS, key=len, reverse=True))
+# Most keywords are also plain words, so each must be marked as code, or be the subject.
+TERM = re.compile(
+    rf"""(?P<quoted>(?<!\w)(?:'.*?'|".*?")(?!\w))
+    | `?(?:sc\.)?(?P<function>{"|".join(FUNCTIONS)})`?(?:\ \(--[^)]*\))?
+    | `?\bprior=(?:sc\.)?(?:priors\.)?(?P<prior>\w+\([^()]*\))`?
+    | `?\b(?P<switch>{KEYWORD})=(?P<setting>True|False)`?
+    | `(?P<code>{KEYWORD})=?`
+    | \b(?P<joined>[a-z]+_(?:next|df|trend|is))\b
+    | (?:^|\b(?=\w+\ \(column\ ))(?P<subject>{KEYWORD})(?=\ \(column|\ must|\ is\ |\ needs)""",
+    re.VERBOSE,
+)
+
+
+def with_options(message: str) -> str:
+    """Name options where a message names keywords. Quoted text is the user's, and is kept.
+
+    >>> with_options("se (column 'se_next') is zero. Give se_next, or stabilize=True.")
+    "--se (column 'se_next') is zero. Give --se-next, or --stabilize."
+    """
+    return TERM.sub(_as_option, message)
+
+
+def _as_option(term: re.Match[str]) -> str:
+    if term["function"]:
+        return FUNCTIONS[term["function"]]
+    if term["prior"]:
+        return f'--prior "{term["prior"]}"'
+    if term["setting"] == "False":
+        return spelled(f"no_{term['switch']}")
+    keyword = term["switch"] or term["code"] or term["joined"] or term["subject"]
+    return OPTIONS.get(keyword, term[0])
+
+
+@contextmanager
+def reworded(table: Table | None = None) -> Iterator[None]:
+    """Reword the errors of library calls, on this file if there is one."""
+    try:
+        yield
+    except InputError as error:
+        cause = error.args[0]
+        if table and isinstance(cause, Fault):
+            cause = cause.sentence(table.grid.line_word, table.lines(cause.rows))
+        raise InputError(with_options(str(cause))) from None
