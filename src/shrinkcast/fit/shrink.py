@@ -5,6 +5,7 @@ from typing import Any
 
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.estimates import read_estimates
+from shrinkcast.fit.own_df import moderating, with_estimated_errors
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
 from shrinkcast.priors import Prior
@@ -23,6 +24,7 @@ def shrink(
     by: Any = None,
     prior: Prior | None = None,
     precision_trend: bool = False,
+    df: Any = None,
 ) -> Fit:
     """Turn noisy estimates into better ones, with a forecast of the next measurements.
 
@@ -44,13 +46,18 @@ def shrink(
         by: A column or columns whose groups are fitted separately.
         prior: One of `shrinkcast.priors`.
         precision_trend: Let the centre move with log se. Not for an se that depends on x.
+        df: The degrees of freedom of each se, if each was estimated apart. The standard errors
+            are then shrunk toward each other first, as in `shrink_means`.
 
     >>> fit = shrink([-1.0, 0.2, 0.9, 2.5, 4.0, 1.1], [1, 0.5, 1, 2, 1, 0.7])
     >>> fit.guarantee.holds, bool(fit.posterior.mean().max() < 4)
     (True, True)
     """
     prior = prior_or_default(prior)
-    values = {"estimate": estimate, "se": se, "se_next": se_next}
+    values = {"estimate": estimate, "se": se, "se_next": se_next, "df": df}
     make_rows = partial(read_estimates, precision_trend=precision_trend)
     source, reader = open_table(make_rows, data, values, covariates, by, unit)
+    if df is not None and (moderated := moderating(reader, source.sheets)):
+        model = prior.learn(source.sheets.map(moderated))
+        return Fit(source, moderated, with_estimated_errors(model))
     return Fit(source, reader, prior.learn(source.sheets.map(reader)))

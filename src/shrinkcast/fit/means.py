@@ -1,0 +1,154 @@
+"""Shrink the means of units that come as raw observations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import InputError, counted
+from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.default_prior import prior_or_default
+from shrinkcast.fit.design import Design, Grouping
+from shrinkcast.fit.inputs import Columns, gather
+from shrinkcast.fit.observations import Tally
+from shrinkcast.fit.own_df import with_estimated_errors
+from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.result import Fit
+from shrinkcast.fit.size_trend import learn_with_size_trend
+from shrinkcast.fit.sources import Source
+from shrinkcast.fit.variances import Spreads, VariancePrior
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import InMemory
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.priors.base import Estimates, Prior
+from shrinkcast.progress import progress
+
+
+@progress("Fitting")
+def shrink_means(
+    value: Any,
+    unit: Any,
+    n_next: Any = None,
+    *,
+    data: Any = None,
+    covariates: Any = None,
+    by: Any = None,
+    prior: Prior | None = None,
+    size_trend: bool = True,
+) -> Fit:
+    """Shrink each unit's mean, given one row an observation. The table has one row a unit.
+
+    A unit with n values of variance s² has se² = (d₀ s₀² + (n − 1) s²)/(d₀ + n − 1)/n, where s₀
+    and d₀ are learned from all the units (Smyth, 2004), widened for what is still uncertain.
+    So two close values do not make a unit precise. The means are then shrunk as by `shrink`.
+
+    Args:
+        value: The observations, or the name of their column. Blanks are left out.
+        unit: The unit that each belongs to.
+        n_next: How many values the forecast mean is of. The default is the unit's own n.
+        data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
+        covariates: Columns that describe the units, and so are constant within each.
+        by: A column or columns whose groups are fitted separately.
+        prior: One of `shrinkcast.priors`.
+        size_trend: Let the centre move with log n, as far as the data support it.
+
+    >>> fit = shrink_means([3, 5, 4, 9, 7, 6, 6, 1, 4, 8], list("aaabbccdde"))
+    >>> fit.table()["unit", "n", "mean"].rows()[2:]
+    [('c', 2, 6.0), ('d', 2, 2.5), ('e', 1, 8.0)]
+    >>> bool(fit.table()["se"].min() > 0), fit.guarantee.status
+    (True, 'approximate')
+    """
+    prior = prior_or_default(prior)
+    if value is None or unit is None:
+        raise InputError("value and unit are needed: give their values, or columns of data=")
+    values = {"value": value, "unit": unit, "n_next": n_next}
+    observations, raw = gather(data, values, covariates, by)
+    tally = observations.sheets.reduce(lambda sheet: Tally.of(sheet, raw))
+    grouping = Grouping(InMemory(tally.sheet), tally.columns.by)
+    spreads = _spreads(tally, grouping)
+    variances = VariancePrior.learn(InMemory(spreads))
+    if np.isnan(variances.sd).all():
+        raise InputError(
+            f"no {raw.values['unit']} has two different values, so the noise cannot be "
+            "estimated. If each row is already an estimate, give its standard error to shrink."
+        )
+    source, columns = _table_of_units(tally, observations, grouping, variances)
+    design = Design(source.sheets, columns.covariates)
+    reader = _MeansReader(_read_means, tuple(values), columns, design, grouping, raw, variances)
+    table = source.sheets.map(reader)
+    model = learn_with_size_trend(prior, table, _log_size) if size_trend else prior.learn(table)
+    model.notes = [*_notes(tally, spreads, variances), *model.notes]
+    return Fit(source, reader, with_estimated_errors(model))
+
+
+@dataclass(frozen=True)
+class Means(Estimates):
+    """Estimates that are each the mean of `size` values."""
+
+    size: Floats | float = 1.0
+
+
+def _log_size(rows: Estimates) -> Floats:
+    assert isinstance(rows, Means)
+    return np.log(np.maximum(rows.size, 1))
+
+
+def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
+    groups = grouping(tally.sheet, tally.columns.by)
+    return Spreads(groups, tally.sd, np.maximum(tally.count - 1, 0))
+
+
+def _table_of_units(
+    tally: Tally, like: Source, grouping: Grouping, variances: VariancePrior
+) -> tuple[Source, Columns]:
+    seen = tally.count > 0
+    sd = variances.moderated_sd(_spreads(tally, grouping))
+    added = {
+        "n": tally.count.astype(np.int64),
+        "mean": np.where(seen, tally.mean, np.nan),
+        "se": sd / np.sqrt(np.where(seen, tally.count, np.nan)),
+    }
+    return tally.as_table(like, added)
+
+
+def _read_means(
+    sheet: Sheet, columns: dict[str, Column], groups: Groups, covariates: Floats, first_row: int
+) -> Means:
+    size, mean, se = (sheet.numbers(columns[role]) for role in ("n", "mean", "se"))
+    se_next = se
+    if "n_next" in columns:
+        size_next = sheet.numbers(columns["n_next"])
+        se_next = np.where(np.isnan(size_next), se, se * np.sqrt(size / size_next))
+    mean = np.where(np.isnan(se), np.nan, mean)
+    return Means(groups, covariates, first_row, mean, se, se_next, size=size)
+
+
+@dataclass(frozen=True, eq=False)
+class _MeansReader(Reader[Estimates]):
+    """Reads the table of units, and makes one from new observations."""
+
+    raw: Columns
+    variances: VariancePrior
+
+    def for_new_rows(self, *measured: Any, **given: Any) -> tuple[Source, Reader[Estimates]]:
+        raw = replace(self.raw, unit=self.raw.values["unit"])
+        observed = Reader(self.make_rows, self.keywords, raw, self.design, self.grouping)
+        observations, reader = observed.for_new_rows(*measured, **given)
+        tally = observations.sheets.reduce(lambda sheet: Tally.of(sheet, reader.columns))
+        source, columns = _table_of_units(tally, observations, self.grouping, self.variances)
+        return source, replace(self, columns=columns)
+
+
+def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior) -> list[str]:
+    lost = np.isnan(variances.sd)[spreads.groups.code]
+    borrowed = np.sum((tally.count > 0) & ~spreads.informative & ~lost)
+    notes = {
+        f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
+        f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
+        "variance of the others.": borrowed,
+        f"{counted(lost.sum(), 'unit')} got no result: no unit in the group has two different "
+        "values, so its noise cannot be estimated.": lost.any(),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,188 @@
+"""From one row an observation to one row a unit, in a single pass over the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import InputError
+from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.inputs import Columns
+from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Results, Source
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+ROUNDING = 1e-14
+"""Values whose sd is less than this share of their mean differ only by rounding."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each unit's first row, and the count, mean and squared deviations of its values.
+
+    Units are in order of first appearance. One name in two `by` groups is two units.
+    """
+
+    sheet: Sheet
+    columns: Columns
+    """What describes a unit: its name, group, covariates and `n_next`."""
+    count: Floats
+    mean: Floats
+    squares: Floats
+    blank: int
+    """How many values were left out."""
+
+    @classmethod
+    def of(cls, sheet: Sheet, columns: Columns) -> Tally:
+        others = dict(columns.values)
+        column, unit = others.pop("value"), others.pop("unit")
+        value = sheet.numbers(column)
+        sheet.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
+        labels, code = sheet.labels(unit)
+        nameless = np.array([label is None for label in labels])[code]
+        sheet.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
+        _check_descriptions(sheet, others.get("n_next"), columns.covariates)
+        seen = ~np.isnan(value)
+        described = replace(columns, values=others, unit=unit)
+        blank = sheet.size - int(seen.sum())
+        each = cls(sheet, described, 1.0 * seen, np.where(seen, value, 0), 0.0 * seen, blank)
+        return each._by_unit()
+
+    def __add__(self, other: Tally) -> Tally:
+        """Only tables that are not held in memory have chunks, and their columns are named."""
+        import narwhals as nw
+
+        frame = nw.concat([self.sheet.frame, other.sheet.frame])
+        count, mean, squares = np.hstack([[t.count, t.mean, t.squares] for t in (self, other)])
+        blank = self.blank + other.blank
+        return Tally(Sheet(frame, len(frame)), self.columns, count, mean, squares, blank)._by_unit()
+
+    @property
+    def sd(self) -> Floats:
+        sd = np.sqrt(self.squares / np.maximum(self.count - 1, 1))
+        return np.where(sd > ROUNDING * np.abs(self.mean), sd, 0)
+
+    def _by_unit(self) -> Tally:
+        assert self.columns.unit is not None
+        units, first = _units(self.sheet, [self.columns.unit, *self.columns.by])
+        for column in [*self.columns.values.values(), *self.columns.covariates]:
+            self._require_constant(column, first[units.code])
+        count = units.sum(self.count)
+        mean = np.zeros(count.size)
+        for _ in range(2):  # the second round removes the rounding error of a long sum
+            mean += units.sum(self.count * (self.mean - mean[units.code])) / np.maximum(count, 1)
+        squares = units.sum(self.squares + self.count * (self.mean - mean[units.code]) ** 2)
+        named = [column.name for column in self.columns.all() if column.values is None]
+        frame = None if self.sheet.frame is None else self.sheet.frame[first, list({*named})]
+        columns = _each_column(self.columns, lambda column: _rows_of(column, first))
+        return Tally(Sheet(frame, first.size), columns, count, mean, squares, self.blank)
+
+    def _require_constant(self, column: Column, first_of_unit: Ints) -> None:
+        if self.sheet.is_numeric(column):
+            values = np.nan_to_num(self.sheet.numbers(column))
+        else:
+            values = self.sheet.labels(column)[1]
+        differs = values != values[first_of_unit]
+        if differs.any():
+            assert self.columns.unit is not None
+            names, code = self.sheet.labels(self.columns.unit)
+            raise InputError(
+                f"{column} varies within unit {names[code[differs.argmax()]]!r}, but it must "
+                "describe the unit as a whole. Give all its rows one value, such as their mean."
+            )
+
+    def as_table(self, like: Source, added: dict[str, Floats]) -> tuple[Source, Columns]:
+        """The units with `added` columns, as a table of the kind that the observations were."""
+        taken = {column.name for column in self.columns.all()}
+        new = {role: Column(role, _free_name(role, taken), cells) for role, cells in added.items()}
+        columns = replace(self.columns, values=new | self.columns.values)
+        if isinstance(like, ArraySource):
+            index = None if like.index is None else range(self.sheet.size)
+            return ArraySource(columns.all(), self.sheet.size, index), columns
+        frame = _frame_of(self.sheet, columns.all())
+        return _Returned(frame, like), _each_column(columns, lambda c: replace(c, values=None))
+
+
+def _check_descriptions(sheet: Sheet, n_next: Column | None, covariates: list[Column]) -> None:
+    """Refuse bad cells now, while the rows can be named as the user knows them."""
+    if n_next is not None:
+        size = sheet.numbers(n_next)
+        advice = "It is the size of the next sample; a blank means the same as this one."
+        sheet.refuse(n_next, (size <= 0) | np.isinf(size), "is not positive and finite", advice)
+    for column in covariates:
+        if sheet.is_numeric(column):
+            blank = ~np.isfinite(sheet.numbers(column))
+        else:
+            labels, code = sheet.labels(column)
+            blank = np.array([label is None for label in labels])[code]
+        sheet.refuse(
+            column, blank, "is blank or infinite", "Fill it in, or leave out the covariate."
+        )
+
+
+def _units(sheet: Sheet, keys: list[Column]) -> tuple[Groups, Ints]:
+    """Number the distinct keys in order of first appearance, and give each one's first row."""
+    code = sheet.labels(keys[0])[1]
+    for column in keys[1:]:
+        labels, inner = sheet.labels(column)
+        code = np.unique(code * len(labels) + inner, return_inverse=True)[1]
+    first = np.full(code.max() + 1, sheet.size)
+    np.minimum.at(first, code, np.arange(sheet.size))
+    order = np.argsort(first)
+    return Groups(np.argsort(order)[code], first.size), first[order]
+
+
+def _each_column(columns: Columns, change: Callable[[Column], Column]) -> Columns:
+    return Columns(
+        {role: change(column) for role, column in columns.values.items()},
+        list(map(change, columns.covariates)),
+        list(map(change, columns.by)),
+        columns.unit and change(columns.unit),
+    )
+
+
+def _rows_of(column: Column, rows: Ints) -> Column:
+    if column.values is None or not column.values.ndim:
+        return column
+    return replace(column, values=column.values[rows])
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return _free_name(f"{name}_", taken) if name in taken else name
+
+
+def _frame_of(sheet: Sheet, columns: list[Column]) -> Any:
+    """A Narwhals frame that holds all the columns, whether they were named or given as values."""
+    import narwhals as nw
+
+    backend, series = sheet.frame.implementation, {}
+    for column in columns:
+        if column.values is None:
+            series[column.name] = nw.maybe_reset_index(sheet.frame.get_column(column.name))
+            continue
+        values = np.broadcast_to(column.values, sheet.size)
+        cells = values.tolist() if values.dtype.kind == "O" else values.copy()
+        new = nw.new_series(column.name, cells, backend=backend)
+        series[column.name] = new.fill_nan(None) if values.dtype.kind == "f" else new
+    return nw.from_dict(series, backend=backend)
+
+
+class _Returned(InMemorySource):
+    """Units are fitted in memory, and handed back lazily if the observations came so."""
+
+    def __init__(self, frame: Any, like: Source) -> None:
+        super().__init__(Sheet(frame, len(frame)), frame.columns)
+        self.kind = type(like)
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        table = super().extended(names, results)
+        if issubclass(self.kind, InMemorySource):
+            return table
+        if issubclass(self.kind, LazySource):
+            return table.lazy()
+        import dask.dataframe
+
+        return dask.dataframe.from_pandas(table, npartitions=1)
