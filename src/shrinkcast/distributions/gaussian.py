@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from shrinkcast.distributions.base import Summary
 from shrinkcast.distributions.nodes import Nodes
 from shrinkcast.distributions.posterior import NodePosterior
-from shrinkcast.numerics.arrays import Floats, triangle
-from shrinkcast.numerics.groups import Block
+from shrinkcast.distributions.sums import Normals
+from shrinkcast.distributions.tiling import tiling_of, variances_at
+from shrinkcast.numerics.arrays import Floats, Ints, triangle
 
 
 @dataclass(repr=False, eq=False)
 class GaussianPosterior(NodePosterior):
-    """Here the mean and variance have a closed form, which can afford many more nodes.
+    """Here the mean and variance have a closed form, which costs a fraction of the mixture.
 
     With the shrinkage factor B, the prior variance S and γ = (1, −β), the mean given a node
-    is x − B γ′(x, z) and the variance S B. So both are averages of B and B² against
-    products of the nodes' own numbers: two matrix products for a whole block of units.
+    is x − B γ′(x, z) and the variance S B. Their averages over the nodes depend on a unit
+    only through its variances, and smoothly, so a large table needs them at a few points.
     """
 
     thin: Callable[[Nodes], Nodes] = field(kw_only=True)
-    """Fewer nodes, for the summaries that have no closed form."""
+    """Fewer nodes that give each unit the same distribution."""
 
     @cached_property
     def _thinned(self) -> NodePosterior:
@@ -35,57 +36,75 @@ class GaussianPosterior(NodePosterior):
     def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
         return self._thinned.evaluate(summary, *arguments)
 
+    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        return self._thinned.draw(count, generator)
+
+    def terms(self, weights: Floats) -> list[Normals]:
+        # A total of many units depends on the nodes more finely than any one unit does.
+        return (super() if len(self) < 20_000 else self._thinned).terms(weights)
+
     def for_comparison(self) -> NodePosterior:
         return self._thinned.for_comparison()
 
     @cached_property
     def _moments(self) -> Floats:
         units, moments = self.units, np.empty((2, len(self)))
-        cost = self.nodes.groups.sizes + (len(units.design) + 2) ** 2
-        groups = None
-        for block in self.groups.blocks(cost, elements=100_000):
-            if block.groups is not groups:
-                groups, products = block.groups, _node_products(self.nodes.of(block.groups))
-            rows = block.flat
-            moments[0, rows], moments[1, rows] = self._standard_moments(block, *products)
-        np.sqrt(moments[1], out=moments[1])
+        first, second, _ = triangle(len(units.design) + 1)
+        for rows, averages in self._averages():
+            x = units.x.take(rows)
+            row = np.concatenate([x[None], units.design.take(rows, axis=1)])
+            pulled, covariance = averages[1 : len(row) + 1], averages[len(row) + 1 :]
+            between = np.einsum("an,an,an->n", covariance, row[first], row[second])
+            moments[0][rows] = x - np.einsum("an,an->n", pulled, row)
+            moments[1][rows] = np.sqrt(averages[0] + np.maximum(between, 0))
         moments *= units.scale
         moments[0] += units.location
         if self.finite_moments is not None:
             moments[self.finite_moments < [[1], [2]]] = np.nan
         return moments
 
-    def _standard_moments(
-        self, block: Block, spread: Floats, linear: Floats, quadratic: Floats
-    ) -> tuple[Floats, Floats]:
-        x, shape = block.take(self.units.x), block.take(self.units.shape)
-        relative = np.ones((len(x), 3, x.shape[1]))
-        np.divide(shape, block.take(self.units.noise)[:, None], out=relative[:, 1:])
-        pull = spread @ relative
-        np.reciprocal(pull, out=pull)
-        averages = linear @ pull
+    def _averages(self) -> Iterator[tuple[Ints, Floats]]:
+        """Rows with their `_Averager` values, interpolated where the rows are crowded."""
+        units, (tiles, rest) = self.units, tiling_of(self.units)
+        averager = lru_cache(1)(lambda *groups: _Averager(self.nodes.of(np.array(groups))))
+        for tile in tiles:
+            variances = variances_at(tile)[None]
+            yield from tile.interpolate(averager(tile.group)(variances[:, 0], variances[:, 1:]))
+        cost = self.nodes.groups.sizes + (len(units.design) + 2) ** 2
+        for block in self.groups.take(rest).blocks(cost, elements=100_000):
+            rows = block.take(rest)
+            shape = units.shape[:, rows].swapaxes(0, 1)
+            yield rows.ravel(), averager(*block.groups)(units.noise[rows], shape)
+
+
+class _Averager:
+    """E[S B], E[B γ] and the triangle of Cov[B γ], over the nodes of some groups."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        groups, count, q = nodes.coefficients.shape
+        values = np.ones((groups, 4 + q, count))
+        values[:, 1:3] = nodes.spread.swapaxes(1, 2)
+        values[:, 4:] = -nodes.coefficients.swapaxes(1, 2)
+        self.first, self.second, _ = triangle(q + 1)
+        products = values[:, 3 + self.first] * values[:, 3 + self.second]
+        if nodes.covariance is not None:
+            slopes = nodes.covariance[:, :, self.first[q + 1 :] - 1, self.second[q + 1 :] - 1]
+            products[:, q + 1 :] += slopes.swapaxes(1, 2)
+        self.spread = values[:, :3].swapaxes(1, 2)
+        self.linear = values[:, 1:] * nodes.weight[:, None]
+        self.quadratic = products * nodes.weight[:, None]
+
+    def __call__(self, noise: Floats, shape: Floats) -> Floats:
+        """For (groups, rows) variances. Off-diagonal covariances are doubled, for both halves."""
+        relative = np.ones((len(noise), 3, noise.shape[1]))
+        np.divide(shape, noise[:, None], out=relative[:, 1:])
+        pull = self.spread @ relative
+        np.divide(1, pull, out=pull)
+        linear = self.linear @ pull
         pull *= pull
-        covariance, pulled = quadratic @ pull, averages[:, 2:]
-        row = np.concatenate([x[:, None], block.take(self.units.design)], axis=1)
-        first, second, _ = triangle(row.shape[1])
-        covariance -= pulled[:, first] * pulled[:, second]
-        covariance *= row[:, first]
-        covariance *= row[:, second]
-        between = (2.0 - (first == second)) @ covariance
-        within = np.einsum("gan,gan->gn", averages[:, :2], shape)
-        mean = x - np.einsum("gan,gan->gn", pulled, row)
-        return mean.ravel(), (within + np.maximum(between, 0)).ravel()
-
-
-def _node_products(nodes: Nodes) -> tuple[Floats, Floats, Floats]:
-    """(1, a, b) by node; and by row, the weighted (a, b, γ) and upper triangle of E γγ′."""
-    groups, count, q = nodes.coefficients.shape
-    values = np.ones((groups, 4 + q, count))
-    values[:, 1:3], values[:, 4:] = nodes.spread.swapaxes(1, 2), -nodes.coefficients.swapaxes(1, 2)
-    first, second, _ = triangle(q + 1)
-    quadratic = values[:, 3 + first] * values[:, 3 + second]
-    if nodes.covariance is not None:
-        slopes = nodes.covariance[:, :, first[q + 1 :] - 1, second[q + 1 :] - 1]
-        quadratic[:, q + 1 :] += slopes.swapaxes(1, 2)
-    weight = nodes.weight[:, None]
-    return values[:, :3].swapaxes(1, 2), values[:, 1:] * weight, quadratic * weight
+        pulled = linear[:, 2:]
+        covariance = self.quadratic @ pull - pulled[:, self.first] * pulled[:, self.second]
+        covariance *= 1 + (self.first != self.second)[:, None]
+        within = (linear[:, :2] * shape).sum(axis=1, keepdims=True)
+        averages = np.concatenate([within, pulled, covariance], axis=1)
+        return averages.swapaxes(0, 1).reshape(averages.shape[1], -1)

@@ -18,10 +18,11 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
+from shrinkcast.numerics.memo import Memo
 
 
 @dataclass(frozen=True)
-class Units:
+class Units(Memo):
     """Rows as `location + scale · x`, with each group's median standard error as its scale."""
 
     groups: Groups

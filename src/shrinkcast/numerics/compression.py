@@ -1,76 +1,121 @@
-"""Replace many rows by a few that give the same sums of smooth functions.
+"""Let a few points stand for many rows, wherever only smooth functions of the rows matter.
 
-For a function f that is analytic within π of the real axis, Σᵢ f(tᵢ) sᵢ = Σⱼ f(τⱼ) Sⱼ to
-about 1e-8, where τ are Chebyshev points and Sⱼ = Σᵢ Lⱼ(tᵢ) sᵢ with L the Lagrange basis.
-Short tiles keep that error relative, however much f varies over the whole range. The points
+A function that is analytic within π of the real axis is, on a short tile, a polynomial to
+about 1e-8. So it need only be evaluated at the tile's Chebyshev points τ: with L the Lagrange
+basis, its value at a row is Σⱼ Lⱼ(t) f(τⱼ), and a sum Σᵢ f(tᵢ) sᵢ is Σⱼ f(τⱼ) Σᵢ Lⱼ(tᵢ) sᵢ.
+Short tiles keep the error relative, however much f varies over the whole range. The points
 include each tile's ends, so compressing already compressed chunks gives what one pass over
 all their rows would have given.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
 
 TILE_WIDTH = 4.0
-DIGITS = np.log(1e8)
-FEWEST_COMPRESSED = 24
+DIGITS = np.log(3e7)
+FEWEST_IN_TILE = 24
+FEWEST_SORTED = 16
 ELEMENTS_AT_ONCE = 60_000
 
 
-class Tile(NamedTuple):
-    """The rows that stand for one tile of one group."""
+@dataclass(frozen=True)
+class Tile:
+    """Some rows of one group that lie close together on two axes."""
 
     group: int
-    place: Floats
-    sums: Floats
+    rows: Ints
+    axes: tuple[Floats, Floats]
+    """The Chebyshev points of each axis."""
+    places: list[Floats]
+    """Where the rows are on each axis that has several points, from −1 to 1."""
+
+    @property
+    def points(self) -> Floats:
+        """(2, points): the grid that stands for the rows."""
+        first, second = self.axes
+        return np.array([first.repeat(second.size), np.concatenate([second] * first.size)])
+
+    def sums(self, terms: Callable[[Ints], Floats], count: int) -> Floats:
+        """Gather the (count, rows) values `terms(rows)` onto the points."""
+        total = np.zeros(1)
+        for rows, first, second in self._powers(count):
+            values = terms(rows) if len(second) == 1 else second[:, None] * terms(rows)
+            total = total + first @ values.reshape(-1, rows.size).T
+        to_first, to_second = (_lobatto(axis.size)[1] for axis in self.axes)
+        total = to_second @ (to_first @ total).reshape(len(to_first), len(to_second), count)
+        return total.reshape(-1, count).T
+
+    def interpolate(self, values: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """From the (m, points) values of some functions to their values at the rows."""
+        to_first, to_second = (_lobatto(axis.size)[1] for axis in self.axes)
+        grid = values.reshape(len(values), len(to_first), len(to_second))
+        coefficients = ((grid @ to_second).swapaxes(1, 2) @ to_first).reshape(-1, len(to_first))
+        for rows, first, second in self._powers(len(values)):
+            at_rows = coefficients @ first
+            if len(second) > 1:
+                at_rows = np.einsum("mjn,jn->mn", at_rows.reshape(-1, *second.shape), second)
+            yield rows, at_rows
+
+    def _powers(self, count: int) -> Iterator[tuple[Ints, Floats, Floats]]:
+        sizes = [axis.size for axis in self.axes]
+        step = max(ELEMENTS_AT_ONCE // (sizes[0] + sizes[1] * count), 256)
+        for begin in range(0, self.rows.size, step):
+            part = slice(begin, begin + step)
+            rows = self.rows[part]
+            first, second = (
+                _powers(place[part], size, rows.size)
+                for place, size in zip(self.places, sizes, strict=True)
+            )
+            yield rows, first, second
 
 
-def compress(
-    group: Ints, place: Floats, terms: Callable[[Ints], Floats]
-) -> tuple[list[Tile], Ints]:
-    """Compress the crowded tiles, and list the rows that are better left as they are.
+def cut_into_tiles(groups: Groups, place: Floats) -> tuple[list[Tile], Ints]:
+    """The crowded tiles of rows at (2, rows) places, and the rows that are better left alone.
 
-    `place` has shape (2, rows), and `terms(rows)` gives the (m, rows) values to be summed.
-
-    >>> place = np.array([np.linspace(0, 3, 1000), np.zeros(1000)])
-    >>> (tile,), rest = compress(np.zeros(1000, int), place, lambda rows: np.ones((1, rows.size)))
-    >>> bool(np.isclose(tile.sums @ np.exp(tile.place[0]), np.exp(place[0]).sum(), rtol=1e-10))
+    >>> place, one_group = np.array([np.linspace(0, 3, 900)] * 2), Groups(np.zeros(900, int), 1)
+    >>> (tile,), rest = cut_into_tiles(one_group, place)
+    >>> counts = tile.sums(lambda rows: np.ones((1, rows.size)), 1)[0]
+    >>> bool(np.isclose(counts @ np.exp(tile.points[0]), np.exp(place[0]).sum(), rtol=1e-10))
     True
     """
-    order, ends = _sort_into_tiles(group, place)
-    sizes = ends - np.concatenate([[0], ends[:-1]])
-    crowded = sizes > FEWEST_COMPRESSED
-    tiles = []
-    for tile in np.flatnonzero(crowded):
-        rows = order[ends[tile] - sizes[tile] : ends[tile]]
-        here = place.take(rows, axis=1)
-        first, second = map(_chebyshev_points, here.min(axis=1), here.max(axis=1))
-        if first.size * second.size >= rows.size:
-            crowded[tile] = False
-            continue
-        points = np.array([first.repeat(second.size), np.resize(second, first.size * second.size)])
-        tiles.append(Tile(group[rows[0]], points, _project(rows, here, first, second, terms)))
-    return tiles, order[(~crowded).repeat(sizes)]
+    tiles, (crowded, rest) = [], _partition(groups, place)
+    for rows in crowded:
+        (first, across), (second, down) = (_axis(along.take(rows)) for along in place)
+        if first.size * second.size < rows.size:
+            tiles.append(Tile(groups.code[rows[0]], rows, (first, second), [across, down]))
+        else:
+            rest.append(rows)
+    return tiles, np.concatenate([groups.code[:0], *rest])
 
 
-def _sort_into_tiles(group: Ints, place: Floats) -> tuple[Ints, Ints]:
-    """The order that brings each tile's rows together, and where each tile ends."""
-    key = group
+def _partition(groups: Groups, place: Floats) -> tuple[list[Ints], list[Ints]]:
+    """The rows of each tile that may be worth compressing, and the rows of the others."""
+    key, count = groups.code, groups.count
     for along in place:
         # The offset keeps round values, which many rows may share, off the tiles' edges.
-        first, last = np.floor(np.array([along.min(), along.max()]) / TILE_WIDTH + 0.01)
+        first, last = (int(end / TILE_WIDTH + 1000.01) for end in (along.min(), along.max()))
         if last > first:
-            index = (along * (1 / TILE_WIDTH) + (0.01 - first)).astype(np.intp)
-            key = key * int(last - first + 1) + index if key.any() else index
+            index = along / TILE_WIDTH
+            index += 1000.01 - first
+            index = np.minimum(index.astype(np.int16), last - first)
+            key = key.astype(np.intp) * (last - first + 1) + index if count > 1 else index
+            count *= last - first + 1
+    if count <= FEWEST_SORTED:
+        found = [np.flatnonzero(key == k) for k in range(count)]
+        crowded = [rows for rows in found if rows.size > FEWEST_IN_TILE]
+        return crowded, [rows for rows in found if rows.size <= FEWEST_IN_TILE]
     # NumPy sorts narrow integers in linear time.
-    key = key.astype(np.min_scalar_type(key.max()))
-    order = np.argsort(key, kind="stable")
-    key = key.take(order)
-    return order, np.append(np.flatnonzero(key[1:] != key[:-1]) + 1, key.size)
+    order = np.argsort(key.astype(np.min_scalar_type(count)), kind="stable")
+    sizes = np.bincount(key)
+    is_crowded, ends = sizes > FEWEST_IN_TILE, sizes.cumsum()
+    crowded = [order[ends[k] - sizes[k] : ends[k]] for k in np.flatnonzero(is_crowded)]
+    return crowded, [order[(~is_crowded).repeat(sizes)]]
 
 
 @cache
@@ -80,36 +125,23 @@ def _lobatto(size: int) -> tuple[Floats, Floats]:
     return points, np.linalg.inv(np.vander(points, increasing=True).T)
 
 
-def _chebyshev_points(low: float, high: float) -> Floats:
-    if high - low < 1e-11:
-        return np.array([low])
-    size = 2 + int(DIGITS / np.arcsinh(2 * np.pi / (high - low)))
-    return (low + high) / 2 + (high - low) / 2 * _lobatto(size)[0]
+def _axis(place: Floats) -> tuple[Floats, Floats]:
+    """Enough points for the range of `place`, which is rescaled in place to [−1, 1]."""
+    low, high = float(place.min()), float(place.max())
+    middle, half = (low + high) / 2, (high - low) / 2
+    if half < 1e-11:
+        return np.array([low]), np.empty(0)
+    place -= middle
+    place /= half
+    return middle + half * _lobatto(2 + int(DIGITS / np.arcsinh(np.pi / half)))[0], place
 
 
-def _powers(points: Floats, at: Floats) -> Floats:
-    """1, t, t², … for t = `at` on the scale where the points span [−1, 1]."""
-    powers = np.empty((points.size, at.size))
+def _powers(at: Floats, count: int, size: int) -> Floats:
+    """1, t, t², …, each doubling from one product."""
+    powers, known = np.empty((count, size)), 1
     powers[0] = 1
-    known, factor = 1, (at - (points[-1] + points[0]) / 2) * (2 / (points[-1] - points[0] or 1))
-    while known < points.size:
+    while known < count:
         new = powers[known : 2 * known]
-        np.multiply(powers[: len(new)], factor, out=new)
-        known, factor = 2 * known, factor * factor
+        np.multiply(powers[: len(new)], at, out=new)
+        known, at = 2 * known, at * at
     return powers
-
-
-def _project(
-    rows: Ints, place: Floats, first: Floats, second: Floats, terms: Callable[[Ints], Floats]
-) -> Floats:
-    total, begin, step = np.zeros(1), 0, 1024
-    while begin < rows.size:
-        part = slice(begin, begin + step)
-        values = terms(rows[part])
-        if second.size > 1:
-            values = _powers(second, place[1, part])[:, None] * values
-        values = values.reshape(-1, values.shape[-1])
-        total = total + _powers(first, place[0, part]) @ values.T
-        begin, step = begin + step, max(ELEMENTS_AT_ONCE // (first.size + len(values)), 256)
-    total = (_lobatto(first.size)[1] @ total).reshape(first.size, second.size, -1)
-    return (_lobatto(second.size)[1] @ total).reshape(first.size * second.size, -1).T

@@ -79,8 +79,9 @@ def _sorted_middle(chunks: Chunks[Values], sizes: Ints, middle: Ints) -> Floats:
     if values.size == 0:
         return np.full(sizes.size, np.nan)
     if sizes.size == 1:
-        values.sort()
-    else:
-        values = values[np.lexsort((values, np.concatenate([g.code for g, _ in parts])))]
+        lower, upper = middle[:, 0]
+        values.partition(lower)
+        return (values[[lower]] + values[upper:].min()) / 2
+    values = values[np.lexsort((values, np.concatenate([g.code for g, _ in parts])))]
     lower, upper = values.take(sizes.cumsum() - sizes + middle, mode="clip")
     return (lower + upper) / 2

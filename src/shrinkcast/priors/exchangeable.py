@@ -99,7 +99,7 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
     ]
     # Where the level is known closely, its posterior is nearly normal and moves no unit far.
     sizes, tolerance = (
-        ([23, 47], 20 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
+        ([21, 47], 50 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
     )
     rule = integrate(integrand, spans, sizes, tolerance)
     d0, c0, emphasis = typical[:, rule.problem, 0, 0]

@@ -16,22 +16,19 @@ import numpy as np
 
 from shrinkcast.distributions.gaussian import GaussianPosterior
 from shrinkcast.distributions.nodes import Nodes, Units
+from shrinkcast.distributions.posterior import UnseenPosterior
+from shrinkcast.distributions.tiling import Tiling, tiling, tiling_of, variances_at
 from shrinkcast.numerics.arrays import Floats, Ints, triangle
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.numerics.compression import compress
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.priors.hierarchy import NodePrior
 from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
 
-FEWEST_COMPRESSED = 64
 ELEMENTS_AT_ONCE = 32_000
-# In rows × nodes. Below these, using every node is quicker than choosing among them.
-MOST_WORK_FOR_MOMENTS = 1_500_000
-MOST_WORK_FOR_QUANTILES = 250_000
-# Rows are placed at log(d / (c + NEAR_TOP)): the sums vary on that scale as d nears 0 or 1.
-NEAR_TOP = 1e-4
+
+OfRows = Callable[[Ints], Floats]
 
 
 @dataclass(frozen=True)
@@ -46,45 +43,38 @@ class Sums:
 
     @classmethod
     def of(cls, units: Units) -> Sums:
-        columns = np.concatenate([units.design, units.x[None]])
-        first, _, place = triangle(len(columns))
+        first, _, place = triangle(len(units.design) + 1)
 
         def terms(rows: Ints) -> Floats:
-            chosen, products = columns.take(rows, axis=1), np.ones((1 + first.size, rows.size))
+            chosen = np.concatenate([units.design.take(rows, axis=1), units.x.take(rows)[None]])
+            products = np.ones((1 + first.size, rows.size))
             for k, column in enumerate(chosen):
                 begin = 1 + place[k, k]
                 np.multiply(column, chosen[k:], out=products[begin : begin + len(chosen) - k])
             return products
 
-        return cls._compressed(
-            units.groups, np.concatenate([units.noise[None], units.shape]), terms
-        )
+        def variances(rows: Ints) -> Floats:
+            return np.concatenate([units.noise[None, rows], units.shape[:, rows]])
+
+        return cls._gathered(units.groups, tiling_of(units), variances, terms)
 
     def __add__(self, other: Sums) -> Sums:
         groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
         terms = np.hstack([self.terms, other.terms])
         variances = np.hstack([self.variances, other.variances])
-        return self._compressed(groups, variances, lambda rows: terms[:, rows])
+        tiles = tiling(groups, variances[0], variances[1:])
+        return self._gathered(groups, tiles, lambda r: variances[:, r], lambda r: terms[:, r])
 
     @classmethod
-    def _compressed(
-        cls, groups: Groups, variances: Floats, terms: Callable[[Ints], Floats]
-    ) -> Sums:
-        if groups.sizes.max() <= FEWEST_COMPRESSED:
-            return cls(groups, variances, terms(np.arange(groups.code.size)))
-        v, d, c = variances
-        place = np.empty((2, v.size))
-        np.divide(d, c + NEAR_TOP, out=place[0])
-        np.divide(np.maximum(v, 1e-300), d, out=place[1])
-        np.log(place, out=place)
-        tiles, rest = compress(groups.code, place, terms)
-        odds, ratio = np.exp(np.hstack([place[:, :0], *(tile.place for tile in tiles)]))
-        d = np.minimum(odds * (1 + NEAR_TOP) / (1 + odds), 1)
-        codes = [np.full(tile.sums.shape[1], tile.group) for tile in tiles]
+    def _gathered(cls, groups: Groups, tiled: Tiling, variances: OfRows, terms: OfRows) -> Sums:
+        tiles, rest = tiled
+        own = terms(rest)
+        sums = [tile.sums(terms, len(own)) for tile in tiles]
+        codes = [np.full(len(s.T), tile.group) for tile, s in zip(tiles, sums, strict=True)]
         return cls(
             Groups(np.concatenate([*codes, groups.code[rest]]), groups.count),
-            np.hstack([[ratio * d, d, 1 - d], variances[:, rest]]),
-            np.hstack([*(tile.sums for tile in tiles), terms(rest)]),
+            np.concatenate([*map(variances_at, tiles), variances(rest)], axis=1),
+            np.concatenate([*sums, own], axis=1),
         )
 
     def likelihoods(self, scaling: Scaling) -> Iterator[Likelihood]:
@@ -131,7 +121,7 @@ class Likelihood:
             part = np.s_[:, begin : begin + step]
             total = spread[part] @ variances
             log_variances[part] = np.log(total) @ terms[:, :, :1]
-            sums[part] = np.reciprocal(total, out=total) @ terms[:, :, 1:]
+            sums[part] = np.divide(1, total, out=total) @ terms[:, :, 1:]
         return log_variances[:, :, 0], sums
 
     def regress(self, which: Ints | slice, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -193,9 +183,9 @@ class GaussianPrior(NodePrior):
             parts.append(likelihood.nodes(rule, log_marginal.size))
         return Nodes.join(parts), log_marginal
 
-    def thinned(self, nodes: Nodes, scaling: Scaling) -> Nodes:
-        return thin_large_groups(nodes, scaling, MOST_WORK_FOR_MOMENTS)
-
     def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> GaussianPosterior:
-        thin = partial(thin_large_groups, scaling=scaling, most_work=MOST_WORK_FOR_QUANTILES)
+        thin = partial(thin_large_groups, scaling=scaling, rows=scaling.rows)
         return GaussianPosterior(*fields, **keywords, thin=thin)
+
+    def unseen(self, scaling: Scaling, nodes: Nodes, units: Units) -> UnseenPosterior:
+        return UnseenPosterior(thin_large_groups(nodes, scaling, units.groups.sizes), units)

@@ -49,6 +49,10 @@ class NodePrior(Prior):
         """A `NodePosterior` with these fields."""
         return NodePosterior(*fields, **keywords)
 
+    def unseen(self, scaling: Scaling, nodes: Nodes, units: Units) -> UnseenPosterior:
+        """The posterior of units outside the fit that have estimates of their own."""
+        return UnseenPosterior(nodes, units)
+
     def finite_moments(self, free: Ints) -> Ints:
         """How many of a blank row's first two moments exist. With s flat its tail is heavy."""
         return np.minimum(free - 3, 2)
@@ -101,7 +105,8 @@ class NodeModel(NormalModel):
             together = self._fitted_units(rows) if only_fitted else units.where(joint)
             parts.append((np.flatnonzero(joint), self._joint(together)))
         if alone.any():
-            parts.append((np.flatnonzero(alone), UnseenPosterior(self.nodes, units.where(alone))))
+            unseen = self.prior.unseen(self.scaling, self.nodes, units.where(alone))
+            parts.append((np.flatnonzero(alone), unseen))
         if raw.any():
             groups = rows.groups.take(raw)
             naive = Independent.normal(groups, rows.estimate[raw], rows.se[raw])

@@ -4,21 +4,28 @@ import numpy as np
 from scipy.special import ndtr
 
 from shrinkcast.distributions.nodes import Nodes, Units, condition, leverage
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.thinning import thin
 from shrinkcast.priors.scaling import Scaling
 
-TOLERANCE = 3e-8
-FEW_ENOUGH = 70
+PROBES = 12
+TAILS = (-2.6, -1.2, 0.6, 2.0)
+"""Where each probe's distribution function is matched, in sds from its mean."""
+TOLERANCE = 5e-8
+MOST_WORK = 250_000
+"""In rows × nodes. Below this, using every node is quicker than choosing among them."""
+FEWEST_FITTED = 100
+"""A smaller fit leaves the nodes too far apart for a few probes to speak for every unit."""
 
 
-def thin_large_groups(nodes: Nodes, scaling: Scaling, most_work: int) -> Nodes:
-    """Thin the groups with over `most_work` rows × nodes, keeping each probe's summaries."""
-    large = (scaling.rows * nodes.groups.sizes > most_work) & (nodes.groups.sizes > FEW_ENOUGH)
+def thin_large_groups(nodes: Nodes, scaling: Scaling, rows: Ints) -> Nodes:
+    """Thin the groups for which it pays, given how many `rows` each has to answer for."""
+    large = rows * nodes.groups.sizes > MOST_WORK
+    large &= (nodes.groups.sizes > 1) & (scaling.count >= FEWEST_FITTED)
     if not large.any():
         return nodes
-    parts = [nodes.take(np.flatnonzero(~large[nodes.groups.code]))]
+    parts = [] if large.all() else [nodes.take(np.flatnonzero(~large[nodes.groups.code]))]
     for group in np.flatnonzero(large).tolist():
         own = nodes.of(np.array([group]))
         features = _features(own, _probes(own, scaling, group))
@@ -30,27 +37,28 @@ def thin_large_groups(nodes: Nodes, scaling: Scaling, most_work: int) -> Nodes:
 
 
 def _probes(nodes: Nodes, scaling: Scaling, group: int) -> Units:
-    """Units over the whole range of precision, two sd from the centre, and a blank one."""
+    """Units over the whole range of precision, within two sd of the centre, and a blank one."""
     least, most = np.log(scaling.noise_range[:, group])
-    noise = np.exp(np.linspace(least, most, 6 + int((most - least) / 3)))
-    ratios = np.unique(scaling.ratio_range[:, group].round(6))
+    # The prior variance changes fastest just under the largest variance, so probes crowd there.
+    steps = np.linspace(0, 1, PROBES + int((most - least) / 3))
+    noise = np.exp(most - (most - least) * steps**1.5)
+    ratios = scaling.ratio_range[: 1 if scaling.proportional else 2, group]
     d = np.minimum(np.outer(1 / ratios, noise).ravel() / scaling.largest_gap[group], 1)
-    noise = np.append(np.resize(noise, d.size), np.inf)
-    d = np.append(d, scaling.typical_d[group])
-    shape = np.array([d, 1 - d])
-    design = np.cos(np.outer(np.arange(nodes.coefficients.shape[2]), 1 + np.arange(d.size)))
-    x = 2 * np.sqrt(noise + nodes.weight[0] @ nodes.spread[0] @ shape) * (-1) ** np.arange(d.size)
+    noise = np.concatenate([noise] * ratios.size + [[np.inf]])
+    d = np.concatenate([d, scaling.typical_d[[group]]])
+    shape, each = np.array([d, 1 - d]), np.arange(d.size)
+    design = np.cos(np.outer(np.arange(nodes.coefficients.shape[2]), 1 + each))
+    x = 2 * np.cos(2.4 * each) * np.sqrt(noise + nodes.weight[0] @ nodes.spread[0] @ shape)
     x[-1] = 0
-    return Units(Groups(np.zeros(d.size, dtype=np.intp), 1), x, noise, shape, design, x, x)
+    return Units(Groups(0 * each, 1), x, noise, shape, design, x, x)
 
 
 def _features(nodes: Nodes, probes: Units) -> Floats:
     block = Block(np.zeros(1, dtype=np.intp), slice(None), 1.0)
-    share, mean, variance, pull = condition(nodes, probes, block)
-    variance = variance + pull**2 * leverage(nodes, block.take(probes.design))
-    weight = nodes.weight[:, :, None, None] * share
-    mean = mean - (weight * mean).sum(axis=(1, 2), keepdims=True)
+    _, mean, variance, pull = condition(nodes, probes, block)
+    variance = (variance + pull**2 * leverage(nodes, block.take(probes.design)))[0, :, 0]
+    mean = mean[0, :, 0] - nodes.weight[0] @ mean[0, :, 0]
     squares = variance + mean**2
-    sd = np.sqrt((weight * squares).sum(axis=(1, 2), keepdims=True))
-    tails = [ndtr((z * sd - mean) / np.sqrt(variance)) for z in (-2.5, 1)]
-    return np.hstack([(share * f).sum(axis=2)[0] for f in (mean / sd, squares / sd**2, *tails)])
+    sd = np.sqrt(nodes.weight[0] @ squares)
+    reached = [ndtr((z * sd - mean) / np.sqrt(variance)) for z in TAILS]
+    return np.hstack([mean / sd, squares / sd**2, *reached])
