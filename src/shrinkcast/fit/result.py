@@ -118,7 +118,8 @@ class Fit:
         """What the user should know about this table, as sentences."""
         if self.answerer.new:
             return []
-        return [*self.model.notes, *self.reader.design.notes, *diagnose(self.answers)]
+        signs = diagnose(self.answers, self.reader.grouping.places)
+        return [*self.model.notes, *self.reader.design.notes, *signs]
 
     @cached_property
     def totals(self) -> Totals:

@@ -1,0 +1,78 @@
+"""The rows that the checks look at: all of a modest table, and a random part of a large one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.lottery import tickets
+from shrinkcast.priors.base import Estimates, Rows
+
+MOST_ROWS = 20_000
+MOST_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with estimates, in groups that are numbered afresh and are not empty."""
+
+    groups: Groups
+    origin: Ints
+    """Each group's number in the fit."""
+    estimate: Floats
+    se: Floats
+    covariates: Floats
+    """With log se among them if the fit has a trend with precision."""
+
+    @classmethod
+    def of(cls, table: Chunks[Estimates], sizes: Ints) -> Sample:
+        """`sizes` counts the `checkable` rows of each group. The largest groups are taken."""
+        chosen = np.argsort(-sizes, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(sizes))]
+        rate = np.zeros(sizes.size)
+        rate[chosen] = _fair_share(sizes[chosen]) / sizes[chosen]
+
+        def draw(rows: Estimates) -> list[Floats]:
+            ticket = tickets(rows.first_row + np.arange(rows.se.size))
+            kept = np.flatnonzero(rows.measured & (ticket < rows.groups.spread(rate)))
+            columns = rows.groups.code, rows.estimate, rows.se, rows.covariates
+            trend = [np.log(rows.se[kept])] * rows.precision_trend
+            return [np.vstack([*(column[..., kept] for column in columns), *trend])]
+
+        drawn = np.hstack(table.reduce(draw))
+        origin, code = np.unique(drawn[0].astype(np.intp), return_inverse=True)
+        return cls(Groups(code, origin.size), origin, drawn[1], drawn[2], drawn[3:])
+
+    def sums(self, *terms: Floats) -> Floats:
+        """(terms, groups)."""
+        return np.array([self.groups.sum(np.asarray(term, dtype=float)) for term in terms])
+
+    def centred(self, values: Floats, weight: Floats) -> Floats:
+        """Less each group's weighted mean."""
+        total, weights = self.sums(values * weight, weight)
+        return values - self.groups.spread(total / weights)
+
+    @cached_property
+    def relative_se(self) -> Floats:
+        """Each standard error over its group's geometric mean."""
+        return np.exp(self.centred(np.log(self.se), np.ones(self.se.size)))
+
+
+def checkable(rows: Rows) -> Ints:
+    """How many rows of each group came as an estimate with its own standard error.
+
+    Counts, raw observations and correlated errors have their own kinds of rows, and models that
+    allow for what the checks look for.
+    """
+    return rows.groups.sum(rows.measured * float(type(rows) is Estimates)).astype(np.intp)
+
+
+def _fair_share(sizes: Ints) -> float:
+    """The most rows to take from a group, when what the small ones leave goes to the others."""
+    ascending = np.sort(sizes)
+    left = MOST_ROWS - (ascending.cumsum() - ascending)
+    return float((left / np.arange(sizes.size, 0, -1)).max())

@@ -1,0 +1,166 @@
+"""Tests for the ways in which real tables break the model.
+
+Each test is a pair of functions. One gives sums for each group, and the other turns sums into
+p-values, so that it can judge the groups one by one and all together. A departure too small to
+matter gets a p-value of 1, however large the table.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtr, ndtr, xlogy
+
+from shrinkcast.fit.diagnostics.sample import Sample
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.lottery import tickets
+
+FALSE_ALARMS = 0.01
+"""The level of each test."""
+SIGNIFICANT = 1.96
+Finding = Ints | None
+"""The groups at fault, which are none if only their total is; or None if nothing was found."""
+
+
+def selection(sample: Sample) -> Finding:
+    """A pile of estimates just past significance, steeper than noise allows.
+
+    Whatever the true values, |x|/se has a mixture of unit normals for its density, so the chances
+    of three adjacent bins of unit width obey middle² ≤ e · lower · upper. This is the likelihood
+    ratio test of that bound, with 1.96 between the first two bins. A table of strong true
+    effects obeys it, however many of them are significant.
+    """
+    place = np.floor(np.abs(sample.estimate / sample.se) - SIGNIFICANT)
+
+    def p_value(sums: Floats) -> Floats:
+        lower, middle, upper = sums
+        # The nearest counts within the bound move `shift` from the middle to each side.
+        excess = np.maximum(middle**2 - np.e * lower * upper, 0)
+        slope = 4 * middle + np.e * (lower + upper)
+        shift = 2 * excess / (slope + np.sqrt(slope**2 - 4 * (4 - np.e) * excess))
+        deviance = 2 * xlogy(sums, sums / (sums + np.outer([1, -2, 1], shift))).sum(axis=0)
+        large = (middle > 2 * lower) & (excess > middle**2 / 3)
+        return np.where(large, ndtr(-np.sqrt(deviance)), 1)
+
+    return _judge(sample, sample.sums(*(place == bin for bin in (-1, 0, 1))), p_value)
+
+
+def hidden_counts(sample: Sample) -> Finding:
+    """Standard errors from the binomial or Poisson formula, which give back whole counts.
+
+    For a proportion, x²(1 − x)/se² is the number of successes; for a rate, x²/se² is the number
+    of events. Other numbers leave cos(2π · count) with a mean of 0, and Hoeffding's bound applies.
+    """
+    x, z = sample.estimate, sample.estimate / sample.se
+    # Round numbers, such as 3 ± 1, give whole counts too.
+    telling = (z > 0) & (np.abs(2 * z - np.round(2 * z)) > 1e-6)
+
+    def p_value(sums: Floats) -> Floats:
+        rows, whole, even = sums
+        # The square root of a rate, whose se is sound, gives only even or only odd numbers.
+        large = (whole > 0.4 * rows) & (np.abs(even) < 0.9 * whole)
+        return np.where(large, np.exp(-(whole**2) / (2 * rows)), 1)
+
+    for certainty in (1, 100, np.inf):  # proportions, percentages, rates
+        count = z**2 * (1 - x / certainty)
+        even = np.cos(np.pi * np.where(telling, count, 0))
+        # In a rounded file, only the small counts survive.
+        for largest in (1e6, 20):
+            used = telling & (count > 0.5) & (count < largest)
+            sums = sample.sums(used, used * (2 * even**2 - 1), used * even)
+            if (found := _judge(sample, sums, p_value)) is not None:
+                return found
+    return None
+
+
+def se_follows_estimate(sample: Sample) -> Finding:
+    """Standard errors that are nearly a function of the estimates, by Chatterjee's (2021) ξ."""
+    code, sizes = sample.groups.code, sample.groups.sizes
+    by_se = np.lexsort((sample.se, code))
+    place, se = np.empty(code.size), sample.se[by_se]
+    place[by_se] = np.arange(code.size) - (sizes.cumsum() - sizes)[code[by_se]]
+    # Tied standard errors share a rank.
+    tie = np.empty(code.size, dtype=np.intp)
+    tie[by_se] = np.cumsum(np.append(False, (np.diff(se) != 0) | (np.diff(code[by_se]) != 0)))
+    tied = np.bincount(tie)[tie]
+    size = sizes[code]
+    rank = np.bincount(tie, place)[tie] / tied / size
+    by_estimate = np.lexsort((tickets(np.arange(code.size)), sample.estimate, code))
+    step = np.zeros(code.size)
+    step[by_estimate[1:]] = np.abs(np.diff(rank[by_estimate])) * (np.diff(code[by_estimate]) == 0)
+    by_chance = 2 * rank * (2 * place + 1 - size) / size
+    # With a few levels of se, the size of the noise alone can tell an estimate's level.
+    varied = sample.groups.max(tied / size) < 0.4
+
+    def p_value(sums: Floats) -> Floats:
+        steps, expected = sums
+        xi = 1 - steps / expected
+        return np.where(xi > 0.75, ndtr(-xi * np.sqrt(3 * expected)), 1)
+
+    return _judge(sample, sample.sums(step, by_chance) * varied, p_value)
+
+
+def trend(sample: Sample) -> Finding:
+    """A slope of the estimates on log se that the covariates do not explain.
+
+    The score is divided by its own root sum of squares, so that neither unequal variances nor
+    skewed or heavy-tailed true values set it off.
+    """
+    weight = 1 / (1 + sample.relative_se**2)
+    x = sample.centred(sample.estimate, weight) * sample.relative_se / sample.se
+    (x, log_se), free = _residuals(sample, np.array([x, np.log(sample.relative_se)]), weight)
+    product = weight * x * log_se
+    score, variance, spread, leverage = sample.sums(
+        product, product**2, weight * x**2, weight * log_se**2
+    )
+    sizes = sample.groups.sizes
+    usable = (free >= 4) & (leverage > 1e-6 * sizes) & (spread > 0)
+    scale = np.sqrt(np.where(usable, spread * leverage, np.inf)) / sizes
+    sums = np.array(
+        [score / scale, variance / scale**2 * sizes / np.maximum(free, 1), sizes * usable]
+    )
+
+    def p_value(sums: Floats) -> Floats:
+        score, variance, rows = sums
+        correlation = np.abs(score) / rows
+        return np.where(correlation > 0.15, 2 * ndtr(-np.abs(score) / np.sqrt(variance)), 1)
+
+    return _judge(sample, sums, p_value)
+
+
+def binomial_explains_trend(sample: Sample) -> bool:
+    """Whether a trend goes once se is divided by √(x(1 − x)): the mark of rounded proportions."""
+    x = sample.estimate
+    if x.min() <= 0 or x.max() >= 1:
+        return False
+    return trend(replace(sample, se=sample.se / np.sqrt(x * (1 - x)))) is None
+
+
+def _residuals(sample: Sample, values: Floats, weight: Floats) -> tuple[Floats, Ints]:
+    """What each group's regression on the covariates leaves, and its degrees of freedom."""
+    groups, design = sample.groups, np.vstack([np.ones(weight.size), sample.covariates])
+    width = len(design)
+    gram = groups.gram(np.vstack([design, values]), weight)
+    inverse = np.linalg.pinv(gram[:, :width, :width], rtol=1e-12, hermitian=True)
+    slopes = inverse @ gram[:, :width, width:]
+    rank = np.einsum("gab,gba->g", inverse, gram[:, :width, :width]).round().astype(np.intp)
+    return values - np.einsum("an,nav->vn", design, slopes[groups.code]), groups.sizes - rank
+
+
+def too_little_spread(sample: Sample) -> Finding:
+    """Cochran's Q far below its degrees of freedom, which is its mean if the true values agree."""
+    z = sample.centred(sample.estimate, sample.relative_se**-2) / sample.se
+
+    def p_value(sums: Floats) -> Floats:
+        q, free = sums
+        return np.where(q < free / 2, chdtr(free, q), 1)
+
+    return _judge(sample, np.array([sample.groups.sum(z**2), sample.groups.sizes - 1]), p_value)
+
+
+def _judge(sample: Sample, sums: Floats, p_value: Callable[[Floats], Floats]) -> Finding:
+    """Spend half of the level on the groups' total, and share the rest among the groups."""
+    each, total = p_value(sums), p_value(sums.sum(axis=1, keepdims=True))[0]
+    level = FALSE_ALARMS if each.size == 1 else FALSE_ALARMS / 2
+    at_fault = sample.origin[each < level / each.size]
+    return at_fault if at_fault.size or total < level else None
