@@ -94,9 +94,9 @@ def test_the_square_root_of_a_rate_is_sound():
 
 def test_a_trend_that_the_fit_allows_for_gets_no_note():
     x, se = better_measured_more(np.random.default_rng(3), 300)
-    assert len(sc.shrink(x, se).notes) == 1
-    assert sc.shrink(x, se, precision_trend=True).notes == []
-    assert sc.shrink(x, se, covariates=np.log(se)).notes == []
+    assert len(notes_for(x, se)) == 1
+    assert notes_for(x, se, precision_trend=True) == []
+    assert notes_for(x, se, covariates=np.log(se)) == []
 
 
 def test_groups_at_different_levels_and_precisions_are_no_trend():
