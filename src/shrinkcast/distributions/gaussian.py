@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class GaussianPosterior(NodePosterior):
             x = units.x.take(rows)
             row = np.concatenate([x[None], units.design.take(rows, axis=1)])
             pulled, covariance = averages[1 : len(row) + 1], averages[len(row) + 1 :]
-            between = np.einsum("an,an,an->n", covariance, row[first], row[second])
+            between = np.einsum("an,an->n", covariance * row.take(first, 0), row.take(second, 0))
             moments[0][rows] = x - np.einsum("an,an->n", pulled, row)
             moments[1][rows] = np.sqrt(averages[0] + np.maximum(between, 0))
         moments *= units.scale
@@ -66,23 +66,27 @@ class GaussianPosterior(NodePosterior):
     def _averages(self) -> Iterator[tuple[Ints, Floats]]:
         """Rows with their `_Averager` values, interpolated where the rows are crowded."""
         units, (tiles, rest) = self.units, tiling_of(self.units)
-        averager = lru_cache(1)(lambda *groups: _Averager(self.nodes.of(np.array(groups))))
+        averager = None
         for tile in tiles:
-            variances = variances_at(tile)[None]
-            yield from tile.interpolate(averager(tile.group)(variances[:, 0], variances[:, 1:]))
+            averager = self._averager(np.array([tile.group]), averager)
+            variances = variances_at(tile)
+            yield from tile.interpolate(averager(variances[:1], variances[None, 1:]))
         cost = self.nodes.groups.sizes + (len(units.design) + 2) ** 2
         for block in self.groups.take(rest).blocks(cost, elements=100_000):
-            rows = block.take(rest)
-            shape = units.shape[:, rows].swapaxes(0, 1)
-            yield rows.ravel(), averager(*block.groups)(units.noise[rows], shape)
+            rows, averager = block.take(rest), self._averager(block.groups, averager)
+            yield rows.ravel(), averager(units.noise[rows], units.shape[:, rows].swapaxes(0, 1))
+
+    def _averager(self, groups: Ints, last: _Averager | None) -> _Averager:
+        return last if last and last.groups == groups.tolist() else _Averager(self.nodes, groups)
 
 
 class _Averager:
     """E[S B], E[B γ] and the triangle of Cov[B γ], over the nodes of some groups."""
 
-    def __init__(self, nodes: Nodes) -> None:
-        groups, count, q = nodes.coefficients.shape
-        values = np.ones((groups, 4 + q, count))
+    def __init__(self, nodes: Nodes, groups: Ints) -> None:
+        self.groups, nodes = groups.tolist(), nodes.of(groups)
+        _, count, q = nodes.coefficients.shape
+        values = np.ones((groups.size, 4 + q, count))
         values[:, 1:3] = nodes.spread.swapaxes(1, 2)
         values[:, 4:] = -nodes.coefficients.swapaxes(1, 2)
         self.first, self.second, _ = triangle(q + 1)
@@ -90,6 +94,7 @@ class _Averager:
         if nodes.covariance is not None:
             slopes = nodes.covariance[:, :, self.first[q + 1 :] - 1, self.second[q + 1 :] - 1]
             products[:, q + 1 :] += slopes.swapaxes(1, 2)
+        self.halves = 1.0 + (self.first != self.second)[:, None]
         self.spread = values[:, :3].swapaxes(1, 2)
         self.linear = values[:, 1:] * nodes.weight[:, None]
         self.quadratic = products * nodes.weight[:, None]
@@ -103,8 +108,9 @@ class _Averager:
         linear = self.linear @ pull
         pull *= pull
         pulled = linear[:, 2:]
-        covariance = self.quadratic @ pull - pulled[:, self.first] * pulled[:, self.second]
-        covariance *= 1 + (self.first != self.second)[:, None]
+        covariance = self.quadratic @ pull
+        covariance -= pulled.take(self.first, 1) * pulled.take(self.second, 1)
+        covariance *= self.halves
         within = (linear[:, :2] * shape).sum(axis=1, keepdims=True)
         averages = np.concatenate([within, pulled, covariance], axis=1)
         return averages.swapaxes(0, 1).reshape(averages.shape[1], -1)

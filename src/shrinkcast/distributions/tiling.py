@@ -42,6 +42,9 @@ def tiling(groups: Groups, noise: Floats, shape: Floats) -> Tiling:
 
 def variances_at(tile: Tile) -> Floats:
     """(3, points): v, d and c."""
-    odds, ratio = np.exp(tile.points)
+    return tile.once("variances", lambda: _variances(*np.exp(tile.points)))
+
+
+def _variances(odds: Floats, ratio: Floats) -> Floats:
     d = np.minimum(odds * (1 + NEAR_TOP) / (1 + odds), 1)
     return np.array([ratio * d, d, 1 - d])

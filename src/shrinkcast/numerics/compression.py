@@ -16,6 +16,7 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import Memo
 
 TILE_WIDTH = 4.0
 DIGITS = np.log(3e7)
@@ -25,7 +26,7 @@ ELEMENTS_AT_ONCE = 60_000
 
 
 @dataclass(frozen=True)
-class Tile:
+class Tile(Memo):
     """Some rows of one group that lie close together on two axes."""
 
     group: int
@@ -107,7 +108,7 @@ def _partition(groups: Groups, place: Floats) -> tuple[list[Ints], list[Ints]]:
             key = key.astype(np.intp) * (last - first + 1) + index if count > 1 else index
             count *= last - first + 1
     if count <= FEWEST_SORTED:
-        found = [np.flatnonzero(key == k) for k in range(count)]
+        found = [(key == k).nonzero()[0] for k in range(count)]
         crowded = [rows for rows in found if rows.size > FEWEST_IN_TILE]
         return crowded, [rows for rows in found if rows.size <= FEWEST_IN_TILE]
     # NumPy sorts narrow integers in linear time.

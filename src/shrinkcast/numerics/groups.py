@@ -17,6 +17,10 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BLOCK_ELEMENTS = 24_000
 
+# glibc hands freed memory back to the system, to be faulted in again for the next block, until
+# it has seen a large array freed. This one is never touched, and saves a third of a mid-sized fit.
+np.empty(30_000_000, dtype=np.uint8)
+
 
 class Block(NamedTuple):
     """A rectangle of groups × rows. A short group is padded by repeating its last row."""

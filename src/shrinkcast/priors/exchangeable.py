@@ -12,6 +12,8 @@ from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import Toward
 
 TOLERANCE = 1e-7
+_IDENTITY = np.eye(2)
+_OF_B = _IDENTITY[1]
 GUARDED = Claim("proved", f"The prior is guarded (Theorem 4), so {NEVER_WORSE}.")
 UNGUARDED = Claim(
     "none", "Without its guard this prior can lose to the raw numbers when standard errors differ."
@@ -130,13 +132,13 @@ def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
         excess = precision * likelihood.squared_residuals(precision) - count
         slope = (parts @ excess[:, :, None])[:, :, 0] / 2
         information = (parts * count[:, None]) @ parts.swapaxes(1, 2) / 2
-        prior_slope = np.stack([np.ones(len(spread)), 1 / (1 + spread[:, 1]) - 0.5], axis=1)
-        curvature = information + np.eye(2) * np.maximum(-slope, [1, 0.5])[:, None]
-        step = np.linalg.solve(curvature, (slope + prior_slope)[:, :, None])[:, :, 0]
-        moving = (step * (slope + prior_slope)).sum(axis=1, keepdims=True) > 2
+        prior_slope = 1 / (1 + spread * _OF_B) - _OF_B / 2
+        curvature = information + _IDENTITY * np.maximum(-slope, 1 - _OF_B / 2)[:, None]
+        slope += prior_slope
+        step = np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
         # Steps are relative, and shortened as a whole so that they follow a ridge.
         spread = spread * (1 + step / np.maximum(1, -step.min(axis=1, keepdims=True) / 0.9))
-        if not moving.any():
+        if (step * slope).sum(axis=1).max() < 4:
             break
     typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
     typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-40])

@@ -139,7 +139,7 @@ class Likelihood:
             inverse, log_det = np.linalg.inv(gram), np.linalg.slogdet(gram)[1]
             coefficients = np.einsum("gkab,gkb->gka", inverse, moments)
             covariance = np.asarray(inverse, float).reshape(*sums.shape[:2], q * q)
-        misfit = sums[:, :, -1] - np.einsum("gka,gka->gk", coefficients, moments)
+        misfit = sums[:, :, -1] - (coefficients * moments).sum(axis=2)
         return coefficients, covariance, log_det, np.maximum(misfit, 0)
 
     def squared_residuals(self, precision: Floats) -> Floats:

@@ -75,7 +75,7 @@ class NodeModel(NormalModel):
             self.nodes = prior.thinned(nodes, self.scaling)
 
     def _in_fit(self, rows: Estimates) -> Bools:
-        return self.scaling.within_limit(rows) & rows.groups.spread(self.shrunk)
+        return rows.se <= rows.groups.spread(np.where(self.shrunk, self.scaling.se_limit, 0))
 
     def _units(self, rows: Estimates) -> Units:
         return rows.once(self, lambda: self.scaling.standardise(rows, self._in_fit(rows)))
@@ -94,7 +94,7 @@ class NodeModel(NormalModel):
             raise InputError("toward has no values for new rows; give covariates instead")
         fitted = np.zeros(rows.se.size, dtype=bool) if new else self._in_fit(rows)
         units = self.scaling.standardise(rows, fitted) if new else self._units(rows)
-        shrunk = np.broadcast_to(rows.groups.spread(self.shrunk), fitted.shape)
+        shrunk = self.shrunk.take(rows.groups.code)
         joint = fitted | (shrunk & ~rows.measured)
         if joint.all():
             return self._joint(units)

@@ -74,13 +74,13 @@ class Scaling:
     def standardise(self, rows: Estimates, fitted: Bools) -> Units:
         """Rows that are not `fitted` get the prior of a unit of median precision."""
         spread = rows.groups.spread
-        scale = np.broadcast_to(spread(self.scale), rows.se.shape)
+        scale = self.scale.take(rows.groups.code)
         noise = (rows.se / scale) ** 2
         shape = np.empty((2, noise.size))
         np.divide(noise / spread(self.largest_gap), 1 + (rows.se_next / rows.se) ** 2, out=shape[0])
         np.copyto(shape[0], spread(self.typical_d), where=~fitted)
         np.maximum(1 - shape[0], 0, out=shape[1])
-        offset, columns = self._centre(rows, slice(None), np.clip(noise, *self._trend_range(rows)))
+        offset, columns = self._centre(rows, slice(None), self._within_range(rows, noise))
         design = self.whitening(rows.groups, columns[int(self.target is not None) :])
         location = offset + scale * apply_by_group(self.pilot, rows.groups, design)[0]
         x = (rows.estimate - location) / scale
@@ -88,9 +88,11 @@ class Scaling:
         x[blank], noise[blank] = 0, np.inf
         return Units(rows.groups, x, noise, shape, design, location, scale)
 
-    def _trend_range(self, rows: Estimates) -> tuple[Floats, Floats]:
+    def _within_range(self, rows: Estimates, noise: Floats) -> Floats:
         """A trend with precision is not extrapolated."""
-        return rows.groups.spread(self.noise_range[0]), rows.groups.spread(self.noise_range[1])
+        if not rows.precision_trend:
+            return noise
+        return noise.clip(*map(rows.groups.spread, self.noise_range))
 
     def _centre(
         self, rows: Estimates, chosen: slice | Bools, noise: Floats
