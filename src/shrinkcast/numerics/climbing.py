@@ -7,8 +7,9 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Floats, Ints
 
-MOST_STEPS = 100
+MOST_STEPS = 300
 LONGEST_STEP = 2.0
+DAMPING = 0.5
 HOPELESS = 15.0
 
 Slope = Callable[[Ints, Floats], tuple[Floats, Floats, Floats]]
@@ -39,7 +40,7 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
     so scale them to suit. Each problem's answer is independent of the others.
 
     >>> bowl = lambda problems, t: (-((t - 3) ** 2).sum(1) / 2, 3 - t, np.ones((len(t), 1, 1)))
-    >>> climb(bowl, np.full((1, 1, 1), 1.5)).highest().tolist()
+    >>> climb(bowl, np.zeros((1, 1, 1)), 1e-6).highest().round(2).tolist()
     [[3.0]]
     """
     problems, each, n = starts.shape
@@ -49,12 +50,12 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
     stride = np.ones(problem.size)
     live = np.arange(problem.size)
     for _ in range(MOST_STEPS):
-        newton = np.linalg.solve(curvature[live], gradient[live, :, None])[:, :, 0]
+        # Damping holds back the flat directions, where the curvature says least.
+        damping = (DAMPING / np.minimum(stride[live], 1))[:, None, None] * np.eye(n)
+        newton = np.linalg.solve(curvature[live] + damping, gradient[live, :, None])[:, :, 0]
         rise = np.einsum("mn,mn->m", newton, gradient[live])
         behind = height.reshape(problems, each).max(axis=1)[problem[live]] - height[live]
-        going = (rise * np.minimum(stride[live], 1) > 2 * tolerance) & (
-            behind < HOPELESS + 10 * rise
-        )
+        going = (rise * stride[live].clip(0.3, 1) > 2 * tolerance) & (behind < HOPELESS + 10 * rise)
         live, newton, rise = live[going], newton[going], rise[going]
         if live.size == 0:
             break

@@ -64,32 +64,29 @@ def integrate(
     proposal = _around(peaks)
     points: Floats = np.empty((problems.size, peaks.point.shape[2], 0), peaks.point.dtype)
     weight: Floats = np.empty((problems.size, 0))
-    log_sum: Floats = np.full(problems.size, -np.inf)
-    for batches in ROUNDS:
-        new = proposal.draw(points.shape[2], batches * batch)
+    size: Floats = np.empty((problems.size, 0))
+    log_mean: Floats = np.empty((problems.size, 0))
+    counts = batch * np.array(ROUNDS)
+    for count in counts.tolist():
+        new = proposal.draw(points.shape[2], count)
         belonging, log_drawn = proposal.evaluate(new)
         new_weight, log_total = normalise(log_density(problems, new) - log_drawn)
-        size = effective_size(new_weight)
-        points, weight = np.dstack([points, new]), np.hstack([weight, size[:, None] * new_weight])
-        log_sum = np.logaddexp(log_sum, log_total + np.log(size / (batches * batch)))
+        points, weight = np.dstack([points, new]), np.hstack([weight, new_weight])
+        size = np.hstack([size, effective_size(new_weight)[:, None]])
+        log_mean = np.hstack([log_mean, log_total[:, None] - np.log(count)])
 
-        reached = weight.sum(axis=1)
-        done = reached >= wanted[problems]
+        credit, log_integral = _pooled(size, log_mean)
+        done = credit.sum(axis=1) >= wanted[problems]
         if done.any():
-            log_integral = (log_sum - np.log(reached))[done]
-            yield Sample(
-                problems[done], points[done], weight[done] / reached[done, None], log_integral
-            )
+            pooled = (weight * credit.repeat(counts[: size.shape[1]], axis=1))[done]
+            pooled /= pooled.sum(axis=1, keepdims=True)
+            yield Sample(problems[done], points[done], pooled, log_integral[done])
         if done.all():
             return
         left = np.flatnonzero(~done)
         proposal = proposal.take(left).refitted(new[left], new_weight[left], belonging[left])
-        problems, points, weight, log_sum = (
-            problems[left],
-            points[left],
-            weight[left],
-            log_sum[left],
-        )
+        problems, points, weight = problems[left], points[left], weight[left]
+        size, log_mean = size[left], log_mean[left]
     for place, problem in enumerate(problems[:, None]):
         count = max(int(wanted[problem[0]]), 2 * batch)
         yield _annealed(log_density, problem, proposal.take(np.array([place])), count)
@@ -102,6 +99,15 @@ def _around(peaks: Peaks) -> Proposal:
     even = Proposal.of(np.ones(peaks.height.shape), peaks.point, root.astype(float))
     mass = np.sqrt(normalise(peaks.height - even.evaluate(peaks.point.mT)[1])[0]) + 1e-12
     return even._replace(share=mass / mass.sum(axis=1, keepdims=True))
+
+
+def _pooled(size: Floats, log_mean: Floats) -> tuple[Floats, Floats]:
+    """What each round is worth, and the log integral, from the rounds' own estimates of it.
+
+    A round that found far less mass than the others looked in the wrong place.
+    """
+    log_integral = normalise(log_mean + np.log(size / size.sum(axis=1, keepdims=True)))[1]
+    return size * np.minimum(2 * np.exp(log_mean - log_integral[:, None]), 1), log_integral
 
 
 def _annealed(log_density: LogDensity, problem: Ints, start: Proposal, count: int) -> Sample:

@@ -35,7 +35,7 @@ class Proposal(NamedTuple):
     @classmethod
     def of(cls, mass: Floats, centre: Floats, root: Floats) -> Proposal:
         share = mass + LEAST_SHARE
-        return cls(share / share.sum(axis=1, keepdims=True), centre, root, np.linalg.inv(root))
+        return cls(share / share.sum(axis=1, keepdims=True), centre, root, np.linalg.inv(root).astype(float))
 
     def take(self, problems: Bools | Ints) -> Proposal:
         return Proposal(*(array[problems] for array in self))
@@ -86,7 +86,8 @@ class Proposal(NamedTuple):
         # Whitening first keeps a long thin cloud positive definite in single precision.
         offset = self.inverse_root.astype(points.dtype) @ offset
         trust = (size / (size + max(2 * n, n * n / 3)))[..., None]
-        blend = trust * (offset @ offset.mT) + (1.001 - trust) * np.eye(n)
+        blend = trust * (offset @ offset.mT) + (1 - trust) * np.eye(n)
+        blend *= 1 + 1e-4 * np.eye(n)
         return Proposal.of(mass.astype(float) ** 0.9, centre, self.root @ np.linalg.cholesky(blend))
 
 

@@ -2,15 +2,17 @@
 
 In units of the median standard error, μᵢ = zᵢ′β + eᵢ with Aᵢ = a dᵢ + b cᵢ and
 
-    eᵢ ~ (1 − w) N(0, Aᵢ) + 0.9 w N(m, Aᵢ + T) + 0.1 w N(m √(1 + K), Aᵢ + T (1 + K)):
+    eᵢ ~ (1 − w) N(0, Aᵢ) + w (1 − f) N(m, Aᵢ + T) + w f N(m r, Aᵢ + T r²),
+    r = √(1 + K),   f = 0.75 / r:
 
 a bulk, a slab or second cluster, and a far tail on the same side. β and a are flat; √b, √T
-and √K are half-Cauchy; m / √(1 + T) and logit w are normal. No other part of the prior
-depends on a, which is all that the guarantee needs.
+and √K are half-Cauchy; m / √(1 + T) is Student t; logit w is normal. No other part of the
+prior depends on a, which is all that the guarantee needs.
 """
 
 from __future__ import annotations
 
+from math import lgamma, log, pi
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +20,16 @@ from numpy.typing import NDArray
 
 from shrinkcast.numerics.arrays import Floats, Ints
 
-FAR_SHARE = 0.1
+FAR_SHARE = 0.75
 LOGIT_MEAN, LOGIT_SD = -2.5, 2.0
-SHIFT_SD = 1.5
+SHIFT_SCALE, SHIFT_DF = 1.5, 5
 SLAB_SCALE, FAR_SCALE = 2.0, 4.0
+LOG_CONSTANT = (
+    lgamma((SHIFT_DF + 1) / 2) - lgamma(SHIFT_DF / 2) - log(pi * LOGIT_SD * (2 * SHIFT_DF) ** 0.5)
+)
 
 SHAPE_COORDINATES = 6
-PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SD**-2, 0.15, 0.15)
+PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2, 0.15, 0.15)
 """Roughly what the prior alone knows about each shape coordinate."""
 
 # Where each parameter lies along an axis of parameters.
@@ -34,15 +39,28 @@ COMPONENTS = slice(2, 11)
 COEFFICIENTS = slice(11, None)
 
 
+class Guess(NamedTuple):
+    """The intercept, A, w, m, T and K, each as (groups, guesses)."""
+
+    level: Floats
+    bulk: Floats
+    share: Floats
+    shift: Floats
+    slab: Floats
+    far: Floats
+
+
 class Chart(NamedTuple):
     """Coordinates in which each group's posterior is roughly normal. They leave the prior as it is.
 
-    With A = a d + b c at a typical row, they are β / √(1 + A), log A, log(a d / b c), logit w,
-    m / √(1 + T), log T and log K.
+    With A = a d + b c at a typical row, they are β / √(slack + A), log A, log(a d / b c),
+    logit w, m / √(slack + T), log T and log K.
     """
 
     d: Floats
     c: Floats
+    slack: Floats
+    """About 1, but large for distant clusters, whose places should not move with their widths."""
     sign: Floats
     """−1 reverses β and m, so that a table and its negative are sampled alike."""
 
@@ -56,7 +74,7 @@ class Chart(NamedTuple):
         """
         groups, n, k = points.shape
         q = n - SHAPE_COORDINATES
-        d, c, sign = np.array(self, dtype=points.dtype)[:, :, None]
+        d, c, slack, sign = np.array(self, dtype=points.dtype)[:, :, None]
         log_bulk, log_split, logit, lean, log_slab, log_far = points[:, q:].swapaxes(0, 1)
         bulk, split, odds, slab, far = map(np.exp, (log_bulk, log_split, logit, log_slab, log_far))
 
@@ -65,27 +83,32 @@ class Chart(NamedTuple):
         rest = bulk / (1 + split)
         a[:], b[:] = rest * split / d, rest / c
         w0[:] = 1 / (1 + odds)
-        w1[:], w2[:] = (1 - FAR_SHARE) * odds * w0, FAR_SHARE * odds * w0
-        m1[:] = sign * lean * np.sqrt(1 + slab)
-        m2[:] = m1 * np.sqrt(1 + far)
+        ratio = np.sqrt(1 + far)
+        w2[:] = odds * w0 * FAR_SHARE / ratio
+        w1[:] = odds * w0 - w2
+        reach = np.sqrt(slack + slab)
+        m1[:] = sign * lean * reach
+        m2[:] = m1 * ratio
         t1[:], t2[:] = slab, slab * (1 + far)
-        unit = np.sqrt(1 + bulk)
+        unit = np.sqrt(slack + bulk)
         values[:, COEFFICIENTS] = points[:, :q] * (sign * unit)[:, None]
 
-        log_prior = np.log(a) + q * np.log(unit) + _log_half_cauchy(b, 1)
+        stretch = reach / np.sqrt(1 + slab) / SHIFT_SCALE
+        log_prior = np.log(a * stretch) + q * np.log(unit) + _log_half_cauchy(b, 1)
         log_prior += _log_half_cauchy(slab, SLAB_SCALE) + _log_half_cauchy(far, FAR_SCALE)
-        log_prior -= (((logit - LOGIT_MEAN) / LOGIT_SD) ** 2 + (lean / SHIFT_SD) ** 2) / 2
-        return values, log_prior - float(np.log(2 * np.pi * LOGIT_SD * SHIFT_SD))
+        log_prior -= (SHIFT_DF + 1) / 2 * np.log(1 + (lean * stretch) ** 2 / SHIFT_DF)
+        log_prior -= ((logit - LOGIT_MEAN) / LOGIT_SD) ** 2 / 2
+        return values, log_prior + LOG_CONSTANT
 
-    def point(
-        self, beta: Floats, bulk: Floats, share: Floats, shift: Floats, slab: Floats, far: Floats
-    ) -> Floats:
-        """Coordinates, (groups, k, n), from β, (groups, k, q), and A, w, m, T and K, (groups, k)."""
-        sign = self.sign[:, None]
-        split = 1 / (self.c[:, None] * np.sqrt(1 + bulk))
+    def point(self, guess: Guess, q: int) -> Floats:
+        """The coordinates of guesses, as (groups, guesses, coordinates)."""
+        _, c, slack, sign = np.array(self)[:, :, None]
+        level, bulk, share, shift, slab, far = guess
+        # With equal standard errors b does nothing, so the guard must supply all of A.
+        split = (1 + bulk) ** np.where(c < 0.01, 1, -0.5) / c
         logs = np.log([bulk, split, share / (1 - share), slab, far])
-        shape = [*logs[:3], sign * shift / np.sqrt(1 + slab), *logs[3:]]
-        return np.dstack([beta * (sign / np.sqrt(1 + bulk))[..., None], *shape])
+        beta = (sign * level / np.sqrt(slack + bulk))[..., None] * np.eye(1, q)
+        return np.dstack([beta, *logs[:3], sign * shift / np.sqrt(slack + slab), *logs[3:]])
 
 
 def _log_half_cauchy(square: NDArray[Any], scale: float) -> NDArray[Any]:

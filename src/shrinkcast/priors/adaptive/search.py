@@ -93,7 +93,7 @@ def _batches(units: Chunks[Units], frame: Frame, scaling: Scaling) -> Iterator[t
         )
         for batch in alike.batches(1, GROUPS_AT_ONCE * 20):
             table = _table(live, alike.block(batch))
-            yield Target.of(batch, table, single[batch[0]]), has_cells[batch[0]]
+            yield Target.of(batch, table, frame, single[batch[0]]), has_cells[batch[0]]
 
 
 def _table(columns: Floats, block: Block) -> Floats:
@@ -103,8 +103,7 @@ def _table(columns: Floats, block: Block) -> Floats:
 
 
 def _climbed(target: Target, frame: Frame) -> Located:
-    starts = target.starts(frame.spread[target.groups], frame.intercept)
-    return Located(target, frame, climb(target.slope, starts, CLIMB_TOLERANCE))
+    return Located(target, frame, climb(target.slope, target.starts, CLIMB_TOLERANCE))
 
 
 def _with_rough_remainder(target: Target, frame: Frame) -> Target:

@@ -9,6 +9,7 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.priors.adaptive.family import COEFFICIENTS, PRIOR_CURVATURE, Chart
+from shrinkcast.priors.adaptive.frame import Frame
 from shrinkcast.priors.adaptive.likelihood import (
     COUNT,
     DESIGN,
@@ -18,9 +19,9 @@ from shrinkcast.priors.adaptive.likelihood import (
     X,
     log_likelihood,
 )
+from shrinkcast.priors.adaptive.starts import guess
 
-BULK_RANGES = np.array([(-4, 4), (-1.5, 1.5), (-8, 0.3), (-0.3, 8)])
-"""Each start takes the rows within one of these ranges, in robust sds, for its bulk."""
+SL=2
 LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
 """Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
 COMPLEX_STEP = 1e-30
@@ -50,18 +51,22 @@ class Target:
     symmetric: Bools
     """Whether negating x leaves a group's table as it was."""
     precision: type
+    starts: Floats
     remainder: Remainder | None = None
 
     @classmethod
-    def of(cls, groups: Ints, table: Floats, single: bool) -> Target:
+    def of(cls, groups: Ints, table: Floats, frame: Frame, single: bool) -> Target:
         weight = table[:, COUNT] / (1 + table[:, NOISE])
         weight /= weight.sum(axis=1, keepdims=True)
         d, c = np.vecdot(table[:, SHAPE], weight[:, None]).T
         # Odd in x and irregular in all else, this vanishes only for a symmetric table.
         others = table[:, SHAPE.start] + table[:, DESIGN].sum(axis=1)
         odd = np.vecdot(weight, np.sin(np.arcsinh(table[:, X]) * (3 + np.sin(others))))
-        chart = Chart(d, np.maximum(c, 1e-3), np.where(odd < 0, -1.0, 1.0))
-        return cls(groups, table, chart, np.abs(odd) < 1e-12, np.float32 if single else np.float64)
+        guesses, apart = guess(table, frame.spread[groups], frame.intercept)
+        chart = Chart(d, np.maximum(c, 1e-3), 1 + apart / SL, np.where(odd < 0, -1.0, 1.0))
+        starts = chart.point(guesses, table[:, DESIGN].shape[1])
+        precision = np.float32 if single else np.float64
+        return cls(groups, table, chart, np.abs(odd) < 1e-12, precision, starts)
 
     @property
     def rank(self) -> int:
@@ -102,27 +107,4 @@ class Target:
             height + log_prior[:, 0].real,
             (gradient[:, None] @ jacobian)[:, 0] + log_prior.imag / COMPLEX_STEP,
             curvature * (1 + 1e-12 * np.eye(point.shape[1])),
-        )
-
-    def starts(self, spread: Floats, intercept: bool) -> Floats:
-        """(groups, starts, coordinates), from the moments of each guess at the bulk."""
-        count, noise, x = (self.table[:, None, column] for column in (COUNT, NOISE, X))
-        scale = 2 * spread[:, None, None]
-        z = x / np.sqrt(noise + scale)
-        outside = (z < BULK_RANGES[:, :1]) | (z > BULK_RANGES[:, 1:])
-
-        def moments(chosen: Floats, centred: bool) -> tuple[Floats, Floats]:
-            weight = chosen * count * (1 + scale) / (noise + scale)
-            weight /= weight.sum(axis=2, keepdims=True) + 1e-30
-            mean = np.vecdot(weight, x) * centred
-            return mean, np.maximum(np.vecdot(weight, (x - mean[..., None]) ** 2 - noise), 0.2)
-
-        (level, bulk), (centre, slab) = moments(~outside, intercept), moments(outside, True)
-        strays = np.vecdot(outside, count)
-        shift = np.where(strays > 0, centre - level, 0)
-        slab += shift**2 / (4 + strays) + 2 / (1 + strays)
-        far = np.maximum((x * x).max(axis=2) / (16 * slab), 4)
-        share = (strays + 0.3) / (count.sum(axis=2) + 3)
-        return self.chart.point(
-            level[..., None] * np.eye(1, self.rank), bulk, share, shift, slab, far
         )
