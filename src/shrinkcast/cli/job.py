@@ -1,8 +1,8 @@
 """From the options and the file to the keywords of a library call."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,8 +81,7 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
         if value is not None and keyword not in NOT_FOR_THE_FIT
     }
     form = _form(given)
-    function = getattr(shrinkcast, command + form.suffix)
-    _check_options(given, form, function)
+    _check_options(command, given, form)
     with reworded():
         tails(options.level)
     if "prior" in given:
@@ -101,7 +100,7 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
     keywords["covariates"] = [table.names[name] for name in options.covariate]
     keywords["by"] = [table.names[name] for name in options.by]
     keywords.setdefault("unit", _first_column_if_free(table))
-    return Job(form, function, table, keywords)
+    return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords)
 
 
 def _form(given: dict[str, Any]) -> Form:
@@ -117,8 +116,11 @@ def _form(given: dict[str, Any]) -> Form:
     return next(iter(chosen), ESTIMATES)
 
 
-def _check_options(given: dict[str, Any], form: Form, function: Callable[..., Any]) -> None:
-    taken = inspect.signature(function).parameters
+def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
+    functions = (getattr(shrinkcast, name + form.suffix) for name in (command, "shrink"))
+    taken = {keyword for function in functions for keyword in signature(function).parameters}
+    if command == "backtest" and "n_next" in given:
+        raise InputError("--n-next is not for a backtest, which counts the later rows itself")
     for keyword in given:
         if keyword not in taken:
             measured = " and ".join(map(spelled, form.measured))

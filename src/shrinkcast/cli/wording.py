@@ -23,9 +23,10 @@ KEYWORD = "|".join(sorted(OPTIONS, key=len, reverse=True))
 # Most keywords are also plain words, so each must be marked as code, or be the subject.
 TERM = re.compile(
     rf"""(?P<quoted>(?<!\w)(?:'.*?'|".*?")(?!\w))
-    | `?(?:sc\.)?(?P<function>{"|".join(FUNCTIONS)})`?(?:\ \(--[^)]*\))?
+    | `?(?:sc\.)?(?P<function>{"|".join(FUNCTIONS)})`?
     | `?\bprior=(?:sc\.)?(?:priors\.)?(?P<prior>\w+\([^()]*\))`?
     | `?\b(?P<switch>{KEYWORD})=(?P<setting>True|False)`?
+    | (?P<aside>\ \(--[^)]*\))
     | `(?P<code>{KEYWORD})=?`
     | \b(?P<joined>[a-z]+_(?:next|df|trend|is))\b
     | (?:^|\b(?=\w+\ \(column\ ))(?P<subject>{KEYWORD})(?=\ \(column|\ must|\ is\ |\ needs)""",
@@ -43,6 +44,8 @@ def with_options(message: str) -> str:
 
 
 def _as_option(term: re.Match[str]) -> str:
+    if term["aside"]:  # It names the options for the words before it, which now do so themselves.
+        return ""
     if term["function"]:
         return FUNCTIONS[term["function"]]
     if term["prior"]:

@@ -67,7 +67,7 @@ class Tally:
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
-        units, first = _units(self.sheet, [self.columns.unit, *self.columns.by])
+        units, first = number_units(self.sheet, [self.columns.unit, *self.columns.by])
         for column in [*self.columns.values.values(), *self.columns.covariates]:
             self._require_constant(column, first[units.code])
         count = units.sum(self.count)
@@ -123,7 +123,7 @@ def _check_descriptions(sheet: Sheet, n_next: Column | None, covariates: list[Co
         )
 
 
-def _units(sheet: Sheet, keys: list[Column]) -> tuple[Groups, Ints]:
+def number_units(sheet: Sheet, keys: list[Column]) -> tuple[Groups, Ints]:
     """Number the distinct keys in order of first appearance, and give each one's first row."""
     code = sheet.labels(keys[0])[1]
     for column in keys[1:]:

@@ -1,0 +1,7 @@
+"""Fit one period, and score the forecasts on the next."""
+
+from shrinkcast.fit.backtest.estimates import backtest
+from shrinkcast.fit.backtest.means import backtest_means
+from shrinkcast.fit.backtest.result import Backtest
+
+__all__ = ["Backtest", "backtest", "backtest_means"]

@@ -1,0 +1,111 @@
+"""How forecasts fared, unit by unit and on average."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.distributions.base import Distribution
+from shrinkcast.numerics.arrays import Floats
+
+PROBABILITIES = np.arange(101) / 100
+NARROWEST_STEP = 1e-6
+
+
+@dataclass(frozen=True)
+class Record:
+    """One method's forecasts of the scored units, set against what happened."""
+
+    error: Floats
+    """The later value less its point forecast, on the scale of the estimates."""
+    log_density: Floats
+    log_joint: float
+    below: Floats
+    """The forecast probability of less than the later value."""
+    at_most: Floats
+    """That of no more than it, which differs only for counts."""
+
+    @classmethod
+    def of_continuous(cls, forecast: Distribution, later: Floats) -> Record:
+        """`later` is NaN for the units that are not scored."""
+        scored = ~np.isnan(later)
+        mean, log_density, at_most = forecast.evaluate(
+            lambda block, y: [block.moments()[0], block.logpdf(y), block.cdf(y)], later
+        )[:, scored]
+        joint = forecast.joint_logpdf(later)
+        return cls(later[scored] - mean, log_density, joint, at_most, at_most)
+
+    def covered(self, tails: tuple[float, float]) -> Floats:
+        """1 where the later value is in the interval between these quantiles, ends included."""
+        return ((self.at_most >= tails[0]) & (self.below < tails[1])).astype(float)
+
+    def calibration(self) -> tuple[Floats, Floats]:
+        """The share of later values below each quantile, and inside each central interval.
+
+        A count is spread evenly over its step in the distribution function, so that a right
+        forecast gives the diagonal (Czado, Gneiting and Held, 2009).
+        """
+        grid = np.linspace(0, 1, 2 * PROBABILITIES.size - 1)
+        start = np.minimum(self.below, 1 - NARROWEST_STEP)
+        end = np.maximum(self.at_most, start + NARROWEST_STEP)
+        slope = 1 / (end - start) / start.size
+
+        def ramps(corner: Floats) -> Floats:
+            """Σ slope · max(q − corner, 0) at each q of the grid."""
+            first = np.searchsorted(grid, corner).clip(max=grid.size - 1)
+            slopes, offsets = (np.bincount(first, w, grid.size) for w in (slope, slope * corner))
+            return grid * slopes.cumsum() - offsets.cumsum()
+
+        share = (ramps(start) - ramps(end)).clip(0, 1)
+        middle = PROBABILITIES.size - 1
+        return share[::2], share[middle:] - share[middle::-1]
+
+
+class Score(NamedTuple):
+    """A mean over the scored units for each method, and our differences from the other two."""
+
+    shrinkcast: float
+    naive: float
+    plug_in: float
+    minus_naive: float
+    minus_naive_se: float
+    minus_plug_in: float
+    minus_plug_in_se: float
+
+    @property
+    def differences(self) -> list[tuple[float, float]]:
+        """Each difference with its standard error."""
+        return [self[3:5], self[5:]]
+
+    @classmethod
+    def of(cls, each_unit: Sequence[Floats], means: Sequence[float] | None = None) -> Score:
+        """The standard errors are those of paired differences between independent units."""
+        ours, *others = means or [float(values.mean()) for values in each_unit]
+        errors = [_standard_error(each_unit[0] - values) for values in each_unit[1:]]
+        (naive, plug_in), (naive_se, plug_in_se) = others, errors
+        return cls(ours, naive, plug_in, ours - naive, naive_se, ours - plug_in, plug_in_se)
+
+
+def _standard_error(values: Floats) -> float:
+    return float(values.std(ddof=1) / np.sqrt(values.size)) if values.size > 1 else np.nan
+
+
+def compare(
+    records: Sequence[Record], naive_sd: Floats, tails: tuple[float, float]
+) -> dict[str, Score]:
+    """Score our record, the naive one and the plug-in's, in that order."""
+
+    def score(each_unit: Callable[[Record], Floats]) -> Score:
+        return Score.of([each_unit(record) for record in records])
+
+    joint = [record.log_joint / naive_sd.size for record in records]
+    return {
+        "log_score": score(lambda record: record.log_density),
+        "joint_log_score": Score.of([record.log_density for record in records], joint),
+        "squared_error": score(lambda record: record.error**2),
+        "weighted_error": score(lambda record: (record.error / naive_sd) ** 2),
+        "coverage": score(lambda record: record.covered(tails)),
+    }
