@@ -1,4 +1,4 @@
-"""Statistical decision theory that computes: Bayes, minimax and admissible rules, and sufficiency."""
+"""Decision theory that computes: Bayes, minimax and admissible rules, and sufficiency."""
 
 from shrinkcast.decision.conjugate import (
     BetaPrior,

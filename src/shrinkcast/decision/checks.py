@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.decision.programme import certain_rule
+from shrinkcast.decision.tables import certain_rule
 from shrinkcast.errors import InputError, name_rows
 from shrinkcast.numerics.arrays import Floats
 
@@ -173,7 +173,8 @@ def all_numeric(values: Iterable[Any]) -> bool:
 
 def number(value: Any, argument: str) -> float:
     """One finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and -1e300 < value < 1e300):
         raise InputError(f"{argument} must be a finite number; got {value!r}")
     return float(value)
 

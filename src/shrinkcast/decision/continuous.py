@@ -92,7 +92,7 @@ class ContinuousProblem:
             None if action_range is None else _ranges(action_range, "action_range", most=1)[0],
             curvature,
         )
-        probes = supremum.points_of([np.linspace(*ends, 9) for ends in self.parameter_range])
+        probes = supremum.points_of([np.linspace(a, b, 9) for a, b in self.parameter_range])
         self._model.chances(probes)
         if self.actions is None:
             check_convex(self._model, probes)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.decision import checks, programme, supremum
+from shrinkcast.decision import games, supremum
 from shrinkcast.decision.model import Model
 from shrinkcast.decision.newton import SmoothGame
 from shrinkcast.errors import AccuracyError, InputError
 from shrinkcast.numerics.arrays import Floats
 
-MOST_ROUNDS = 60
+MOST_ROUNDS = 100
 LIGHTEST_ATOM = 1e-7
 # Shares of the tolerance: the gap on the points that we search, and the slack in the bound.
 SEARCH_SHARE, BOUND_SHARE = 0.02, 0.25
@@ -39,6 +39,7 @@ class Search:
 
     def __init__(self, model: Model, tolerance: float) -> None:
         self.model, self.tolerance = model, tolerance
+        self._actions = np.zeros(0)  # those that a kinked loss has called for so far
         grid = supremum.information_grid(model.chances, model.box)
         self.points, self.scan = supremum.points_of(grid), supremum.scanning_grid(grid)
         joint = model.chances(self.points)
@@ -53,14 +54,10 @@ class Search:
 
     def worst_case(self, rule: Floats) -> supremum.Supremum:
         """The rule's largest risk over the whole range, and a bound on it."""
-        curvature = None
-        if self.model.curvature is not None:
-            given = checks.vector(self.model.curvature(rule), "curvature")
-            curvature = np.broadcast_to(np.maximum(given, 0), len(self.scan))
         found = supremum.supremum(
             partial(self.model.risk, rule=rule),
             self.scan,
-            curvature,
+            self.model.curvature_of(rule),
             lambda value: BOUND_SHARE * self.allowed(value),
         )
         return found._replace(bound=found.bound + self.rounding)
@@ -74,7 +71,6 @@ class Search:
                 return self._exchange(self._smooth_game, smooth=True)
             except AccuracyError:
                 pass  # a kink away from the minimum; the linear programme does not mind one
-        self._actions = np.zeros(0)
         return self._exchange(self._kinked_game, smooth=False)
 
     def _exchange(self, game: Game, smooth: bool) -> tuple[Candidate, float]:
@@ -85,10 +81,13 @@ class Search:
             lower = self.model.bayes_risk(points[held], weights[held])
             found = Candidate(rule, points[held], weights[held], lower)
             tops, heights = self._peaks(rule)
-            gap, goal = heights.max() - lower, SEARCH_SHARE * self.allowed(lower)
+            last_gap, gap = gap, heights.max() - lower
+            # Aim well inside the tolerance, for sharper atoms, but settle for less if that is slow.
+            goal = SEARCH_SHARE * self.allowed(lower)
+            near_enough = gap <= goal or last_gap / 2 < gap <= self.allowed(lower) / 2
             atoms, masses, spreads = _merge(found, tops, self.model.box)
             new = [tops[heights > lower], atoms, atoms - spreads / 6, atoms + spreads / 6]
-            if gap <= goal:
+            if near_enough:
                 for candidate in self._tidied(found, atoms, masses, smooth):
                     worst = self.worst_case(candidate.rule)
                     if worst.bound - candidate.lower <= self.allowed(candidate.lower):
@@ -123,7 +122,7 @@ class Search:
 
     def _listed_game(self, points: Floats, start: Floats, gap: float) -> tuple[Floats, Floats]:
         loss = self.model.loss_table(points) - self.model.baseline(points)[:, None]
-        return programme.solve_minimax(self.model.chances(points), loss)
+        return games.solve_minimax(self.model.chances(points), loss)
 
     def _smooth_game(self, points: Floats, start: Floats, gap: float) -> tuple[Floats, Floats]:
         return SmoothGame(self.model, points).solve(start, max(gap, 10 * self.rounding))
@@ -133,14 +132,14 @@ class Search:
         model, chances = self.model, self.model.chances(points)
         actions = np.unique(np.r_[self._actions, start, model.best_actions(points)])
         loss = model.losses(points, actions) - model.baseline(points)[:, None]
-        rule, weights = programme.solve_minimax(chances, loss)
+        rule, weights = games.solve_minimax(chances, loss)
         held = weights > 0
         bayes = model.bayes(points[held], weights[held, None] * chances[held])
         self._actions = np.r_[self._actions, actions[rule.any(axis=0)], bayes]
         return rule @ actions, weights
 
     def _is_smooth(self) -> bool:
-        """Whether the loss has no corner at its minimum, where second differences would not fade."""
+        """Whether the loss has no corner at its minimum, judged by second differences."""
         assert self.model.action_range is not None
         low, high = self.model.action_range
         best = self.model.best_actions(self.points)[:, None]
@@ -148,7 +147,7 @@ class Search:
         inside = step[:, 0] > 1e-6 * (high - low)
         losses = self.model.losses(self.points, best + step * [-1, -0.5, 0, 0.5, 1])[inside]
         wide, narrow = losses @ [1, 0, -2, 0, 1], losses @ [0, 1, -2, 1, 0]
-        return bool(narrow.sum() <= 0.4 * wide.sum())  # 1/4 for a parabola, 1/2 for a corner
+        return bool(narrow.sum() < 0.4 * wide.sum())  # 1/4 for a parabola, 1/2 for a corner
 
 
 def _merge(found: Candidate, tops: Floats, box: Floats) -> tuple[Floats, Floats, Floats]:
@@ -173,7 +172,8 @@ def _merge(found: Candidate, tops: Floats, box: Floats) -> tuple[Floats, Floats,
 def check_convex(model: Model, points: Floats) -> None:
     """Refuse a loss that bends the wrong way, for which the lower bound would be false."""
     assert model.action_range is not None
-    losses = model.losses(points, np.linspace(*model.action_range, 259)[1:-1])
+    low, high = model.action_range
+    losses = model.losses(points, np.linspace(low, high, 259)[1:-1])
     if (np.diff(losses, 2) < -1e-10 * np.abs(losses).max(axis=1, keepdims=True)).any():
         raise InputError(
             "loss is not convex in the action, which `action_range` needs; "

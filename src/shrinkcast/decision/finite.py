@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.decision import checks, programme, sufficiency
+from shrinkcast.decision import checks, games, sufficiency, tables
 from shrinkcast.decision.risk_set import risk_polygon
 from shrinkcast.decision.solutions import Admissibility, Minimax
 from shrinkcast.errors import InputError
@@ -87,13 +87,13 @@ class Problem:
         if self._loss_function and (estimates := self._as_estimates(rule)) is not None:
             risk = np.einsum("sx,sx->s", self.likelihood, self._loss_at(estimates))
             return risk - regret * self.loss.min(axis=1)
-        return programme.risk_of(self.likelihood, self._loss(regret), self._as_table(rule))
+        return tables.risk_of(self.likelihood, self._loss(regret), self._as_table(rule))
 
     def dominates(self, rule: ArrayLike, other: ArrayLike) -> bool:
         """Whether `rule` has no higher risk than `other` in any state, and lower in some."""
         first, second = self.risk(rule), self.risk(other)
-        rounding = 1e-9 * np.abs(self.risk(other, regret=True)).max() + 1e-13 * np.abs(second)
-        return bool((first <= second + rounding).all() and (first < second - rounding).any())
+        margin = games.negligible_risk(self.loss, self.risk(other, regret=True))
+        return bool((first <= second + margin).all() and (first < second - margin).any())
 
     def posterior(self, prior: ArrayLike, outcome: Hashable | None = None) -> Floats:
         """π(s|x) ∝ π(s) p(x|s) after one outcome, or as a table of outcomes × states.
@@ -115,10 +115,10 @@ class Problem:
         admissible even when the prior has zero weights.
         """
         regret = self._loss(regret=True)
-        expected = programme.joint_loss(self.likelihood, regret, self._as_prior(prior))
+        expected = tables.joint_loss(self.likelihood, regret, self._as_prior(prior))
         tied = expected <= expected.min(axis=1, keepdims=True) * (1 + 1e-12)
         chosen = np.where(tied, self.likelihood.T @ regret, np.inf).argmin(axis=1)
-        return programme.certain_rule(chosen, len(self.actions))
+        return tables.certain_rule(chosen, len(self.actions))
 
     def bayes_risk(
         self, prior: ArrayLike, rule: ArrayLike | None = None, *, regret: bool = False
@@ -126,7 +126,7 @@ class Problem:
         """The risk averaged over the prior: of `rule`, or else of the Bayes rule."""
         weights = self._as_prior(prior)
         if rule is None:
-            return programme.bayes_risk_of(self.likelihood, self._loss(regret), weights)
+            return tables.bayes_risk_of(self.likelihood, self._loss(regret), weights)
         return float(weights @ self.risk(rule, regret=regret))
 
     def minimax(self, regret: bool = False) -> Minimax:
@@ -136,7 +136,7 @@ class Problem:
         and `.upper`, which is `risk(.rule).max()`. By von Neumann's theorem the two meet.
         """
         self._check_solvable()
-        rule, prior = programme.solve_minimax(self.likelihood, self._loss(regret))
+        rule, prior = games.solve_minimax(self.likelihood, self._loss(regret))
         upper = float(self.risk(rule, regret=regret).max())
         lower = min(self.bayes_risk(prior, regret=regret), upper)  # rounding can cross them
         return Minimax(self, rule, prior, lower, upper, bool(regret))
@@ -144,17 +144,15 @@ class Problem:
     def admissibility(self, rule: ArrayLike) -> Admissibility:
         """Find a positive prior under which the rule is Bayes, or a rule that dominates it.
 
-        In a finite problem exactly one of the two exists. Differences in risk below 1e-7 of the
-        rule's largest regret count as none.
+        In a finite problem exactly one of the two exists. A change in risk below about 1e-7 of
+        the rule's regret counts as none.
 
         >>> guess = Problem([[0.7, 0.3], [0.3, 0.7]], [[0, 1], [1, 0]])
         >>> guess.admissibility([0, 1]).admissible, guess.admissibility([1, 0]).admissible
         (True, False)
         """
         self._check_solvable()
-        prior, better = programme.solve_admissibility(
-            self.likelihood, self.loss, self._as_table(rule)
-        )
+        prior, better = games.solve_admissibility(self.likelihood, self.loss, self._as_table(rule))
         return Admissibility(prior is not None, prior, better)
 
     def sufficient_statistic(self) -> Ints:
@@ -218,7 +216,7 @@ class Problem:
         return decision_plots.risk_curves(self.states, risks, regret, ax)
 
     def _loss(self, regret: bool) -> Floats:
-        return programme.regret_of(self.loss) if regret else self.loss
+        return tables.regret_of(self.loss) if regret else self.loss
 
     def _loss_at(self, actions: Floats) -> Floats:
         assert self._loss_function is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.decision import checks, programme
+from shrinkcast.decision import checks, tables
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats
 
@@ -85,7 +85,7 @@ class Model:
         """The Bayes rule, given the chance of each point and outcome together."""
         if self.actions is not None:
             chosen = (joint.T @ self.loss_table(points)).argmin(axis=1)
-            return programme.certain_rule(chosen, len(self.actions))
+            return tables.certain_rule(chosen, len(self.actions))
         return self._minimise(
             lambda actions: np.einsum("sx,sx->x", joint, self.losses(points, actions)),
             joint.shape[1],
@@ -96,6 +96,16 @@ class Model:
         rule = self.bayes(points, weights[:, None] * self.chances(points))
         return float(weights @ self.risk(points, rule))
 
+    def curvature_of(self, rule: Floats) -> Floats | None:
+        """The proved bound on −∂²R/∂θ² for each parameter, if there is one."""
+        if self.curvature is None:
+            return None
+        with np.errstate(all="ignore"):  # a rule may have infinite risk
+            bound = checks.numbers(self.curvature(rule), "curvature")
+        if bound.shape not in ((), (len(self.box),)):
+            raise InputError("curvature must return one number, or one for each parameter")
+        return np.where(np.isnan(bound), np.inf, np.maximum(bound, 0)) * np.ones(len(self.box))
+
     def best_actions(self, points: Floats) -> Floats:
         """The numeric action that one would take at each point, if the point were known."""
         return self._minimise(lambda a: self.losses(points, a[:, None])[:, 0], len(points))
@@ -103,7 +113,7 @@ class Model:
     def _expected_loss(self, points: Floats, rule: Floats) -> Floats:
         chances = self.chances(points)
         if self.actions is not None:
-            return programme.risk_of(chances, self.loss_table(points), rule)
+            return tables.risk_of(chances, self.loss_table(points), rule)
         # An outcome that cannot happen adds nothing, even if its loss is infinite.
         losses = checks.evaluate(self.loss, "loss", (_theta(points), rule), chances.shape)
         risk = np.einsum("sx,sx->s", chances, np.where(chances > 0, losses, 0))

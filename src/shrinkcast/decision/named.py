@@ -10,8 +10,9 @@ from shrinkcast.decision.continuous import ContinuousProblem
 from shrinkcast.numerics.arrays import Floats
 
 MOST_TRIALS = 1_000
+MOST_TRIALS_TO_PREDICT = 300
 LARGEST_BOUND = 30
-# The trapezoid rule with these is exact to about 1e-13 for a normal density times a Bayes rule.
+# The trapezoid rule with these converges geometrically for a normal density times a smooth rule.
 NODE_SPACING, NODE_REACH = 0.25, 8.5
 
 
@@ -23,6 +24,7 @@ def binomial_estimation(n: int) -> ContinuousProblem:
     >>> round(binomial_estimation(9).minimax().upper, 6)
     0.015625
     """
+    n = checks.count(n, "n", most=MOST_TRIALS)
     return _binomial_problem(n, lambda theta, action: (theta - action) ** 2, convexity=2)
 
 
@@ -36,9 +38,15 @@ def binomial_prediction(n: int) -> ContinuousProblem:
     """
 
     def divergence(theta: Floats, q: Floats) -> Floats:
-        return special.rel_entr(theta, q) + special.rel_entr(1 - theta, 1 - q)
+        # Logs of θ and q apart, not of their ratio, are one a row or column instead of one a cell.
+        surprise = np.where(theta > 0, theta * np.log(q), 0)
+        surprise += np.where(theta < 1, (1 - theta) * np.log1p(-q), 0)
+        return -surprise - special.entr(theta) - special.entr(1 - theta)
 
-    return _binomial_problem(n, divergence, convexity=4)
+    n = checks.count(n, "n", most=MOST_TRIALS_TO_PREDICT)
+    # f″ = 1/θ + 1/(1 − θ), and 1/θ ≥ E[n/(K + 1)] when K ~ Binomial(n − 1, θ).
+    k = np.arange(n)
+    return _binomial_problem(n, divergence, convexity=n / (k + 1) + n / (n - k))
 
 
 def bounded_normal_mean(m: float) -> ContinuousProblem:
@@ -71,14 +79,18 @@ def bounded_normal_mean(m: float) -> ContinuousProblem:
 
 
 def _binomial_problem(
-    n: int, loss: Callable[[Floats, Floats], Floats], convexity: float
+    n: int, loss: Callable[[Floats, Floats], Floats], convexity: float | Floats
 ) -> ContinuousProblem:
-    """For a loss θ L(1, a) + (1 − θ) L(0, a) + f(θ), where f″ ≥ `convexity`."""
-    n = checks.count(n, "n", most=MOST_TRIALS)
+    """For a loss θ L(1, a) + (1 − θ) L(0, a) + f(θ), where f is convex.
+
+    f″ must be at least the polynomial of degree n − 1 with the Bernstein coefficients `convexity`.
+    """
 
     def likelihood(theta: Floats, x: Floats) -> Floats:
         ways = -np.log(n + 1) - special.betaln(x + 1, n - x + 1)
-        return np.exp(ways + special.xlogy(x, theta) + special.xlog1py(n - x, -theta))
+        # The floor makes 0 log 0 zero, and still underflows to a chance of zero.
+        success, failure = np.maximum([np.log(theta), np.log1p(-theta)], -1e4)
+        return np.exp(ways + x * success + (n - x) * failure)
 
     def curvature(rule: Floats) -> float:
         # R − f is a polynomial of degree n + 1 with these Bernstein coefficients, and its second
@@ -86,7 +98,7 @@ def _binomial_problem(
         share = np.arange(n + 2) / (n + 1)
         coefficients = share * np.r_[0, loss(np.ones(1), rule)]
         coefficients += (1 - share) * np.r_[loss(np.zeros(1), rule), 0]
-        return -n * (n + 1) * np.diff(coefficients, 2).min() - convexity
+        return -(n * (n + 1) * np.diff(coefficients, 2) + convexity).min()
 
     return ContinuousProblem(
         likelihood,

@@ -43,22 +43,29 @@ class SmoothGame:
         weights = np.full(size, 1 / size)
         reply = self._reply(weights, start)
         headroom = reply.risk.max() - reply.risk + np.ptp(reply.risk)
-        shrinkage = 0.2
+        shrinkage, closest = 0.2, (np.inf, reply.rule, weights)
         for _ in range(MOST_STEPS):
-            if reply.risk.max() - weights @ reply.risk <= gap:
-                return reply.rule, weights
+            if (reached := reply.risk.max() - weights @ reply.risk) < closest[0]:
+                closest = reached, reply.rule, weights
+            if reached <= gap:
+                break
             barrier = max(shrinkage * weights @ headroom, gap / 10) / size
             move = _newton_direction(reply, weights, headroom, barrier)
             headroom_move = barrier / weights - headroom * (1 + move / weights)
-            length, reply = self._line_search(reply, weights, move, barrier)
+            if (step := self._line_search(reply, weights, move, barrier)) is None:
+                break
+            length, reply = step
             weights = weights + length * move
             headroom = headroom + _longest_step(headroom, headroom_move) * headroom_move
             shrinkage = max(0.1, (1 - length) ** 2)
+        # Rounding can stall the last digit, which the caller can spare; a kink stalls far sooner.
+        if closest[0] <= 10 * gap:
+            return closest[1:]
         raise AccuracyError("Newton's method did not settle on a least favourable prior")
 
     def _line_search(
         self, reply: Reply, weights: Floats, move: Floats, barrier: float
-    ) -> tuple[float, Reply]:
+    ) -> tuple[float, Reply] | None:
         """Halve the step until it does not lower r(π) + barrier · Σ log π."""
         length = _longest_step(weights, move)
         rounding = 1e-13 * weights @ np.abs(reply.risk + self.baseline)
@@ -69,7 +76,7 @@ class SmoothGame:
             if rise + barrier * np.log(moved / weights).sum() >= -rounding:
                 return length, trial
             length /= 2
-        raise AccuracyError("Newton's method stalled; the loss may have a kink")
+        return None
 
     def _reply(self, weights: Floats, start: Floats) -> Reply:
         """Minimise each outcome's posterior loss by Newton's method, kept inside a bracket."""
@@ -100,7 +107,7 @@ class SmoothGame:
         return Reply(rule, risk - self.baseline, factor)
 
     def _derivatives(self, actions: Floats) -> tuple[Floats, Floats]:
-        """L′ and L″ by differences, with short steps near an end, where the loss may be infinite."""
+        """L′ and L″ by differences, in short steps near an end, where the loss may be infinite."""
         span = self.high - self.low
         room = np.minimum(actions - self.low, self.high - actions)
         step = np.clip(1e-3 * room, 1e-7 * span, 1e-4 * span)

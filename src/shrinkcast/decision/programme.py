@@ -12,117 +12,33 @@ the current rule neglects, and HiGHS carries on from its last basis.
 
 import numpy as np
 
+from shrinkcast.decision.tables import joint_loss, regret_of, risk_of, risk_scale
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Floats, Ints
 
-# Both are fractions of the problem's scale, which `risk_scale` gives.
-SOLVER_TOLERANCE = 1e-10
-TOLERANCE = 1e-7
-
+SOLVER_TOLERANCE = 1e-10  # relative to `risk_scale`
 STATES_PER_ROUND = 256
-OPENING_ROUNDS = 60
 
 ADVICE = "if the losses span many orders of magnitude, cap the largest"
 
 HIGHS_OPTIONS = {
     "output_flag": False,
     "presolve": "off",
-    "primal_feasibility_tolerance": SOLVER_TOLERANCE,
-    "dual_feasibility_tolerance": SOLVER_TOLERANCE,
     "small_matrix_value": 1e-12,
-    # HiGHS's scaling is misled by the vanishing tails of a likelihood, and we have scaled already.
-    "simplex_scale_strategy": 0,
 }
-# New columns leave the basis feasible, which suits the primal method. The dual one is the reserve.
-PRIMAL_SIMPLEX, DUAL_SIMPLEX = 4, 1
-
-
-def risk_of(likelihood: Floats, loss: Floats, rule: Floats) -> Floats:
-    """The risk of a randomised rule in each state."""
-    used = rule.any(axis=0)
-    return np.einsum("sa,sa->s", likelihood @ rule[:, used], loss[:, used])
-
-
-def joint_loss(likelihood: Floats, loss: Floats, prior: Floats) -> Floats:
-    """Σ_s π(s) p(x|s) L(s, a): the posterior loss of each action, times the outcome's chance."""
-    held = prior > 0
-    return (likelihood[held].T * prior[held]) @ loss[held]
-
-
-def bayes_risk_of(likelihood: Floats, loss: Floats, prior: Floats) -> float:
-    """The least average risk that any rule has under the prior."""
-    return float(joint_loss(likelihood, loss, prior).min(axis=1).sum())
-
-
-def regret_of(loss: Floats) -> Floats:
-    """The loss beyond that of the best action for the state."""
-    return loss - loss.min(axis=1, keepdims=True)
-
-
-def certain_rule(chosen: Ints | list[int], actions: int) -> Floats:
-    """The rule that takes action `chosen[x]` after outcome x."""
-    rule = np.zeros((len(chosen), actions))
-    rule[np.arange(len(chosen)), chosen] = 1
-    return rule
-
-
-def risk_scale(likelihood: Floats, loss: Floats, rule: Floats) -> float:
-    """The rule's largest regret: unlike the largest loss, it ignores a penalty never paid."""
-    regret = regret_of(loss)
-    return float(max(risk_of(likelihood, regret, rule).max(), 1e-9 * regret.max())) or 1.0
-
-
-def allowance(likelihood: Floats, loss: Floats, rule: Floats) -> float:
-    """The largest difference in risk that counts as none, rounding of the risk included."""
-    rounding = 1e-13 * risk_of(likelihood, np.abs(loss), rule).max()
-    return TOLERANCE * risk_scale(likelihood, loss, rule) + float(rounding)
-
-
-def solve_minimax(likelihood: Floats, loss: Floats) -> tuple[Floats, Floats]:
-    """An admissible minimax rule and a least favourable prior."""
-    programme = RuleProgramme(likelihood, loss, np.zeros(len(loss)), _opening(likelihood, loss))
-    prior = programme.minimise_worst()
-    programme.minimise_mean()
-    gap = risk_of(likelihood, loss, programme.rule).max() - bayes_risk_of(likelihood, loss, prior)
-    if gap > allowance(likelihood, loss, programme.rule):
-        raise AccuracyError(f"the bounds on the minimax risk stayed {gap:.2g} apart; {ADVICE}")
-    return programme.rule, prior
-
-
-def solve_admissibility(
-    likelihood: Floats, loss: Floats, rule: Floats
-) -> tuple[Floats, None] | tuple[None, Floats]:
-    """Either a positive prior for which the rule is Bayes, or a rule that dominates it."""
-    risk = risk_of(likelihood, loss, rule)
-    programme = RuleProgramme(likelihood, loss, risk, rule)
-    weights = programme.minimise_mean()
-    prior = weights / weights.sum()
-    gain = risk - risk_of(likelihood, loss, programme.rule)
-    negligible = allowance(likelihood, loss, rule)
-    is_bayes = prior @ risk - bayes_risk_of(likelihood, loss, prior) <= negligible
-    # Rounding that harms a heavily weighted state can buy a visible gain in a light one.
-    bought = len(weights) * weights @ np.maximum(-gain, 0)
-    if is_bayes and gain.max() <= negligible + bought:
-        return prior, None
-    if gain.max() > negligible and -gain.min() <= negligible:
-        return None, programme.rule
-    raise AccuracyError(f"admissibility could not be settled to {negligible:.2g}; {ADVICE}")
-
-
-def _opening(likelihood: Floats, loss: Floats) -> Floats:
-    """A rough minimax rule, from a short game of multiplicative weights.
-
-    Its actions spare the programme most of its rounds.
-    """
-    prior = np.full(len(loss), 1 / len(loss))
-    played = np.zeros((likelihood.shape[1], loss.shape[1]))
-    for turn in range(OPENING_ROUNDS):
-        chosen = joint_loss(likelihood, loss, prior).argmin(axis=1)
-        if 3 * turn >= 2 * OPENING_ROUNDS:
-            played[np.arange(chosen.size), chosen] += 1
-        risk = np.einsum("sx,sx->s", likelihood, loss[:, chosen])
-        prior *= np.exp((risk - risk.max()) / (np.ptp(risk) or 1))
-    return played / played.sum(axis=1, keepdims=True)
+# Each attempt is a simplex method, a tolerance and a way to scale. New columns leave the basis
+# feasible, which suits the primal method (4), and HiGHS's scaling is misled by the vanishing tails
+# of a likelihood. The other attempts start afresh if that one stumbles; every answer is checked.
+ATTEMPTS = (
+    (4, SOLVER_TOLERANCE, 0),
+    (1, SOLVER_TOLERANCE, 0),
+    (4, 1e-9, 0),
+    (1, 1e-9, 2),
+    (1, 1e-8, 0),
+)
+# Holding t exactly can leave a single feasible point, which rounding then loses. So t may rise, at
+# a price that keeps the rise far below the tolerance.
+PRICE_OF_HARM = 1e9
 
 
 class RuleProgramme:
@@ -165,10 +81,10 @@ class RuleProgramme:
         """
         share = 1 / len(self.loss)
         self.mean_risk = share * self.likelihood.T @ self.loss
-        costs = np.r_[0, self.mean_risk[self.outcomes, self.actions]]
+        costs = np.r_[PRICE_OF_HARM, self.mean_risk[self.outcomes, self.actions]]
         self.highs.changeColsCost(costs.size, np.arange(costs.size), costs)
         worst = self._excess().max()
-        self.highs.changeColBounds(0, worst, worst)
+        self.highs.changeColBounds(0, worst, np.inf)
         return self._solve(base_weight=share)
 
     def _excess(self) -> Floats:
@@ -189,7 +105,10 @@ class RuleProgramme:
 
     def _run(self) -> tuple[float, Floats, Floats]:
         """Update the rule; return t, each state's weight and each outcome's price."""
-        for method in (PRIMAL_SIMPLEX, DUAL_SIMPLEX):
+        for method, tolerance, scaling in ATTEMPTS:
+            self.highs.setOptionValue("simplex_scale_strategy", scaling)
+            self.highs.setOptionValue("primal_feasibility_tolerance", tolerance)
+            self.highs.setOptionValue("dual_feasibility_tolerance", tolerance)
             self.highs.setOptionValue("simplex_strategy", method)
             self.highs.run()
             if self.highs.getModelStatus().name == "kOptimal":

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from shrinkcast.decision import checks
-from shrinkcast.decision.summary import Summary, Table, chosen_actions, prior_table, rule_table
+from shrinkcast.decision.summary import (
+    Summary,
+    Table,
+    chosen_actions,
+    measure,
+    prior_table,
+    rule_table,
+    tidy,
+)
 from shrinkcast.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -78,8 +86,7 @@ class _Solution:
         self, rules: Mapping[str, ArrayLike] | None = None, *, ax: "Axes | None" = None
     ) -> "Axes":
         """Plot the minimax rule's risk, beside that of any other named rules."""
-        shown = {"minimax": self.rule, **dict(checks.named_rules({} if rules is None else rules))}
-        return self.problem.plot_risk(shown, regret=self.regret, ax=ax)
+        return self.problem.plot_risk(self._beside(rules), regret=self.regret, ax=ax)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
@@ -87,15 +94,18 @@ class _Solution:
     def _repr_html_(self) -> str:
         return self.summary().as_html()
 
+    def _beside(self, rules: Mapping[str, ArrayLike] | None) -> dict[str, ArrayLike]:
+        return {"minimax": self.rule, **dict(checks.named_rules({} if rules is None else rules))}
+
     def _advice(self, row: Floats) -> Any:
         actions = self.problem.actions
         return float(row) if actions is None else chosen_actions(row, actions)
 
     def _summary(self, caveats: list[str], prior: Table) -> Summary:
-        measure = "regret" if self.regret else "risk"
+        word = measure(self.regret)
         sentences = [
-            f"Minimax {measure}: {self.upper:.6g}.",
-            f"This rule's {measure} is at most {self.upper:.9g}; "
+            f"Minimax {word}: {self.upper:.6g}.",
+            f"This rule's {word} is at most {self.upper:.9g}; "
             f"no rule can guarantee less than {self.lower:.9g}.",
         ]
         rule = rule_table("Minimax rule", self.problem.outcomes, self.problem.actions, self.rule)
@@ -131,8 +141,9 @@ class Minimax(_Solution):
 
         problem, regret = self.problem, self.regret
         corners = problem.risk_set(regret=regret)
-        shown = {"minimax": self.rule, **dict(checks.named_rules({} if rules is None else rules))}
-        risks = {name: problem.risk(rule, regret=regret) for name, rule in shown.items()}
+        risks = {
+            name: problem.risk(rule, regret=regret) for name, rule in self._beside(rules).items()
+        }
         return decision_plots.risk_set(problem.states, corners, self.prior, risks, regret, ax)
 
 
@@ -159,7 +170,7 @@ class ContinuousMinimax(_Solution):
         """The sentences and tables that the solution is displayed with."""
         how = "proved" if self.certified else "checked numerically"
         given = ", given the quadrature over outcomes" * self.problem.uses_quadrature
-        prior = prior_table("θ", self.prior.atoms.tolist(), self.prior.weights)
+        prior = prior_table("θ", tidy(self.prior.atoms), self.prior.weights)
         return self._summary([f"The upper bound is {how} over the whole range{given}."], prior)
 
     def plot_prior(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -74,9 +74,20 @@ def label(name: Any) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def measure(regret: bool) -> str:
+    """The word for what is being averaged."""
+    return "regret" if regret else "risk"
+
+
+def tidy(values: Floats) -> list[Any]:
+    """Numbers for display, with what is only rounding around zero set to zero."""
+    return np.where(np.abs(values) > 1e-7 * np.abs(values).max(), values, 0).tolist()
+
+
 def chosen_actions(chances: Floats, actions: Sequence[Any]) -> dict[Any, float]:
     """The actions that one row of a rule can take, with their chances."""
-    return {actions[a]: float(chances[a]) for a in np.flatnonzero(chances > INVISIBLE_CHANCE)}
+    possible = np.flatnonzero(chances > INVISIBLE_CHANCE).tolist()
+    return {actions[a]: float(chances[a]) for a in possible}
 
 
 def rule_table(
@@ -84,7 +95,7 @@ def rule_table(
 ) -> Table:
     """What to do after each outcome. A run of outcomes with the same action shares a row."""
     if actions is None:
-        advice = [label(round(action, 12) + 0.0) for action in rule.tolist()]
+        advice = [label(action) for action in tidy(rule)]
     else:
         advice = [_mixture(chosen_actions(chances, actions)) for chances in rule]
     starts = [x for x, text in enumerate(advice) if x == 0 or text != advice[x - 1]]
@@ -99,7 +110,7 @@ def rule_table(
 
 def prior_table(kind: str, atoms: Sequence[Any], weights: Floats) -> Table:
     """The atoms of a least favourable prior that carry weight."""
-    held = np.flatnonzero(weights > INVISIBLE_CHANCE)
+    held = np.flatnonzero(weights > INVISIBLE_CHANCE).tolist()
     rows: list[tuple[str, ...]] = [(label(atoms[i]), f"{weights[i]:.4g}") for i in held]
     return Table("Least favourable prior", (kind, "weight"), rows)
 

@@ -103,6 +103,7 @@ def supremum(
     low, width = points_of([t[:-1] for t in grid]), points_of([np.diff(t) for t in grid])
     stencil = points_of([np.array([0, 0.5, 1])] * size)
     corners = np.array(list(product((0, 1), repeat=size)))
+    axes = tuple(range(1, size + 1))
     top = np.array([ticks[-1] for ticks in grid])
     best = Supremum(low[0], -np.inf, -np.inf)
     for halvings in range(MOST_HALVINGS + 1):
@@ -117,7 +118,7 @@ def supremum(
         bulge = _estimated_bulge(values) if curvature is None else width**2 @ curvature / 8
         if curvature is None and halvings == MOST_HALVINGS:
             bulge[:] = 0  # what is left straddles a jump, and we have the values on both sides
-        halves = np.lib.stride_tricks.sliding_window_view(values, (2,) * size, range(1, size + 1))
+        halves = np.lib.stride_tricks.sliding_window_view(values, (2,) * size, axes)
         bounds = halves.reshape(len(low), len(corners), -1).max(axis=2) + bulge[:, None]
         unsettled = bounds > best.value + slack(best.value)
         best = best._replace(bound=float(bounds[~unsettled].max(initial=best.bound)))

@@ -33,7 +33,10 @@ FOLLOW_THE_LEADER = ((1, 0), (0.5, 0.5), (0, 1))
 
 
 class TreatmentChoice(ContinuousProblem):
-    """The reduced problem, which `treatment_choice` makes. Its loss is already the regret."""
+    """The reduced problem, which `treatment_choice` makes. Its loss is already the regret.
+
+    `minimax` speaks for the full problem. The other methods speak for the reduced one.
+    """
 
     def __init__(self, n: int) -> None:
         self.n = checks.count(n, "n", most=MOST_TRIALS)
