@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from report.simulated_tables import notes_for, simulated_notes
 
-import shrinkcast as sc
 from shrinkcast.fit import sources
 
 

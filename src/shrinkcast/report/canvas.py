@@ -38,12 +38,13 @@ def limits(needed: ArrayLike, wanted: ArrayLike = ()) -> tuple[float, float]:
     """A range with all that is `needed`, and what is `wanted` unless it would crush the rest.
 
     >>> limits([0, 10], [-5, 1e6])
-    (-6.8, 41.8)
+    (-5.6, 10.6)
     """
     needed = _finite(needed) if _finite(needed).size else np.zeros(1)
     low, high = needed.min(), needed.max()
     room = 3 * (high - low) or np.inf
-    reach = np.clip(np.append(_finite(wanted), [low, high]), low - room, high + room)
+    reach = np.append(_finite(wanted), [low, high])
+    reach = reach[(reach >= low - room) & (reach <= high + room)]
     margin = 0.04 * np.ptp(reach) or 0.04 * abs(low) or 1.0
     return float(reach.min() - margin), float(reach.max() + margin)
 

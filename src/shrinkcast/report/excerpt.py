@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from shrinkcast.distributions.base import tails
 from shrinkcast.fit.answers import Answerer
 from shrinkcast.fit.columns import Sheet
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.report.selection import Selection
 from shrinkcast.report.text import plain
 
@@ -33,7 +33,6 @@ class Excerpt:
     shrunk: Floats
     shrunk_sd: Floats
     next_unit: Floats
-    covered: Bools
     posterior: Selection
     predictive: Selection
 
@@ -96,7 +95,6 @@ def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints) -> Excerpt:
         answer.posterior.mean()[here],
         answer.posterior.std()[here],
         np.broadcast_to(answer.model.next_unit(rows), sheet.size)[here],
-        answer.covers[here],
         Selection.of(answer.posterior, here),
         Selection.of(answer.predictive, here),
     )

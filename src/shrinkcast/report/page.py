@@ -109,7 +109,7 @@ def write_report(
         path,
         "fit.html",
         fit=fit,
-        title=title or f"What to expect of {shown[0].quantity} next time",
+        title=title or f"What to expect next time: {shown[0].quantity}",
         level=percent(level),
         method=describe(fit.totals, fit.model.name, fit.reader),
         sections=[Section.of(view, level) for view in shown],

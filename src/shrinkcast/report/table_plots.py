@@ -6,6 +6,7 @@ from matplotlib.ticker import LogLocator
 from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.numerics.arrays import Floats
 from shrinkcast.report.canvas import GUIDE, RAW, SHRUNK, finish, limits, mark_beyond
 from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import View
@@ -32,20 +33,22 @@ def draw_funnel(ax: Axes, view: View, level: float) -> None:
         sides[0].set_label(label)
         ax.set_xlim(limits(np.append(units.shrunk, centre + np.median(se) * reach), units.estimate))
         mark_beyond(ax, units.estimate, se)
+    else:
+        ax.text(0.5, 0.5, "No unit has an estimate", ha="center", transform=ax.transAxes)
     title = plain(view.title, 40) or "Estimates by their precision"
     finish(ax, title, view.quantity + _sampled(view, " and the extremes"), "standard error")
 
 
-def _scale_of_errors(ax: Axes, least: float, most: float) -> np.ndarray:
+def _scale_of_errors(ax: Axes, least: float, most: float) -> Floats:
     """Put the most precise units at the top, and give the heights at which to draw the funnel."""
     if most < 10 * least:
         heights = np.array([0, 1.1 * most])
     else:
         heights = np.geomspace(least / 1.2, most * 1.2, 100)
         ax.set_yscale("log")
-        ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 300 * least else (1,)))
         ax.minorticks_off()
+    ax.yaxis.set_major_formatter("{x:g}")
     ax.set_ylim(heights[-1], heights[0])
     return heights
 
@@ -55,10 +58,10 @@ def draw_distribution(ax: Axes, view: View) -> None:
     units = view.sample
     if np.isfinite(units.estimate).any():
         units = units[np.isfinite(units.estimate)]
-    raw, known = units.estimate[np.isfinite(units.estimate)], units[np.isfinite(units.shrunk_sd)]
+    raw, known = units.estimate[np.isfinite(units.estimate)], units[np.isfinite(units.shrunk)]
     if len(known):
-        spread = known.shrunk + np.array([[-2.5], [2.5]]) * known.shrunk_sd
-        needed = np.quantile(spread[0], 0.005), np.quantile(spread[1], 0.995)
+        low, high = known.true_interval(0.98)
+        needed = np.quantile(low, 0.005), np.quantile(high, 0.995)
         ax.set_xlim(limits(needed, np.quantile(raw, [0.005, 0.995]) if raw.size else ()))
         _draw_raw(ax, raw)
         edges = np.linspace(*ax.get_xlim(), 81)
@@ -73,7 +76,7 @@ def draw_distribution(ax: Axes, view: View) -> None:
     finish(ax, title, view.quantity + _sampled(view), "share of units")
 
 
-def _draw_raw(ax: Axes, raw: np.ndarray) -> None:
+def _draw_raw(ax: Axes, raw: Floats) -> None:
     label = "raw estimates"
     if raw.size > FEW / 2:
         counts, edges = np.histogram(raw, int(1.5 * raw.size**0.45) + 4, ax.get_xlim())

@@ -73,7 +73,11 @@ def group_names(fit: Fit) -> list[str]:
 
 
 def quantity(fit: Fit) -> str:
-    first, second = (plain(fit.reader.columns.values[k].name, 30) for k in fit.reader.keywords[:2])
+    """What the estimates are of, in the user's own words."""
+    columns = fit.reader.columns.values
+    if "mean" in columns:
+        return "mean"
+    first, second = (plain(columns[keyword].name, 30) for keyword in fit.reader.keywords[:2])
     return first if fit.model.signed else f"{first} / {second}"
 
 

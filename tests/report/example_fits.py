@@ -1,0 +1,68 @@
+"""One small fit of each kind that has to be shown."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+import shrinkcast as sc
+
+SCHOOLS = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+AWKWARD_NAMES = [
+    "<i>x</i>",
+    "$x_$",
+    r"$\frac{$ \$",
+    "=SUM(A1)",
+    "</td><script>document.title='ran'</script>",
+    "{{ 7 * 7 }} & \"q\" 'q'",
+    "東京 São",
+    "_hidden",
+]
+
+
+def noisy_table(p, groups=1):
+    rng = np.random.default_rng(p)
+    se = rng.lognormal(0, 0.4, p)
+    columns = {"lift": rng.normal(0, np.hypot(1.5, se)), "se": se, "group": np.arange(p) % groups}
+    return pl.DataFrame(columns).with_columns(test=pl.format("test {}", pl.row_index()))
+
+
+def fit_of(table, **options):
+    options = {"unit": "test", "prior": sc.priors.Exchangeable()} | options
+    return sc.shrink("lift", "se", data=table, **options)
+
+
+def awkward_fit():
+    """Markup and mathematics in the units, the group, and the names of the columns."""
+    table = pl.DataFrame(
+        {"$a_$<b>": SCHOOLS[0], "se": SCHOOLS[1], "name": AWKWARD_NAMES, "<u>$g_$": "<s>$h_$"}
+    )
+    other = table.with_columns(pl.lit("other").alias("<u>$g_$"), se=1000 * pl.col("se"))
+    data = pl.concat([other.with_columns(pl.lit("<s>$k_$").alias("<u>$g_$")), table])
+    return sc.shrink("$a_$<b>", "se", data=data, unit="name", by="<u>$g_$")
+
+
+def _means():
+    rng = np.random.default_rng(0)
+    unit = rng.integers(0, 30, 200)
+    return sc.shrink_means(rng.normal(size=30)[unit] + rng.normal(size=200), unit)
+
+
+BUILDERS = {
+    "eight": lambda: sc.shrink(*SCHOOLS, unit=list("ABCDEFGH")),
+    "blank and wild rows": lambda: sc.shrink([*SCHOOLS[0], None, 1e4], [*SCHOOLS[1], 9, 1e4]),
+    "one row": lambda: sc.shrink([2.0], 1),
+    "a blank row with no result": lambda: sc.shrink([1, 2, None], 1),
+    "identical rows": lambda: sc.shrink([3.3] * 5, 1),
+    "tiny numbers": lambda: sc.shrink(*np.multiply(SCHOOLS, 1e-12)),
+    "unseen units": lambda: example("eight").predict([None, None], [10, 20]),
+    "two groups": lambda: fit_of(noisy_table(100, 2), by="group"),
+    "many groups": lambda: fit_of(noisy_table(300, 30), by="group"),
+    "more than a page lists": lambda: fit_of(noisy_table(5000)),
+    "means": _means,
+}
+
+
+@cache
+def example(name):
+    return BUILDERS[name]()

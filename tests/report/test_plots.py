@@ -1,0 +1,140 @@
+"""What is drawn is what the fit says."""
+
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from report.example_fits import AWKWARD_NAMES, BUILDERS, awkward_fit, example, fit_of, noisy_table
+from scipy import stats
+
+import shrinkcast as sc
+from shrinkcast.fit import sources
+from shrinkcast.report.plots import KINDS
+
+matplotlib.use("agg")
+
+
+def plot(fit, kind, **options):
+    return fit.plot(kind, ax=Figure().subplots(), **options)
+
+
+def line(ax, label):
+    (found,) = (line for line in ax.lines if line.get_label() == label)
+    return found.get_xydata().T
+
+
+def names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_estimates_are_the_top_and_bottom_of_the_table(name):
+    fit = example(name)
+    table = fit.table(level=0.8).sort("shrunk", descending=True, nulls_last=True)
+    table = table if len(table) <= 20 else table.head(10).vstack(table.tail(10))
+    ax = plot(fit, "estimates", level=0.8)
+    np.testing.assert_allclose(line(ax, "shrunk")[0], table["shrunk"])
+    ends = [segment[:, 0] for segment in ax.collections[1].get_segments() if segment.size]
+    expected = table["shrunk_low", "shrunk_high"].drop_nulls().to_numpy()
+    np.testing.assert_allclose(ends, expected, atol=1e-3 * np.ptp(expected))
+
+
+def test_raw_intervals_and_names():
+    ax = plot(example("eight"), "estimates", top=2)
+    assert names(ax)[:3] == ["A", "G", "4 more"]
+    first = ax.collections[0].get_segments()[0][:, 0]
+    np.testing.assert_allclose(first, stats.norm(28, 15).interval(0.95))
+
+
+def test_a_wild_row_is_pointed_to_and_does_not_crush_the_rest():
+    for kind in ("estimates", "funnel", "distribution"):
+        ax = plot(example("blank and wild rows"), kind)
+        assert ax.get_xlim()[1] < 200
+        assert any(line.get_marker() == ">" for line in ax.lines)
+
+
+def test_the_forecast_is_the_predictive_density_beside_the_naive_one():
+    ax = plot(example("eight"), "forecast", unit="C")
+    y, density = line(ax, "forecast")
+    np.testing.assert_allclose(
+        density, example("eight").predictive.pdf(y[:, None])[:, 2], atol=1e-5
+    )
+    np.testing.assert_allclose(line(ax, "naive")[1], stats.norm.pdf(y, -3, 16 * 2**0.5), atol=1e-5)
+
+
+def test_the_distribution_recovers_that_of_the_true_values():
+    x, density = line(plot(example("more than a page lists"), "distribution"), "true values")
+    np.testing.assert_allclose(density, stats.norm.pdf(x, 0, 1.5), atol=0.02)
+
+
+def test_a_large_funnel_is_a_sample_with_the_extremes():
+    fit = example("more than a page lists")
+    raw = line(plot(fit, "funnel"), "raw")[0]
+    assert 2000 <= raw.size <= 2020
+    assert (raw.min(), raw.max()) == (fit.table()["lift"].min(), fit.table()["lift"].max())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_lazy_table_gives_the_same_plot_without_being_held_whole(kind, monkeypatch):
+    monkeypatch.setattr(sources, "ROWS_A_CHUNK", 1700)
+    monkeypatch.delattr(sources.LazySource, "whole")
+    lazy = plot(fit_of(noisy_table(5000).lazy()), kind)
+    eager = plot(example("more than a page lists"), kind)
+    assert names(lazy) == names(eager)
+    for ours, theirs in zip(lazy.lines, eager.lines, strict=True):
+        np.testing.assert_allclose(ours.get_xydata(), theirs.get_xydata(), atol=1e-4)
+
+
+def test_a_few_groups_get_a_panel_each_and_many_share_one():
+    panels = example("two groups").plot("funnel")
+    assert [ax.get_title("left") for ax in panels] == ["group: 0", "group: 1"]
+    assert line(example("many groups").plot("funnel"), "raw")[0].size == 300
+    assert line(example("many groups").plot("funnel", group=7), "raw")[0].size == 10
+    pyplot.close("all")
+
+
+def test_a_unit_without_a_name_is_chosen_by_position():
+    assert "row 3" in plot(example("tiny numbers"), "forecast", unit=2).get_title("left")
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("kind", KINDS)
+def test_users_text_is_never_mathematics(kind):
+    # Each of these names is malformed as mathtext, so parsing one would raise.
+    options = {"unit": "$x_$"} if kind == "forecast" else {}
+    ax = plot(awkward_fit(), kind, group="<s>$h_$", **options)
+    svg = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg, format="svg")
+    assert "$a_$&lt;b&gt;" in svg.getvalue()
+    assert "&lt;s&gt;$h_$" in svg.getvalue()
+    if kind == "estimates":
+        assert {name for name in AWKWARD_NAMES if len(name) < 24} < set(names(ax))
+
+
+@pytest.mark.parametrize(
+    ("fit", "options", "words"),
+    [
+        ("eight", {"kind": "forest"}, "kind must be one of"),
+        ("eight", {"level": 95}, "level must be between"),
+        ("eight", {"top": 0}, "top must be"),
+        ("eight", {"ax": "left"}, "ax must be"),
+        ("eight", {"unit": "A"}, "unit is for"),
+        ("eight", {"group": 1}, "made with by"),
+        ("eight", {"kind": "forecast", "unit": "Z"}, "no unit 'Z'"),
+        ("eight", {"kind": "forecast", "unit": ["A", "B"]}, "no unit"),
+        ("one row", {"kind": "forecast", "unit": "A"}, "position from 0"),
+        ("two groups", {"group": "0"}, "The groups are 0, 1"),
+    ],
+)
+def test_bad_options_are_named(fit, options, words):
+    with pytest.raises(sc.InputError, match=words):
+        example(fit).plot(**options)
+
+
+def test_a_name_in_two_groups_is_not_guessed():
+    with pytest.raises(sc.InputError, match="give its group"):
+        awkward_fit().plot("forecast", unit="_hidden")
