@@ -3,8 +3,23 @@
 from shrinkcast.priors.adaptive import Adaptive
 from shrinkcast.priors.base import Prior
 from shrinkcast.priors.exchangeable import Exchangeable
+from shrinkcast.priors.faith import Faith
 from shrinkcast.priors.harmonic import Harmonic
+from shrinkcast.priors.mixture import Mixture
 from shrinkcast.priors.normal import Normal
+from shrinkcast.priors.scale_mixture import ScaleMixture
+from shrinkcast.priors.strawderman import Strawderman
 from shrinkcast.priors.uniform import Uniform
 
-__all__ = ["Adaptive", "Exchangeable", "Harmonic", "Normal", "Prior", "Uniform"]
+__all__ = [
+    "Adaptive",
+    "Exchangeable",
+    "Faith",
+    "Harmonic",
+    "Mixture",
+    "Normal",
+    "Prior",
+    "ScaleMixture",
+    "Strawderman",
+    "Uniform",
+]

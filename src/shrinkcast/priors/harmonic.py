@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import NEVER_WORSE, Claim
+from shrinkcast.priors.base import Claim, Status
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.spherical import SUPERHARMONIC, SphericalPrior
 from shrinkcast.priors.targets import Toward
 
 
@@ -29,5 +29,12 @@ class Harmonic(SphericalPrior):
     def log_mixing(self, t: Floats) -> Floats:
         return np.zeros_like(t)
 
+    @property
+    def tail_power(self) -> float:
+        return 0
+
+    def superharmonic(self, free: int) -> Status:
+        return "proved"
+
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
-        return Claim("proved", f"The prior is superharmonic (Theorem 1), so {NEVER_WORSE}.")
+        return SUPERHARMONIC

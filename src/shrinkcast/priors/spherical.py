@@ -1,35 +1,104 @@
 """Normal scale mixtures: the paper's spherically symmetric priors."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.errors import InputError
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
+from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
 from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
 from shrinkcast.priors.scaling import Scaling
 
 TOLERANCE = 1e-12
+# This far above the bulk in log t, the integrand is a power of t to the last digit.
+POWER_LAW_FROM = 70
+SUPERHARMONIC = Claim("proved", f"The prior is superharmonic (Theorem 1), so {NEVER_WORSE}.")
+
+Kernel = Callable[[Ints, Floats], tuple[Floats, Floats]]
+"""(problems, t) → the log likelihood at each t, and values to keep there."""
 
 
 class SphericalPrior(GaussianPrior):
     """μ − target ~ N(0, t M) with t ~ g(t), in the metric M = D · max(v/D).
 
-    When se_next is proportional to se, M = se², so this is the paper's prior on x/se.
+    When se_next is proportional to se, M = se², so this is the paper's prior on x/se. The
+    paper's p is here `free`: the number of units less the dimension of the target.
     """
 
     @abstractmethod
     def log_mixing(self, t: Floats) -> Floats:
         """log g(t), up to a constant."""
 
+    @property
+    @abstractmethod
+    def tail_power(self) -> float:
+        """The power of t that g(t) follows as t grows."""
+
+    @abstractmethod
+    def superharmonic(self, free: int) -> Status:
+        """Whether the marginal is known to be superharmonic, as Theorem 4 and Section 6 need."""
+
+    def decay(self, free: Any) -> Any:
+        """The posterior of t has the tail t^(−decay), so the marginal is finite if decay > 0."""
+        return free / 2 - 1 - self.tail_power
+
+    def require_finite(self, free: int) -> None:
+        if self.decay(free) <= 0:
+            raise InputError(
+                f"{type(self).__name__} has an infinite marginal in {free} dimensions, so there "
+                f"is no posterior: its mixing density grows as s^{self.tail_power:g}, and must "
+                f"grow more slowly than s^{free / 2 - 1:g}"
+            )
+
+    def finite_moments(self, free: Ints) -> Ints:
+        return np.minimum(np.ceil(2 * self.decay(free)) - 1, 2).astype(np.intp)
+
     def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
         metric = (scaling.largest_gap * scaling.ratio_range[1])[likelihood.groups, None]
 
-        def integrand(which: Ints, log_t: Floats) -> tuple[Floats, Floats]:
-            t = np.exp(log_t)
-            log_m, node = likelihood(which, t * metric[which], np.zeros_like(t))
-            return log_m + self.log_mixing(t) + log_t, node
+        def kernel(which: Ints, t: Floats) -> tuple[Floats, Floats]:
+            return likelihood(which, t * metric[which], np.zeros_like(t))
 
-        spread, sd = likelihood.rough_spread()
-        centre = np.log(spread)
-        return integrate(integrand, [Span(centre, sd, centre - 40, centre + 70)], [96], TOLERANCE)
+        return self.over_scales(kernel, scaling.free[likelihood.groups], *likelihood.rough_spread())
+
+    def over_scales(self, kernel: Kernel, free: Ints, spread: Floats, sd: Floats) -> Rule:
+        """∫ kernel(t) g(t) dt, given a guess at t and at the sd of its log for each problem."""
+        decay, centre = np.minimum(self.decay(free), 1e3), np.log(spread)
+        if decay.min() <= 0:
+            self.require_finite(int(free.min()))
+
+        def integrand(which: Ints, log_t: Floats) -> tuple[Floats, Floats]:
+            # A slowly decaying tail runs far past the largest double, so it is extrapolated.
+            held = np.minimum(log_t, centre[which, None] + POWER_LAW_FROM)
+            t = np.exp(held)
+            log_m, values = kernel(which, t)
+            return log_m + self.log_mixing(t) + held - decay[which, None] * (log_t - held), values
+
+        high = centre + np.maximum(POWER_LAW_FROM, 35 / decay)
+        return integrate(integrand, [Span(centre, sd, centre - 40, high)], [96], TOLERANCE)
+
+    @property
+    def log_mass(self) -> float:
+        """log ∫ g(t) dt, which is infinite for an improper prior."""
+        if self.decay(0) <= 0:
+            return np.inf
+        one = np.ones(1)
+        rule = self.over_scales(lambda _, t: (0 * t, t[..., None]), np.zeros(1, np.intp), one, one)
+        return float(rule.log_integral[0])
+
+
+def fewest_free_among(scaling: Scaling, shrunk: Bools) -> int:
+    """The dimension of the smallest group, where a condition on p is hardest to meet."""
+    return int(scaling.free[shrunk].min())
+
+
+def require_between(name: str, value: Any, low: float, high: float) -> None:
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}")

@@ -28,11 +28,11 @@ class Subspace:
     offset: Floats
 
     def __init__(self, basis: ArrayLike, offset: ArrayLike = 0) -> None:
-        columns = _finite("basis", basis)
+        columns = finite_numbers("basis", basis)
         if columns.ndim not in (1, 2):
             raise InputError("basis must have a row for each unit and a column for each direction")
         object.__setattr__(self, "basis", columns[:, None] if columns.ndim == 1 else columns)
-        object.__setattr__(self, "offset", _finite("offset", offset))
+        object.__setattr__(self, "offset", finite_numbers("offset", offset))
         if self.offset.shape not in ((), (len(columns),)):
             raise InputError(f"offset must be a number or {len(columns)} values, as basis has")
 
@@ -44,13 +44,13 @@ def as_target(toward: Toward) -> Subspace | float | None:
     """A number stays one, since it suits a table of any length."""
     if toward is None or isinstance(toward, Subspace):
         return toward
-    point = _finite("toward", toward)
+    point = finite_numbers("toward", toward)
     if point.ndim > 1:
         raise InputError("toward must be a number, one value for each unit, or a Subspace")
     return Subspace(np.empty((point.size, 0)), point) if point.ndim else float(point)
 
 
-def _finite(name: str, values: ArrayLike) -> Floats:
+def finite_numbers(name: str, values: ArrayLike) -> Floats:
     try:
         numbers = np.array(values, dtype=float)
     except (TypeError, ValueError):

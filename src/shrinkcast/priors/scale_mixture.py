@@ -1,0 +1,94 @@
+"""A normal scale mixture with the user's own mixing density."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import InputError
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.priors.base import Claim, Status
+from shrinkcast.priors.conditions import LEAST_VARIANCE, Check, check_laplacian, check_mixing
+from shrinkcast.priors.profiles import profile_of
+from shrinkcast.priors.scaling import Scaling
+from shrinkcast.priors.spherical import SphericalPrior, require_between
+from shrinkcast.priors.targets import Toward
+
+FAR_OUT = np.array([1e25, 1e30])
+
+
+@dataclass(frozen=True)
+class ScaleMixture(SphericalPrior):
+    """μ − target ~ N(0, s v0 se²), where s has density ∝ h(s).
+
+    Equation (27) of George, Liang and Xu. `h` takes s > 0, as a number or an array, and must be
+    smooth; it need not be integrable. If it passes a numerical check of Theorem 3 or Theorem 1,
+    the guarantee is "approximate": a grid proves nothing.
+
+    >>> import shrinkcast as sc
+    >>> prior = ScaleMixture(lambda s: 1 / (1 + s), toward=0)
+    >>> sc.shrink([1.0] * 5, 1, prior=prior).guarantee.status
+    'approximate'
+    """
+
+    h: Callable[[Any], Any]
+    v0: float = 1
+    toward: Toward = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("v0", self.v0, 1e-12, 1e12)
+        if not callable(self.h):
+            raise InputError(
+                f"h must be a function of s, such as lambda s: 1 / (1 + s); got {self.h!r}"
+            )
+        if not np.isfinite(self.log_mixing(self.v0 * np.geomspace(1e-8, 1e8, 1601))).any():
+            raise InputError("h must be positive somewhere between s = 1e-8 and 1e8")
+
+    def log_mixing(self, t: Floats) -> Floats:
+        s = t / self.v0
+        with np.errstate(all="ignore"):
+            density = self._density(s)
+            wrong = ~((density >= 0) & (density < np.inf))
+            if wrong.any():
+                example = f"h({s[wrong][0]:.3g}) is {density[wrong][0]}"
+                raise InputError(f"h must be finite and not negative; {example}")
+            return np.log(density)
+
+    def _density(self, s: Floats) -> Floats:
+        try:
+            return np.broadcast_to(np.asarray(self.h(s.copy()), dtype=float), s.shape)
+        except (TypeError, ValueError):  # written for one number, with `math` or `if`
+            return np.vectorize(self.h, otypes=[float])(s)
+
+    @cached_property
+    def tail_power(self) -> float:
+        near, far = self.log_mixing(self.v0 * FAR_OUT)
+        if far == -np.inf:
+            return -np.inf
+        return round(float((far - near) / np.log(FAR_OUT[1] / FAR_OUT[0])), 10)
+
+    def superharmonic(self, free: int) -> Status:
+        passed = check_laplacian(profile_of(self, free), LEAST_VARIANCE, root=False)
+        return "approximate" if passed else "none"
+
+    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+        for free in np.unique(scaling.free[shrunk]).tolist():
+            self.require_finite(free)
+            check = self._check(scaling, free, shrunk)
+            if not check:
+                return Claim("none", repr(check))
+        return Claim("approximate", repr(check))
+
+    def _check(self, scaling: Scaling, free: int, shrunk: Bools) -> Check:
+        profile = profile_of(self, free)
+        if not scaling.proportional:
+            return check_laplacian(profile, LEAST_VARIANCE, root=False)
+        if self.v0 >= 1 and (check := check_mixing(self, self.v0, free)):
+            return check
+        v_w = max(1 - 1 / scaling.ratio_range[0, shrunk].min(), LEAST_VARIANCE)
+        return check_laplacian(profile, v_w, root=True)

@@ -1,0 +1,64 @@
+"""Strawderman's priors, some of which are both proper and minimax."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
+from shrinkcast.priors.scaling import Scaling
+from shrinkcast.priors.spherical import (
+    SUPERHARMONIC,
+    SphericalPrior,
+    fewest_free_among,
+    require_between,
+)
+from shrinkcast.priors.targets import Toward
+
+
+@dataclass(frozen=True)
+class Strawderman(SphericalPrior):
+    """μ − target ~ N(0, s v0 se²), where s has density ∝ (1 + s)^(a − 2).
+
+    Equations (7) and (26) of George, Liang and Xu, with `v0` in units of se². It is proper for
+    a < 1 and harmonic at a = 2. With p dimensions to shrink, it is minimax by Theorem 3 when
+    3 − p/2 ≤ a < 2, v0 ≥ 1 and se_next is proportional to se.
+
+    >>> import shrinkcast as sc
+    >>> prior = Strawderman(a=0.5, toward=0)
+    >>> [sc.shrink([1.0] * p, 1, prior=prior).guarantee.holds for p in (4, 5)]
+    [False, True]
+    """
+
+    a: float
+    v0: float = 1
+    toward: Toward = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("a", self.a, -1e6, 1e6)
+        require_between("v0", self.v0, 1e-12, 1e12)
+
+    def log_mixing(self, t: Floats) -> Floats:
+        return (self.a - 2) * np.log1p(t / self.v0)
+
+    @property
+    def tail_power(self) -> float:
+        return self.a - 2
+
+    def superharmonic(self, free: int) -> Status:
+        return "proved" if self.a == 2 else "none"
+
+    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+        if self.a == 2:
+            return SUPERHARMONIC
+        free = fewest_free_among(scaling, shrunk)
+        if not 3 - free / 2 <= self.a < 2:
+            needed = f"{3 - free / 2:g} ≤ a ≤ 2 in {free:,} dimensions, and a is {self.a:g}"
+        elif self.v0 < 1:
+            needed = f"v0 ≥ 1, and v0 is {self.v0:g}"
+        elif not scaling.proportional:
+            needed = "se_next to be one multiple of se"
+        else:
+            return Claim("proved", f"The prior meets Theorem 3, so {NEVER_WORSE}.")
+        return Claim("none", f"Theorem 3 needs {needed}.")

@@ -1,0 +1,155 @@
+"""Search for the true values at which a prior does worst."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import combinations, islice, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shrinkcast.errors import counted
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.paper.flats import Target
+from shrinkcast.paper.setting import Setting
+from shrinkcast.paper.stein import JamesStein
+from shrinkcast.priors.base import Prior
+from shrinkcast.priors.mixture import Mixture
+from shrinkcast.priors.spherical import require_between
+from shrinkcast.progress import progress
+from shrinkcast.risk.kl import Forecaster
+from shrinkcast.risk.results import WorstCase
+from shrinkcast.risk.simulation import checked_draws
+from shrinkcast.risk.symmetry import Symmetry
+
+DISTANCES = (1.5, 3, 5, 10)
+MOST_MIDPOINTS = 45
+# Each round keeps the worst few candidates, and spends a larger share of `draws` on each.
+ROUNDS = ((1 / 500, 16), (1 / 100, 3), (1 / 25, 1))
+
+
+@progress("Searching")
+def worst_case(
+    prior: Prior | JamesStein,
+    se: ArrayLike,
+    se_next: ArrayLike | None = None,
+    *,
+    reach: float = 30,
+    draws: int | None = None,
+    random_state: Any = 0,
+) -> WorstCase:
+    """The least `kl_gain` found among true values within `reach` standard errors a unit.
+
+    A negative value shows that the prior is not minimax. Finding none proves nothing. Where
+    symmetry leaves one or two dimensions, a grid covers them. Otherwise the noisiest or the most
+    precise units are moved away from the targets, and the worst μ is scored on fresh draws, so
+    that the search does not bias `value`.
+
+    >>> import shrinkcast as sc
+    >>> worst_case(sc.priors.Strawderman(1, toward=0), [1, 1, 1]).loses
+    True
+    """
+    setting = Setting.of_vectors(se, se_next)
+    require_between("reach", reach, 1, 1e6)
+    forecaster, draws = Forecaster(prior, setting), checked_draws(draws, setting.size)
+    generator = np.random.default_rng(random_state)
+    if forecaster.symmetry:
+        mu = _search_plane(forecaster, forecaster.symmetry, reach)
+    else:
+        mu = _search_patterns(forecaster, reach, draws, generator)
+    gain = forecaster.gain(mu, draws, generator)
+    return WorstCase(gain.value, gain.error, gain.method, mu, _note(prior, setting))
+
+
+def _search_plane(forecaster: Forecaster, symmetry: Symmetry, reach: float) -> Floats:
+    se = forecaster.setting.se
+
+    def gain(place: Any) -> float:
+        exact = forecaster.exact_gain(se * symmetry.point(*place))
+        assert exact is not None
+        return exact.value
+
+    furthest = reach * np.sqrt(se.size)
+    if symmetry.line is None:
+        across = np.append(0, np.geomspace(0.5, furthest, 24))
+        return se * symmetry.point(*_zoom(gain, [np.zeros(1), across]))
+    centres = np.unique([term.centre for term in symmetry.terms if term.centre is not None])
+    outward = np.geomspace(1, furthest, 5)
+    between = np.interp(np.arange(4 * centres.size - 3) / 4, np.arange(centres.size), centres)
+    along = np.concatenate([centres[0] - outward[::-1], between, centres[-1] + outward])
+    return se * symmetry.point(*_zoom(gain, [along, np.append(0, outward)]))
+
+
+def _zoom(gain: Callable[[Any], float], axes: list[Floats]) -> tuple[float, float]:
+    """The lowest point of a grid, refined again and again around its lowest point."""
+    known: dict[tuple[float, ...], float] = {}
+    for _ in range(8):
+        places = list(product(*(axis.tolist() for axis in axes)))
+        known |= {place: gain(place) for place in places if place not in known}
+        best = min(places, key=known.__getitem__)
+        axes = [_around(axis, value) for axis, value in zip(axes, best, strict=True)]
+    return best[0], best[1]
+
+
+def _around(axis: Floats, value: float) -> Floats:
+    """A point's neighbours on the axis, and the points halfway to them."""
+    at = int(np.searchsorted(axis, value))
+    near = axis[max(at - 1, 0) : at + 2]
+    return np.union1d(near, (near + value) / 2)
+
+
+def _search_patterns(
+    forecaster: Forecaster, reach: float, draws: int, generator: np.random.Generator
+) -> Floats:
+    setting = forecaster.setting
+    origins = [setting.se * target.offset for target in _targets(forecaster.prior, setting)]
+    midpoints = [(a + b) / 2 for a, b in islice(combinations(origins, 2), MOST_MIDPOINTS)]
+    distances = [distance for distance in DISTANCES if distance < reach] + [reach]
+    # A candidate is an origin, the units that leave it, and how far they go in their own se.
+    candidates = [(origin, 0 * setting.se, 0.0) for origin in origins + midpoints]
+    candidates += product(origins[:1], _patterns(setting.se), distances)
+
+    def true_values(candidate: Any) -> Floats:
+        origin, pattern, distance = candidate
+        return origin + distance * pattern * setting.se
+
+    for share, kept in ROUNDS:
+        if kept == 1:
+            candidates = [
+                (origin, pattern, min(distance * factor, reach))
+                for (origin, pattern, distance), factor in product(candidates, (0.75, 1, 1.35))
+            ]
+        # The same noise for every candidate makes their differences precise.
+        count, seed = 2 * max(int(draws * share / 2), 1), generator.integers(2**63)
+        candidates.sort(key=lambda each: forecaster.rough_gain(true_values(each), count, seed))
+        candidates = candidates[:kept]
+    return true_values(candidates[0])
+
+
+def _targets(prior: Any, setting: Setting) -> list[Target]:
+    priors = [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
+    return [Target.of(getattr(each, "toward", None), setting) for each in priors]
+
+
+def _patterns(se: Floats) -> Iterator[Floats]:
+    """The noisiest few units or the most precise few, all to one side or to both."""
+    by_noise = np.argsort(se, kind="stable")
+    counts = np.unique(np.geomspace(1, se.size, 5).round().astype(int)).tolist()
+    for count in counts:
+        ends = [by_noise[::-1], by_noise][: 1 + (count < se.size and np.ptp(se) > 0)]
+        for order, sign in product(ends, (1.0, -1.0)[:count]):
+            pattern = np.zeros(se.size)
+            pattern[order[:count]] = sign ** np.arange(count)
+            yield pattern
+
+
+def _note(prior: Any, setting: Setting) -> str:
+    limit = getattr(prior, "noise_limit", np.inf)
+    outside = int(np.sum(setting.se > limit * (1 + 1e-12) * np.median(setting.se)))
+    if not outside:
+        return ""
+    return (
+        f"This includes {counted(outside, 'row')} with a standard error over {limit:g} times the "
+        "median, which the guarantee does not cover; noise_limit=math.inf covers every row."
+    )
