@@ -138,6 +138,10 @@ class Distribution(ABC):
         normals = self.for_comparison().evaluate(lambda block: _padded(block.as_normals()))
         return Rivals.of(self.groups, *normals.reshape(3, -1, len(self)))
 
+    def ranks_in(self, field: Field, rivals: Rivals) -> Floats:
+        """Expected ranks in a field that may hold other chunks' units beside these `rivals`."""
+        return field.ranks(rivals)
+
     def expected_rank(self) -> Floats:
         """1 + Σⱼ P(unit j > unit i) over the other units of its group, so 1 is the highest."""
         rivals = self.rivals()

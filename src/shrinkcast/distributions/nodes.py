@@ -59,6 +59,8 @@ class Nodes:
     """(nodes, q, q), for coefficients that were integrated out at each node."""
     components: Floats | None = None
     """(nodes, 3, J): share, shift and extra variance. Left out, there is one plain normal."""
+    noise: Floats | None = None
+    """(nodes,): a factor on every v, when the standard errors share an unknown scale."""
 
     @property
     def kinds(self) -> int:
@@ -137,6 +139,10 @@ def condition(nodes: Nodes, units: Units, block: Block, *, unseen: bool = False)
     if unseen:
         spread += leverage(nodes, design)
         share = share * nodes.weight[:, :, None, None]
+    if nodes.noise is not None:
+        factor = nodes.noise[:, :, None, None]
+        share = share / np.where(precision > 0, factor, 1) ** 0.5 if unseen else share
+        precision = precision / factor
     pull = spread * precision
     pull += 1
     np.reciprocal(pull, out=pull)

@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkcast.distributions.base import Summary
 from shrinkcast.distributions.mixture import NormalMixture
-from shrinkcast.distributions.nodes import Nodes, Units, condition, leverage
+from shrinkcast.distributions.nodes import Conditional, Nodes, Units, condition, leverage
 from shrinkcast.distributions.normal import NormalBased, draw_from, terms_of
 from shrinkcast.distributions.sums import MOST_CONVOLVED, Normals, sum_given_nodes
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -29,6 +29,10 @@ class _UnderNodes(NormalBased):
     @abstractmethod
     def components(self, nodes: Nodes, block: Block) -> tuple[Floats, Floats, Floats]:
         """Weights, means and variances that broadcast to (groups, nodes, kinds, rows)."""
+
+    def given(self, nodes: Nodes, block: Block, unseen: bool = False) -> Conditional:
+        """The block's units given each node."""
+        return condition(nodes, self.units, block, unseen=unseen)
 
     def _blocks(self) -> Iterator[Block]:
         q = len(self.units.design)
@@ -63,7 +67,7 @@ class UnseenPosterior(_UnderNodes):
     """Units outside the fit, each updated by its own estimate, independently of the others."""
 
     def components(self, nodes: Nodes, block: Block) -> tuple[Floats, Floats, Floats]:
-        return condition(nodes, self.units, block, unseen=True)[:3]
+        return self.given(nodes, block, unseen=True)[:3]
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         draws = np.empty((count, len(self)))
@@ -91,7 +95,7 @@ class NodePosterior(_UnderNodes):
     """log m(other estimates of the fitted units) − log m(x)."""
 
     def components(self, nodes: Nodes, block: Block) -> tuple[Floats, Floats, Floats]:
-        share, mean, variance, pull = condition(nodes, self.units, block)
+        share, mean, variance, pull = self.given(nodes, block)
         if nodes.covariance is not None:
             pull *= pull
             pull *= leverage(nodes, block.take(self.units.design))
@@ -139,7 +143,7 @@ class NodePosterior(_UnderNodes):
                 roots = _square_roots(nodes.covariance[0])
                 error = np.einsum("sab,sb->sa", roots[chosen], generator.normal(size=error.shape))
             for block in _pieces(rows, nodes.weight.size * nodes.kinds + count):
-                share, mean, variance, pull = condition(nodes, self.units, block)
+                share, mean, variance, pull = self.given(nodes, block)
                 unit = np.arange(mean.shape[-1])
                 kind = np.zeros((1, 1), dtype=np.intp)
                 if nodes.kinds > 1:
@@ -166,7 +170,7 @@ class NodePosterior(_UnderNodes):
         total_mean, total_variance = np.full(count, location), np.zeros(count)
         leading = None
         for block in _pieces(rows, count * nodes.kinds):
-            share, mean, variance, pull = (a[0] for a in condition(nodes, self.units, block))
+            share, mean, variance, pull = (a[0] for a in self.given(nodes, block))
             weight = weights[block.flat]
             mean, variance = mean * weight, variance * weight**2
             if nodes.covariance is not None:

@@ -93,5 +93,5 @@ class Answer:
 
         *shrunk, positive = self.posterior.evaluate(truth)
         following = self.predictive.evaluate(forecast)[1:] / self.model.next_unit(self.rows)
-        columns = (*shrunk, *following, positive, field.ranks(self.rivals))
+        columns = (*shrunk, *following, positive, self.posterior.ranks_in(field, self.rivals))
         return dict(zip(RESULTS, columns, strict=True))

@@ -100,6 +100,11 @@ class Likelihood:
         With t = v + a d + b c and G = Σ z z′/t,
         −2 log m = Σ log 2πt + min_β Σ (x − z′β)²/t + log det G − q log 2π.
         """
+        log_height, misfit, node = self.parts(which, a, b)
+        return (log_height - misfit / 2).reshape(a.shape), node
+
+    def parts(self, which: Ints, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
+        """log m as it would be without the misfit, the misfit, and the node."""
         q = self.dead.shape[1]
         spread = np.ones((which.size, a.size // which.size, 3))
         spread[:, :, 1], spread[:, :, 2] = a.reshape(which.size, -1), b.reshape(which.size, -1)
@@ -108,9 +113,9 @@ class Likelihood:
         constant = np.log(2 * np.pi) * (
             self.terms[which, 0].sum(axis=1) - q + self.dead[which].sum(axis=1)
         )
-        log_m = (log_variances + misfit + log_det + constant[:, None]) / -2
+        log_height = (log_variances + log_det + constant[:, None]) / -2
         node = np.concatenate([spread[:, :, 1:], coefficients, covariance], axis=2)
-        return log_m.reshape(a.shape), node
+        return log_height, misfit, node
 
     def _weighted_sums(self, which: Ints, spread: Floats) -> tuple[Floats, Floats]:
         variances, terms = self.variances[which], self.terms[which].swapaxes(1, 2)
@@ -178,6 +183,8 @@ class GaussianPrior(NodePrior):
     def integrate(self, table: Chunks[Units], scaling: Scaling) -> tuple[Nodes, Floats]:
         log_marginal, parts = np.zeros(scaling.count.size), []
         for likelihood in table.reduce(Sums.of).likelihoods(scaling):
+            for recast in scaling.recasts:
+                likelihood = recast(likelihood, self, table, scaling)
             rule = self.rule(likelihood, scaling)
             log_marginal[likelihood.groups] = rule.log_integral
             parts.append(likelihood.nodes(rule, log_marginal.size))

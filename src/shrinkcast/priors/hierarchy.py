@@ -71,8 +71,12 @@ class NodeModel(NormalModel):
         self.claim = NAIVE
         if self.shrunk.any():
             self.claim = prior.claim(self.scaling, self.shrunk)
-            nodes, self.log_marginal = prior.integrate(table.map(self._fitted_units), self.scaling)
-            self.nodes = prior.thinned(nodes, self.scaling)
+            self.integrate(table.map(self.fitted_units))
+
+    def integrate(self, units: Chunks[Units]) -> None:
+        """Find the nodes and the marginal."""
+        nodes, self.log_marginal = self.prior.integrate(units, self.scaling)
+        self.nodes = self.prior.thinned(nodes, self.scaling)
 
     def _in_fit(self, rows: Estimates) -> Bools:
         return rows.se <= rows.groups.spread(np.where(self.shrunk, self.scaling.se_limit, 0))
@@ -80,7 +84,7 @@ class NodeModel(NormalModel):
     def _units(self, rows: Estimates) -> Units:
         return rows.once(self, lambda: self.scaling.standardise(rows, self._in_fit(rows)))
 
-    def _fitted_units(self, rows: Estimates) -> Units:
+    def fitted_units(self, rows: Estimates) -> Units:
         return rows.once((self, "fitted"), lambda: self._units(rows).where(self._in_fit(rows)))
 
     def covers(self, rows: Estimates) -> Bools:
@@ -102,7 +106,7 @@ class NodeModel(NormalModel):
         parts: list[tuple[Ints, NormalBased]] = []
         if joint.any():
             only_fitted = not new and np.array_equal(joint, fitted)
-            together = self._fitted_units(rows) if only_fitted else units.where(joint)
+            together = self.fitted_units(rows) if only_fitted else units.where(joint)
             parts.append((np.flatnonzero(joint), self._joint(together)))
         if alone.any():
             unseen = self.prior.unseen(self.scaling, self.nodes, units.where(alone))

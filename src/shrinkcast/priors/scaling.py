@@ -6,7 +6,10 @@ Apart from the pilot fit, which only moves the origin, nothing here looks at the
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from copy import copy
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,6 +28,9 @@ WIDEST_RATIO = 1e30
 
 class Scaling:
     """Per-group arrays that describe the rows in the fit, in units of their median se."""
+
+    recasts: tuple[Callable[..., Any], ...] = ()
+    """(likelihood, prior, table, scaling) → that for correlated errors or an unknown scale."""
 
     def __init__(
         self, table: Chunks[Estimates], target: Subspace | float | None, noise_limit: float
@@ -57,6 +63,12 @@ class Scaling:
         self.whitening = Whitening.of(gram[:, first:-1, first:-1], intercept=target is None)
         self.pilot: Floats = (self.whitening.transform @ gram[:, first:-1, -1:]).swapaxes(1, 2)
         """(groups, 1, q): weighted least-squares coefficients, taken off x."""
+
+    def changed(self, **facts: Any) -> Self:
+        """A copy in which some of the attributes differ."""
+        twin = copy(self)
+        vars(twin).update(facts)
+        return twin
 
     @cached_property
     def free(self) -> Ints:
