@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shrinkcast._version import __version__
+from shrinkcast.cli.startup import defer_unused_numpy, importing
 from shrinkcast.cli.text import tell
 
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
@@ -42,9 +43,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    from cyclopts import CycloptsError
+    with importing():
+        defer_unused_numpy()
+        from cyclopts import CycloptsError
 
-    from shrinkcast.errors import AccuracyError, InputError
+        from shrinkcast.errors import AccuracyError, InputError
 
     try:
         _app(arguments)(arguments)

@@ -4,6 +4,7 @@ import sys
 from typing import Annotated
 
 from shrinkcast.cli.options import FILE, LATER, Options, option
+from shrinkcast.cli.startup import importing
 from shrinkcast.cli.text import tell
 
 
@@ -37,9 +38,10 @@ def backtest(
     shrinkcast backtest pupils.csv --value score --later year --later-is 2025
     ```
     """
-    from shrinkcast.cli.job import prepare
-    from shrinkcast.cli.wording import reworded
-    from shrinkcast.files.writing import write_table
+    with importing():
+        from shrinkcast.cli.job import prepare
+        from shrinkcast.cli.wording import reworded
+        from shrinkcast.files.writing import write_table
 
     job = prepare("backtest", file, options, later=later, later_is=later_is)
     with reworded(job.table):

@@ -4,6 +4,7 @@ import sys
 from typing import Annotated
 
 from shrinkcast.cli.options import FILE, Options
+from shrinkcast.cli.startup import importing
 from shrinkcast.cli.text import tell
 from shrinkcast.progress import progress
 
@@ -21,9 +22,10 @@ def shrink(file: Annotated[str, FILE], /, *, options: Options = Options()) -> No
     shrinkcast shrink pupils.csv --value score --unit school > schools.csv
     ```
     """
-    from shrinkcast.cli.job import prepare
-    from shrinkcast.cli.wording import reworded
-    from shrinkcast.files.writing import write_table
+    with importing():
+        from shrinkcast.cli.job import prepare
+        from shrinkcast.cli.wording import reworded
+        from shrinkcast.files.writing import write_table
 
     job = prepare("shrink", file, options)
     with reworded(job.table):
