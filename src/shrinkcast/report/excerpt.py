@@ -71,7 +71,10 @@ def excerpt(fit: Fit, rows: Ints) -> Excerpt:
     def of_chunk(sheet: Sheet) -> list[Excerpt]:
         here = wanted - sheet.first_row
         here = here[(here >= 0) & (here < sheet.size)]
-        return [_of_sheet(answerer, sheet, here)] if here.size else []
+        if not here.size:
+            return []
+        # Plots of different kinds ask for the same rows.
+        return [sheet.once((answerer, here.tobytes()), lambda: _of_sheet(answerer, sheet, here))]
 
     first, *rest = fit.source.sheets.reduce(of_chunk)
     return sum(rest, first)
