@@ -13,7 +13,6 @@ from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.observations import Tally
-from shrinkcast.fit.own_df import with_estimated_errors
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.size_trend import learn_with_size_trend
@@ -23,6 +22,7 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import Estimates, Prior
+from shrinkcast.priors.estimated import ESTIMATED
 from shrinkcast.progress import progress
 
 
@@ -80,7 +80,9 @@ def shrink_means(
     table = source.sheets.map(reader)
     model = learn_with_size_trend(prior, table, _log_size) if size_trend else prior.learn(table)
     model.notes = [*_notes(tally, spreads, variances), *model.notes]
-    return Fit(source, reader, with_estimated_errors(model))
+    if model.claim.status != "none":
+        model.claim = ESTIMATED
+    return Fit(source, reader, model)
 
 
 @dataclass(frozen=True)
@@ -143,12 +145,12 @@ class _MeansReader(Reader[Estimates]):
 
 def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior) -> list[str]:
     lost = np.isnan(variances.sd)[spreads.groups.code]
-    borrowed = np.sum((tally.count > 0) & ~spreads.informative & ~lost)
+    borrowed = int(np.sum((tally.count > 0) & ~spreads.informative & ~lost))
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
         f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
         "variance of the others.": borrowed,
-        f"{counted(lost.sum(), 'unit')} got no result: no unit in the group has two different "
+        f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }
     return [note for note, applies in notes.items() if applies]

@@ -84,7 +84,7 @@ class Tally:
         if self.sheet.is_numeric(column):
             values = np.nan_to_num(self.sheet.numbers(column))
         else:
-            values = self.sheet.labels(column)[1]
+            values = self.sheet.labels(column)[1].astype(float)
         differs = values != values[first_of_unit]
         if differs.any():
             assert self.columns.unit is not None

@@ -12,19 +12,14 @@ from shrinkcast.fit.columns import Column, Sheet
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.base import Claim, Estimates, Model
-
-ESTIMATED = Claim(
-    "approximate",
-    "The prior is minimax for known standard errors, but these were estimated, "
-    "so the guarantee is approximate.",
-)
+from shrinkcast.priors.base import Estimates, Model, Prior
+from shrinkcast.priors.estimated import estimated_claim
 
 
-def with_estimated_errors(model: Model[Estimates]) -> Model[Estimates]:
+def learn_moderated(prior: Prior, table: Chunks[Estimates]) -> Model[Estimates]:
     """The model, claiming no more than it can when its standard errors are estimates."""
-    if model.claim.status == "proved":
-        model.claim = ESTIMATED
+    model = prior.learn(table)
+    model.claim = estimated_claim(model)
     return model
 
 

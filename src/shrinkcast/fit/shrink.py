@@ -1,14 +1,17 @@
 """Shrink estimates that come with standard errors."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
+from shrinkcast.errors import InputError
+from shrinkcast.fit.correlated import open_correlated
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.estimates import read_estimates
-from shrinkcast.fit.own_df import moderating, with_estimated_errors
+from shrinkcast.fit.own_df import learn_moderated, moderating
+from shrinkcast.fit.pooling import Pooling
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
-from shrinkcast.priors import Prior
+from shrinkcast.priors import Exchangeable, Prior
 from shrinkcast.progress import progress
 
 
@@ -24,7 +27,11 @@ def shrink(
     by: Any = None,
     prior: Prior | None = None,
     precision_trend: bool = False,
+    cov: Any = None,
+    cov_next: Any = None,
     df: Any = None,
+    pooled_df: float | None = None,
+    variance: Literal["integrate", "plugin"] = "integrate",
 ) -> Fit:
     """Turn noisy estimates into better ones, with a forecast of the next measurements.
 
@@ -46,18 +53,36 @@ def shrink(
         by: A column or columns whose groups are fitted separately.
         prior: One of `shrinkcast.priors`.
         precision_trend: Let the centre move with log se. Not for an se that depends on x.
+        cov: In place of `se`, the p × p covariance of correlated estimates. The default prior
+            is then `Exchangeable()`.
+        cov_next: That of the next measurements. The default is `cov`, or `se_next` if given.
         df: The degrees of freedom of each se, if each was estimated apart. The standard errors
             are then shrunk toward each other first, as in `shrink_means`.
+        pooled_df: The degrees of freedom of one variance estimate that all the standard errors,
+            the next ones too, are multiples of, as in a regression.
+        variance: With `pooled_df`, whether to integrate that variance out or to plug it in.
 
     >>> fit = shrink([-1.0, 0.2, 0.9, 2.5, 4.0, 1.1], [1, 0.5, 1, 2, 1, 0.7])
     >>> fit.guarantee.holds, bool(fit.posterior.mean().max() < 4)
     (True, True)
     """
-    prior = prior_or_default(prior)
     values = {"estimate": estimate, "se": se, "se_next": se_next, "df": df}
     make_rows = partial(read_estimates, precision_trend=precision_trend)
+    pooling = Pooling.of(pooled_df, variance, df)
+    if cov is not None or cov_next is not None:
+        if by is not None or df is not None:
+            raise InputError(
+                "cov cannot be used with by or df. Fit each group with its own matrix, "
+                "and give pooled_df for an estimated variance."
+            )
+        prior = prior_or_default(Exchangeable() if prior is None else prior)
+        matrices = {"se": cov, "se_next": cov_next}
+        source, reader, errors = open_correlated(
+            make_rows, data, values, matrices, covariates, unit
+        )
+        return Fit(source, reader, pooling.learn_correlated(prior, reader(source.whole()), errors))
+    prior = prior_or_default(prior)
     source, reader = open_table(make_rows, data, values, covariates, by, unit)
     if df is not None and (moderated := moderating(reader, source.sheets)):
-        model = prior.learn(source.sheets.map(moderated))
-        return Fit(source, moderated, with_estimated_errors(model))
-    return Fit(source, reader, prior.learn(source.sheets.map(reader)))
+        return Fit(source, moderated, learn_moderated(prior, source.sheets.map(moderated)))
+    return Fit(source, reader, pooling.learn(prior, source.sheets.map(reader)))

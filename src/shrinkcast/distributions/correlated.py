@@ -1,0 +1,155 @@
+"""The posterior and the forecast of units whose errors are correlated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from shrinkcast.distributions.base import Summary
+from shrinkcast.distributions.conditionals import Conditionals
+from shrinkcast.distributions.mixture import NormalMixture
+from shrinkcast.distributions.normal import NormalBased
+from shrinkcast.distributions.ranks import Field, Rivals
+from shrinkcast.distributions.sums import Normals
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+ELEMENTS_AT_ONCE = 200_000
+MOST_CLUSTERS = 64
+CLUSTERED_PAIRS = 2_000_000
+"""Ranking compares this many pairs in all, or each pair once if there are more."""
+FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN = 20_000, 400_000, 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """μ = location + scale · T θ, where θ is normal at each node."""
+
+    given: Conditionals
+    forward: Floats
+    location: Floats
+    scale: float
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """Of T θ, as (nodes, units)."""
+        return self.given.moments(self.forward)
+
+    def covariance(self, nodes: Ints) -> Floats:
+        """That of T θ over some nodes, the spread of their means included."""
+        weight, mean = self.given.weight[nodes], self.moments[0][nodes]
+        apart = mean - weight @ mean / weight.sum()
+        within = self.forward @ self.given.covariance(nodes) @ self.forward.T
+        return (within + (apart.T * weight) @ apart) / weight.sum()
+
+
+@dataclass(repr=False, eq=False)
+class Correlated(NormalBased):
+    """True values, plus normal noise with the covariance `following` if there is one."""
+
+    truth: Truth
+    log_density: Callable[[Floats, Floats], float]
+    """(y, the covariance of y about the true values) → the joint log density."""
+    following: Floats | None = None
+    finite_moments: int = 2
+
+    def __post_init__(self) -> None:
+        self.groups = Groups(np.zeros(self.truth.location.size, dtype=np.intp), 1)
+
+    def measured_with(self, following: Floats) -> Correlated:
+        return replace(self, following=following)
+
+    @property
+    def _noise(self) -> Floats:
+        """In units of the scale."""
+        if self.following is None:
+            return np.zeros((len(self), len(self)))
+        return self.following / self.truth.scale**2
+
+    def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
+        truth, given = self.truth, self.truth.given
+        mean, variance = truth.moments
+        variance = variance + np.outer(given.factor, self._noise.diagonal())
+        scale, finite = np.full(len(self), truth.scale), np.full(len(self), self.finite_moments)
+        step, parts = max(ELEMENTS_AT_ONCE // len(mean), 1), []
+        for begin in range(0, len(self), step):
+            at = slice(begin, begin + step)
+            fields = given.weight[:, None], mean[:, at], variance[:, at], truth.location[at]
+            block = NormalMixture(*fields, scale[at], finite_moments=finite[at])
+            parts.append(summary(block, *(argument[..., at] for argument in arguments)))
+        return np.hstack(parts)
+
+    @cached_property
+    def _noise_root(self) -> Floats:
+        return np.asarray(np.linalg.cholesky(self._noise), float)
+
+    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        truth, given = self.truth, self.truth.given
+        chosen = generator.choice(given.weight.size, count, p=given.weight)
+        draws = np.empty((count, len(self)))
+        order, (nodes, counts) = chosen.argsort(), np.unique(chosen, return_counts=True)
+        for node, rows in zip(nodes, np.split(order, counts.cumsum()), strict=False):
+            draws[rows] = given.draw(node, rows.size, generator)
+        draws = draws @ truth.forward.T
+        if self.following is not None:
+            noise = generator.standard_normal(draws.shape) @ self._noise_root.T
+            draws += np.sqrt(given.factor[chosen, None]) * noise
+        return truth.location + truth.scale * draws
+
+    def log_joint_with_noise(self, y: Floats, sd: Floats) -> float:
+        return self.log_density(y, self._noise * self.truth.scale**2 + np.diag(sd**2))
+
+    def terms(self, weights: Floats) -> list[Normals]:
+        truth, given = self.truth, self.truth.given
+        mean, variance = (each[:, 0] for each in given.moments((weights @ truth.forward)[None]))
+        variance = variance + given.factor * (weights @ self._noise @ weights)
+        mean = weights @ truth.location + truth.scale * mean
+        return [Normals(given.weight, mean, truth.scale**2 * variance)]
+
+    def ranks_in(self, field: Field, rivals: Rivals) -> Floats:
+        return self.expected_rank()
+
+    def expected_rank(self) -> Floats:
+        """1 + Σⱼ P(unit j > unit i), from the variance of each difference."""
+        return self._ranks.copy()
+
+    @cached_property
+    def _ranks(self) -> Floats:
+        truth, given = self.truth, self.truth.given
+        ranks = np.full(len(self), 0.5)
+        offset = (truth.location - truth.location[0]) / truth.scale
+        for nodes in self._clusters():
+            weight = given.weight[nodes]
+            mean = offset + np.average(truth.moments[0][nodes], 0, weight)
+            covariance = truth.covariance(nodes)
+            covariance += np.average(given.factor[nodes], 0, weight) * self._noise
+            own = covariance.diagonal()
+            apart = np.sqrt(np.maximum(own + own[:, None] - 2 * covariance, 1e-300))
+            ranks += weight.sum() * ndtr((mean - mean[:, None]) / apart).sum(axis=1)
+        return ranks
+
+    def _clusters(self) -> Iterator[Ints]:
+        """Sets of nodes of about equal weight that are alike enough to be taken as one normal."""
+        count = np.clip(CLUSTERED_PAIRS // len(self) ** 2, 1, MOST_CLUSTERS)
+        order = np.argsort(self.truth.moments[1].sum(axis=1), kind="stable")
+        weight = self.truth.given.weight[order]
+        cluster = ((weight.cumsum() - weight / 2) * count).astype(np.intp).clip(max=count - 1)
+        yield from np.split(order, np.flatnonzero(np.diff(cluster)) + 1)
+
+    def prob_best(self) -> Floats:
+        """The probability that each unit is the highest.
+
+        Under correlation there is no formula, so it is the share of a fixed set of joint draws:
+        400,000 up to 25 units, falling to 20,000. Its standard error is at most 0.0036.
+        """
+        generator, wins = np.random.default_rng(0), np.zeros(len(self))
+        count = int(np.clip(VALUES_DRAWN // len(self), FEWEST_DRAWS, MOST_DRAWS))
+        step = VALUES_DRAWN // len(self)
+        for begin in range(0, count, step):
+            best = self.draw(min(step, count - begin), generator).argmax(axis=1)
+            wins += np.bincount(best, minlength=len(self))
+        return wins / count

@@ -1,0 +1,50 @@
+"""From a call with `cov` or `cov_next` to its rows and their covariances."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.errors import InputError
+from shrinkcast.fit.covariance import read_covariance
+from shrinkcast.fit.inputs import gather
+from shrinkcast.fit.reader import MakeRows, Reader, open_table
+from shrinkcast.fit.sources import InMemorySource, Source
+from shrinkcast.priors.base import Estimates
+from shrinkcast.priors.covariances import Covariances
+
+
+def open_correlated(
+    make_rows: MakeRows[Estimates],
+    data: Any,
+    values: dict[str, Any],
+    matrices: dict[str, Any],
+    covariates: Any,
+    unit: Any,
+) -> tuple[Source, Reader[Estimates], Covariances]:
+    """`open_table`, where each of `matrices` that is given stands in for the se of that key."""
+    table, _ = gather(data, {"estimate": values["estimate"]})
+    if not isinstance(table, InMemorySource):
+        raise InputError("with cov, data must be held in memory; collect or compute it first")
+    indexed = values["estimate"] if data is None else data
+    labels, size = indexed.index if hasattr(indexed, "iloc") else None, table.whole().size
+    values, read = dict(values), {}
+    for key, given in matrices.items():
+        name = key.replace("se", "cov")
+        if given is None:
+            continue
+        if values[key] is not None:
+            raise InputError(f"give {key} or {name}, not both")
+        read[key] = read_covariance(name, given, labels)
+        if len(read[key]) != size:
+            raise InputError(f"{name} is for {len(read[key]):,} units, but there are {size:,}")
+        values[key] = np.sqrt(read[key].diagonal())
+    source, reader = open_table(make_rows, data, values, covariates, None, unit)
+    rows = reader(source.whole())
+    advice = "With correlated errors, leave out that row, and its row and column of the matrix."
+    source.whole().refuse(reader.columns.values["estimate"], ~rows.measured, "is blank", advice)
+    now = read["se"] if "se" in read else np.diag(rows.se**2)
+    independent_next = "se_next" not in read and values["se_next"] is not None
+    following = np.diag(rows.se_next**2) if independent_next else read.get("se_next", now)
+    return source, reader, Covariances(now, following)
