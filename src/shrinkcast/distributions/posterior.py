@@ -173,7 +173,7 @@ class NodePosterior(_UnderNodes):
             share, mean, variance, pull = (a[0] for a in self.given(nodes, block))
             weight = weights[block.flat]
             mean, variance = mean * weight, variance * weight**2
-            if nodes.covariance is not None:
+            if nodes.covariance is not None and len(design):
                 # Given β the units are independent; its uncertainty is added once, below.
                 mean_pull = (share * pull).sum(axis=1)
                 loading += (mean_pull * weight) @ design[:, block.flat].T
