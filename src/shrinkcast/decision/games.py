@@ -1,15 +1,26 @@
 """Minimax rules and admissibility for a finite problem, each checked before it is returned."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from shrinkcast.decision.programme import ADVICE, RuleProgramme
-from shrinkcast.decision.tables import bayes_risk_of, joint_loss, regret_of, risk_of, risk_scale
+from shrinkcast.decision.tables import (
+    bayes_risk_of,
+    certain_rule,
+    joint_loss,
+    regret_of,
+    risk_of,
+    risk_scale,
+)
 from shrinkcast.errors import AccuracyError
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, Ints
 
 TOLERANCE = 1e-7  # relative to the regrets at stake
 ROUNDING = 1e-14  # relative to the losses themselves
 OPENING_ROUNDS = 60
+QUICK_ROUNDS = 10
 PASSES = 3
 
 
@@ -20,7 +31,10 @@ def solve_minimax(likelihood: Floats, loss: Floats) -> tuple[Floats, Floats]:
     for _ in range(PASSES):
         programme = RuleProgramme(likelihood, loss, np.zeros(len(loss)), rule)
         prior = programme.minimise_worst()
-        _, rule = _admissible_version(likelihood, loss, programme.rule)
+        weights = programme.minimise_mean()
+        rule = programme.rule
+        if not _proves_admissible(likelihood, loss, rule, weights):
+            _, rule = _admissible_version(likelihood, loss, rule)
         gap = risk_of(likelihood, loss, rule).max() - bayes_risk_of(likelihood, loss, prior)
         scale = risk_scale(likelihood, loss, rule)
         rounding = ROUNDING * np.abs(loss.min(axis=1)).max()
@@ -33,6 +47,16 @@ def solve_admissibility(
     likelihood: Floats, loss: Floats, rule: Floats
 ) -> tuple[Floats, None] | tuple[None, Floats]:
     """Either a positive prior for which the rule is Bayes, or a rule that dominates it."""
+    # A poor rule is far from the programme's optimum, but some Bayes rule soon beats it everywhere.
+    regret = regret_of(loss)
+    own_regret = risk_of(likelihood, regret, rule)
+    negligible = negligible_risk(loss, own_regret)
+    beyond = (regret - own_regret[:, None]) / _state_units(loss, own_regret)[:, None]
+    for chosen, excess in islice(_replies(likelihood, beyond), QUICK_ROUNDS):
+        if excess.max() < 0:
+            better = certain_rule(chosen, loss.shape[1])
+            if (risk_of(likelihood, regret, better) < own_regret - negligible).any():
+                return None, better
     prior, version = _admissible_version(likelihood, loss, rule)
     return (prior, None) if version is rule else (None, version)
 
@@ -44,8 +68,19 @@ def _admissible_version(likelihood: Floats, loss: Floats, rule: Floats) -> tuple
         prior, better = _improve(likelihood, loss, rule)
         if better is None:
             return prior, rule
+        if _proves_admissible(likelihood, loss, better, prior):
+            return prior, better
         rule = better
     raise AccuracyError(f"admissibility could not be settled to the tolerance; {ADVICE}")
+
+
+def _proves_admissible(likelihood: Floats, loss: Floats, rule: Floats, weights: Floats) -> bool:
+    """Whether the rule is so nearly Bayes for positive weights that no state has room to gain."""
+    regret = regret_of(loss)
+    own_regret = risk_of(likelihood, regret, rule)
+    excess = weights @ own_regret - bayes_risk_of(likelihood, regret, weights)
+    rounding = ROUNDING * weights @ own_regret
+    return bool(excess + rounding <= (weights * negligible_risk(loss, own_regret)).min())
 
 
 def _improve(likelihood: Floats, loss: Floats, rule: Floats) -> tuple[Floats, Floats | None]:
@@ -86,17 +121,20 @@ def _state_units(loss: Floats, own_regret: Floats) -> Floats:
     return np.where(mildest > 0, np.maximum(own_regret, floor), 1)
 
 
-def _opening(likelihood: Floats, loss: Floats) -> Floats:
-    """A rough minimax rule, from a short game of multiplicative weights.
-
-    Its actions spare the programme most of its rounds.
-    """
+def _replies(likelihood: Floats, loss: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """Bayes actions and their risks, as nature moves positive weights to the worst states."""
     prior = np.full(len(loss), 1 / len(loss))
-    played = np.zeros((likelihood.shape[1], loss.shape[1]))
-    for turn in range(OPENING_ROUNDS):
+    while True:
         chosen = joint_loss(likelihood, loss, prior).argmin(axis=1)
-        if 3 * turn >= 2 * OPENING_ROUNDS:
-            played[np.arange(chosen.size), chosen] += 1
         risk = np.einsum("sx,sx->s", likelihood, loss[:, chosen])
+        yield chosen, risk
         prior *= np.exp((risk - risk.max()) / (np.ptp(risk) or 1))
+
+
+def _opening(likelihood: Floats, loss: Floats) -> Floats:
+    """A rough minimax rule, whose actions spare the programme most of its rounds."""
+    late = islice(_replies(likelihood, loss), 2 * OPENING_ROUNDS // 3, OPENING_ROUNDS)
+    played = np.zeros((likelihood.shape[1], loss.shape[1]))
+    for chosen, _ in late:
+        played[np.arange(chosen.size), chosen] += 1
     return played / played.sum(axis=1, keepdims=True)

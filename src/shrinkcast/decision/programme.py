@@ -68,6 +68,7 @@ class RuleProgramme:
         self.highs.addCol(1, -np.inf, np.inf, 0, [], [])
         self._add_pairs(*np.nonzero(start))
         self._add_states(self._excess(), above=-np.inf)
+        self._start_at(start.argmax(axis=1))
 
     def minimise_worst(self) -> Floats:
         """Minimise t, and return the least favourable prior."""
@@ -87,6 +88,17 @@ class RuleProgramme:
         self.highs.changeColBounds(0, worst, np.inf)
         return self._solve(base_weight=share)
 
+    def _start_at(self, chosen: Ints) -> None:
+        """Make the chosen actions the first basis, which saves a pivot for every outcome."""
+        import highspy
+
+        status, basis = highspy.HighsBasisStatus, highspy.HighsBasis()
+        pairs = (chosen[self.outcomes] == self.actions).tolist()
+        basis.col_status = [status.kZero, *(status.kBasic if p else status.kLower for p in pairs)]
+        basis.row_status = [status.kLower] * chosen.size + [status.kBasic] * self.states.size
+        basis.alien = False
+        self.highs.setBasis(basis)
+
     def _excess(self) -> Floats:
         return risk_of(self.likelihood, self.loss, self.rule) - self.ceiling
 
@@ -105,6 +117,9 @@ class RuleProgramme:
 
     def _run(self) -> tuple[float, Floats, Floats]:
         """Update the rule; return t, each state's weight and each outcome's price."""
+        # Several times what a healthy solve takes, so that one that cycles moves on.
+        patience = 1000 + 50 * self.states.size + 10 * len(self.rule)
+        self.highs.setOptionValue("simplex_iteration_limit", patience)
         for method, tolerance, scaling in ATTEMPTS:
             self.highs.setOptionValue("simplex_scale_strategy", scaling)
             self.highs.setOptionValue("primal_feasibility_tolerance", tolerance)
