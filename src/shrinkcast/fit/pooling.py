@@ -14,7 +14,6 @@ from shrinkcast.priors.base import Estimates, Model, NormalModel, Prior
 from shrinkcast.priors.correlated import CorrelatedModel
 from shrinkcast.priors.covariances import Covariances
 from shrinkcast.priors.estimated import plug_in_claim
-from shrinkcast.priors.hierarchy import NodeModel
 from shrinkcast.priors.pooled import PooledModel
 
 AS_GOOD_AS_KNOWN = 1e12
@@ -57,10 +56,7 @@ class Pooling:
             known.claim = plug_in_claim(known)
         if self.integrated_df is None:
             return known
-        assert isinstance(known, NormalModel)
-        if isinstance(known, NodeModel) and known.shrunk.any():
-            return PooledModel(known, self.integrated_df, table.map(known.fitted_units))
-        return PooledModel(known, self.integrated_df, None)
+        return PooledModel.of(known, self.integrated_df, table)
 
     def learn_correlated(self, prior: Prior, rows: Estimates, errors: Covariances) -> NormalModel:
         model = CorrelatedModel(prior, rows, errors, self.integrated_df)

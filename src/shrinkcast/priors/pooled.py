@@ -15,7 +15,7 @@ from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.distributions.student import Student, StudentMarginals
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
-from shrinkcast.priors.base import Estimates, NormalModel
+from shrinkcast.priors.base import Estimates, Model, NormalModel
 from shrinkcast.priors.estimated import integrated_claim
 from shrinkcast.priors.gaussian import GaussianPrior
 from shrinkcast.priors.hierarchy import NodeModel
@@ -42,6 +42,14 @@ class PooledModel(NormalModel):
             assert isinstance(known, NodeModel)
             self.scale = UnknownScale.of(df, known.shrunk.size)
             self.fitted = self.scale.refit(known, units)
+
+    @classmethod
+    def of(cls, known: Model[Estimates], df: float, table: Chunks[Estimates]) -> PooledModel:
+        """From a model and the table that it was fitted to."""
+        assert isinstance(known, NormalModel)
+        if isinstance(known, NodeModel) and known.shrunk.any():
+            return cls(known, df, table.map(known.fitted_units))
+        return cls(known, df, None)
 
     @cached_property
     def nodes(self) -> Nodes:
