@@ -32,7 +32,8 @@ class Fault:
     def sentence(self, place: str, numbers: Sequence[int]) -> str:
         """The message, with the rows under other numbers, such as those of lines."""
         places = _name_places(place, numbers, self.count)
-        return f"{self.column} {self.problem} in {places}. {self.advice}".strip()
+        preposition = "on" if place == "line" else "in"
+        return f"{self.column} {self.problem} {preposition} {places}. {self.advice}".strip()
 
     def __str__(self) -> str:
         return self.sentence("row", [row + 1 for row in self.rows])

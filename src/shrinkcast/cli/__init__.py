@@ -1,5 +1,6 @@
 """The `shrinkcast` command."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ shrinkcast shrink --help
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     try:
         status = _run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()

@@ -19,7 +19,7 @@ from shrinkcast.progress import progress
 MOST_ROWS = 30
 MOST_GROUPS = 4
 ENDS, ENDS_OF_A_GROUP = 10, 3
-NAME_WIDTHS = 16, 32
+NARROWEST_NAME, USUAL_NAME, WIDEST_NAME = 6, 16, 32
 
 
 def show_fit(job: Job, result: pl.LazyFrame, results: dict[str, str], level: float) -> None:
@@ -135,14 +135,14 @@ def _print(
         for heading, cells in labels
     ]
     numbers = [(need, [printable(heading)[:12], *cells]) for need, heading, cells in columns]
-    least = sum(min(_width(cells), NAME_WIDTHS[0]) + 2 for cells in names)
+    least = sum(min(_width(cells), USUAL_NAME) + 2 for cells in names)
 
     def room() -> int:
         return console.width + 2 - least - sum(_width(cells) + 2 for _, cells in numbers)
 
     while room() < 0 and max(numbers)[0]:
         numbers.remove(max(numbers))
-    widest = min(NAME_WIDTHS[0] + max(room(), 0) // len(names), NAME_WIDTHS[1])
+    widest = min(max(USUAL_NAME + room() // len(names), NARROWEST_NAME), WIDEST_NAME)
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for cells in names:
         table.add_column(Text(cells[0]), no_wrap=True, max_width=widest)

@@ -171,7 +171,7 @@ def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[st
 
 def _as_number(text: str) -> float | None:
     try:
-        return float(text)
+        return int(text) if text.isdecimal() and len(text) < 16 else float(text)
     except ValueError:
         return None
 

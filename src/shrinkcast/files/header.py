@@ -77,8 +77,6 @@ def _no_such_column(name: str, header: Sequence[str]) -> str:
     from difflib import get_close_matches
 
     names = {fold(cell): cell[:60] for cell in header if cell}
-    if not names:
-        return "the file is empty"
     nearest = get_close_matches(fold(name), names, n=1, cutoff=0.5)
     guess = f"; did you mean {names[nearest[0]]!r}?" if nearest else "."
     listed = ", ".join(map(repr, list(names.values())[:COLUMNS_NAMED]))

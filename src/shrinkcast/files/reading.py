@@ -75,9 +75,9 @@ def _open(
 
 
 def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> Table:
-    positions = locate(grid.header, wanted)
     if not any(grid.header):
         raise InputError("the file is empty")
+    positions = locate(grid.header, wanted)
     # A column that is wanted twice is read in the more numeric way.
     found = sorted(
         (column for column in wanted if column.name in positions),

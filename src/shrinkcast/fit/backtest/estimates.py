@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.base import Distribution, tails
 from shrinkcast.distributions.normal import Independent
+from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.periods import read_later, scorable
 from shrinkcast.fit.backtest.reml import reml_forecast
@@ -14,6 +15,7 @@ from shrinkcast.fit.backtest.scores import Record
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.shrink import shrink
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.priors import Uniform
 from shrinkcast.progress import progress
 
 WIDEN = "Multiply the standard errors by that ratio if they are at fault, or else raise se_next."
@@ -52,19 +54,30 @@ def backtest(
     True
     """
     tails(level)
+    if options.get("cov") is not None:
+        raise InputError("a backtest's standard errors need independent units, so it takes no cov")
     sheet, column = read_later(data, estimate=estimate, later=later)
     values = sheet.numbers(column)
     sheet.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
-    return score_estimates(fit, values, level, options.get("pooled_df") or np.inf)
+    if options.get("pooled_df") is None:
+        return score_estimates(fit, values, level)
+    naive = shrink(estimate, se, se_next=se_next, data=data, **options | {"prior": Uniform()})
+    return score_estimates(fit, values, level, naive.predictive, options["pooled_df"])
 
 
-def score_estimates(fit: Fit, later: Floats, level: float, pooled_df: float = np.inf) -> Backtest:
-    """Score a fit whose rows have normal errors."""
+def score_estimates(
+    fit: Fit,
+    later: Floats,
+    level: float,
+    naive: Distribution | None = None,
+    pooled_df: float = np.inf,
+) -> Backtest:
+    """Score a fit whose rows have normal errors. A pooled variance has its own naive forecast."""
     rows = fit.whole.rows
     later, notes = scorable(rows.measured, later)
     naive_sd = np.hypot(rows.se, rows.se_next)
-    naive = Independent.normal(rows.groups, rows.estimate, naive_sd)
+    naive = naive or Independent.normal(rows.groups, rows.estimate, naive_sd)
     forecasts = fit.predictive, naive, reml_forecast(rows)
     records = [Record.of_continuous(forecast, later) for forecast in forecasts]
     naive_sd = naive_sd[~np.isnan(later)]

@@ -1,0 +1,83 @@
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import shrinkcast as sc
+from shrinkcast.cli import job
+
+priors = sc.priors
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ("", {}),
+        ("--se 2 --se-next 0.5", {"se": 2, "se_next": 0.5}),
+        ("--se-next SIZE --df size", {"se_next": "size", "df": "size"}),
+        ("--covariate size --covariate region", {"covariates": ["size", "region"]}),
+        ("--by region --unit name", {"by": "region"}),
+        ("--precision-trend", {"precision_trend": True}),
+        ("--pooled-df 20 --prior harmonic", {"pooled_df": 20, "prior": priors.Harmonic()}),
+        ("--prior Normal(-1,sd=2)", {"prior": priors.Normal(-1, 2)}),
+        (
+            "--prior exchangeable(guard=false,noise_limit=inf)",
+            {"prior": priors.Exchangeable(guard=False, noise_limit=np.inf)},
+        ),
+        (
+            "--prior mixture([harmonic(0),harmonic(2)])",
+            {"prior": priors.Mixture([priors.Harmonic(0), priors.Harmonic(2)])},
+        ),
+    ],
+)
+def test_options_mirror_keywords(run, options, keywords):
+    fit = sc.shrink("estimate", **{"se": "se"} | keywords, data=pl.read_csv("in.csv"))
+    outcome = run(f"shrink in.csv --level 0.8 {options}")
+    assert_frame_equal(outcome.table, fit.table(0.8))
+    assert f"Guarantee ({fit.guarantee.status})" in outcome.err
+
+
+def test_raw_observations_give_a_row_a_unit(run):
+    expected = sc.shrink_means("estimate", "region", 5, data=pl.read_csv("in.csv")).table()
+    assert_frame_equal(
+        run("shrink in.csv --value estimate --unit region --n-next 5").table, expected
+    )
+
+
+def test_a_column_named_like_a_number_is_the_column(run, folder):
+    (folder / "years.csv").write_text("2024,2025\n1,3\n")
+    table = run("shrink years.csv --estimate 2024 --se 2025").table
+    assert table["shrunk", "shrunk_sd"].row(0) == (1, 3)
+
+
+def test_cells_and_dialect_survive(run, folder):
+    text = "Survey\n\nID;Estimate;SE\n01001;1,50;1\n1001;2;1\nNA;3;1\nSão;7;1\n"
+    (folder / "eu.csv").write_bytes(text.encode("cp1252"))
+    outcome = run("shrink eu.csv")
+    cells = [line.split(";")[:3] for line in outcome.out.splitlines()]
+    assert cells == [line.split(";") for line in text.splitlines()[2:]]
+    assert "Windows-1252" in outcome.err
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "tsv"])
+def test_an_output_can_be_read_again(run, suffix):
+    first = run(f"shrink in.csv -o out.{suffix}")
+    assert (first.status, first.out) == (0, "")
+    again = run(f"shrink out.{suffix}").table
+    np.testing.assert_allclose(again["shrunk"], again["shrunk_2"])
+
+
+def test_a_large_file_is_streamed_to_the_same_result(run, monkeypatch):
+    pl.read_csv("in.csv").write_parquet("in.parquet")
+    held = run("shrink in.parquet --by region").table
+    monkeypatch.setattr(job, "MOST_CELLS_HELD", 0)
+    monkeypatch.setattr("shrinkcast.fit.sources.ROWS_A_CHUNK", 3)
+    given = []
+    monkeypatch.setattr("shrinkcast.fit.sources.LazySource.whole", given.append)
+    assert_frame_equal(run("shrink in.parquet --by region").table, held, abs_tol=1e-3)
+    assert not given
+
+
+def test_the_report_names_units_by_the_first_column(run, folder):
+    assert run("shrink in.csv --report page.html").table.height == 8
+    assert "<b>e</b> had the highest" in (folder / "page.html").read_text()
