@@ -260,6 +260,8 @@ def test_one_trial_is_enough_for_a_large_regret():
         (lambda: decision.bounded_normal_mean(0), "positive"),
         (lambda: decision.treatment_choice("10"), "finite number"),
         (lambda: decision.treatment_choice(3).minimax().action("C ahead"), "no outcome"),
+        (lambda: decision.bounded_normal_mean(1).minimax().action([0, 1]), "the form of"),
+        (lambda: binomial(squared, outcomes=[(1, 2), 3]), "tuples of one length"),
         (lambda: decision.trials_for_regret(1e-300), "billions"),
     ],
 )

@@ -67,7 +67,7 @@ def test_names_are_neither_markup_nor_escapes(run):
         (TABLES + "prior = [true, false]", "where a number belongs"),
         (TABLES + "[rules]\nmine = [0, 2]", "rule 'mine': there is no action 2"),
         (TABLES + "[rules]\nprior = [1, 0]", r"move `prior` above \[rules\]"),
-        (TABLES.replace("4", "inf"), "loss has a missing or infinite value in row 2"),
+        (TABLES.replace("4", "inf"), "loss has a missing, infinite or huge value in row 2"),
         ('problem = "poisson"', "no problem 'poisson'"),
         ('problem = "treatment_choice"', "n or target_regret"),
         ('problem = "bounded_normal_mean"\nn = 3', "unknown key 'n'"),
@@ -76,6 +76,10 @@ def test_names_are_neither_markup_nor_escapes(run):
 def test_faults_name_the_file_and_the_cause(run, text, message):
     with pytest.raises(InputError, match=f"problem.toml: .*{message}"):
         run(text)
+
+
+def test_joined_emoji_survive(run):
+    assert run(f'title = "👩\u200d🎨"\n{TABLES}').startswith("👩\u200d🎨")
 
 
 def test_unreadable_files(run, tmp_path):

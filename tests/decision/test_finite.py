@@ -201,6 +201,7 @@ def test_a_large_grid_matches_the_dense_programme():
         (lambda: GUESS.risk([0, "go"]), "no action 'go'"),
         (lambda: GUESS.risk(np.ones((2, 2))), "rule must sum to 1"),
         (lambda: GUESS.risk(np.eye(3)), "2 rows"),
+        (lambda: GUESS.posterior([1, 0], [1]), "no outcome"),
         (lambda: GUESS.bayes([1]), "needs 2 weights"),
         (lambda: GUESS.bayes([1, 1]), "prior must sum to 1"),
         (lambda: GUESS.is_sufficient([0]), "needs 2 values"),

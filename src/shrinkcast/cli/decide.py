@@ -82,6 +82,8 @@ def _show(sections: list["Summary"]) -> None:
     from rich.table import Column, Table
 
     console = Console(markup=False, emoji=False, highlight=False)
+    # Rich would exit by itself on a closed pipe; a plain print leaves that to the caller.
+    console.begin_capture()
     for sentences, tables in sections:
         if sentences:
             console.print(*sentences, sep="\n", end="\n\n")
@@ -93,3 +95,4 @@ def _show(sections: list["Summary"]) -> None:
             console.print(title, style="bold")
             console.print(table)
             console.print()
+    print(console.end_capture(), end="")

@@ -16,6 +16,7 @@ Names = tuple[Any, ...]
 
 # Loose enough for single precision, too tight for a mistyped digit.
 SUM_TOLERANCE = 1e-6
+LARGEST = 1e200  # leaves room for sums and differences
 
 
 def numbers(values: Any, argument: str) -> Floats:
@@ -41,11 +42,11 @@ def table(values: ArrayLike, argument: str, layout: str) -> Floats:
     array = numbers(values, argument)
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"{argument} must be a table of {layout}; got shape {array.shape}")
-    at_fault = ~np.isfinite(array).all(axis=1)
+    at_fault = ~(np.abs(array) < LARGEST).all(axis=1)
     if at_fault.any():
         raise InputError(
-            f"{argument} has a missing or infinite value in {name_rows(at_fault)}; "
-            "give a finite number in every cell"
+            f"{argument} has a missing, infinite or huge value in {name_rows(at_fault)}; "
+            "give a number below 1e200 in every cell"
         )
     return array
 
@@ -81,7 +82,7 @@ def distribution(values: ArrayLike, argument: str, size: int, each: str) -> Floa
 
 def action_list(rule: Any, outcomes: int) -> Names | None:
     """The rule's action after each outcome, or None if the rule is a table."""
-    if getattr(rule, "ndim", None) == 2:
+    if len(getattr(rule, "shape", ())) == 2:
         return None
     chosen = listed(rule, "rule")
     if any(isinstance(item, tuple) for item in chosen):
@@ -166,6 +167,11 @@ def positions(wanted: Iterable[Hashable], known: Names, kind: str) -> list[int]:
         raise InputError(f"there is no {kind} {error.args[0]!r}; choose from {choices}") from None
 
 
+def position(wanted: Any, known: Names, kind: str) -> int:
+    """Where one name stands among the known ones."""
+    return positions(listed([wanted], kind), known, kind)[0]
+
+
 def all_numeric(values: Iterable[Any]) -> bool:
     """Whether every value is a number."""
     return all(isinstance(value, Real) for value in values)
@@ -174,7 +180,7 @@ def all_numeric(values: Iterable[Any]) -> bool:
 def number(value: Any, argument: str) -> float:
     """One finite number."""
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and -1e300 < value < 1e300):
+    if not (is_number and -LARGEST < value < LARGEST):
         raise InputError(f"{argument} must be a finite number; got {value!r}")
     return float(value)
 

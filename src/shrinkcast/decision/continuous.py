@@ -86,7 +86,7 @@ class ContinuousProblem:
             likelihood,
             loss,
             self.parameter_range,
-            np.array(self.outcomes).T,
+            _outcome_array(self.outcomes),
             None if widths is None else _widths(widths, len(self.outcomes)),
             self.actions,
             None if action_range is None else _ranges(action_range, "action_range", most=1)[0],
@@ -113,12 +113,17 @@ class ContinuousProblem:
     def bayes(self, prior: tuple[ArrayLike, ArrayLike], outcomes: Any = None) -> Floats:
         """The Bayes rule for a prior `(atoms, weights)`.
 
-        With `outcomes`, it is evaluated at those, which for a density need not be nodes.
+        With `outcomes`, it is evaluated at those, which for a density need not be nodes. After an
+        outcome that the prior rules out, every action is Bayes and the one given is arbitrary.
         """
         atoms, weights = self._as_prior(prior)
         if outcomes is None:
             return self._model.bayes(atoms, weights[:, None] * self._model.chances(atoms))
-        seen = np.array(checks.listed(outcomes, "outcomes")).T
+        seen, known = _outcome_array(checks.listed(outcomes, "outcomes")), self._model.outcomes
+        if seen.shape[:-1] != known.shape[:-1] or (seen.dtype.kind == "U") != (
+            known.dtype.kind == "U"
+        ):
+            raise InputError(f"each outcome must have the form of {self.outcomes[0]!r}")
         joint = weights[:, None] * self._model.density(atoms, seen)
         if not joint.any(axis=0).all():
             raise InputError(
@@ -206,6 +211,14 @@ def _ranges(given: ArrayLike, argument: str, most: int) -> Floats:
     if not (np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all()):
         raise InputError(f"{argument} must be finite, with low below high; got {ends.tolist()}")
     return ends
+
+
+def _outcome_array(outcomes: checks.Names) -> np.ndarray:
+    """The outcomes as the likelihood takes them: a vector, or one for each part of a tuple."""
+    try:
+        return np.array(outcomes).T
+    except ValueError:
+        raise InputError("outcomes must be single values, or tuples of one length") from None
 
 
 def _widths(given: ArrayLike, outcomes: int) -> Floats:

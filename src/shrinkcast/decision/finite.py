@@ -102,7 +102,7 @@ class Problem:
         """
         joint = self.likelihood.T * self._as_prior(prior)
         if outcome is not None:
-            joint = joint[checks.positions([outcome], self.outcomes, "outcome")[0]]
+            joint = joint[checks.position(outcome, self.outcomes, "outcome")]
             if not joint.any():
                 raise InputError(f"outcome {outcome!r} cannot happen under this prior")
         with np.errstate(invalid="ignore"):

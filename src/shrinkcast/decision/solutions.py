@@ -75,7 +75,7 @@ class _Solution:
 
     def action(self, outcome: Hashable) -> Any:
         """What to do after an outcome: a number, or the chance of each listed action."""
-        (position,) = checks.positions([outcome], self.problem.outcomes, "outcome")
+        position = checks.position(outcome, self.problem.outcomes, "outcome")
         return self._advice(self.rule[position])
 
     def summary(self) -> Summary:
@@ -162,9 +162,10 @@ class ContinuousMinimax(_Solution):
 
     def action(self, outcome: Hashable) -> Any:
         """What to do after an outcome. Between quadrature nodes, it is the prior's Bayes action."""
-        if self.problem.uses_quadrature and outcome not in self.problem.outcomes:
-            return self._advice(self.problem.bayes(self.prior, [outcome])[0])
-        return super().action(outcome)
+        (seen,) = checks.listed([outcome], "outcome")
+        if self.problem.uses_quadrature and seen not in self.problem.outcomes:
+            return self._advice(self.problem.bayes(self.prior, [seen])[0])
+        return super().action(seen)
 
     def summary(self) -> Summary:
         """The sentences and tables that the solution is displayed with."""

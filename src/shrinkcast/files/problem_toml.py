@@ -54,7 +54,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError("a TOML file must be UTF-8; save it again with that encoding") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f'not valid TOML: {error}. Put text and fractions in straight quotes, as in "1/3"'
+            f'not valid TOML: {error}. Text and fractions need straight quotes, as in "1/3"'
         ) from None
 
 
@@ -88,7 +88,7 @@ def _tabled(title: str, settings: dict[str, Any]) -> ProblemFile:
 
 def _named(title: str, settings: dict[str, Any]) -> ProblemFile:
     name = str(settings.pop("problem"))
-    checks.positions([name], tuple(NAMED_PROBLEMS), "problem")
+    checks.position(name, tuple(NAMED_PROBLEMS), "problem")
     make, size_key = NAMED_PROBLEMS[name]
     keys = (size_key, "target_regret") if name == "treatment_choice" else (size_key,)
     _refuse_unknown(settings, keys)
