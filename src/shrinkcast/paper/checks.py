@@ -15,7 +15,6 @@ from shrinkcast.priors.conditions import (
     check_laplacian,
     check_mixing,
 )
-from shrinkcast.priors.profiles import profile_of
 from shrinkcast.priors.scale_mixture import ScaleMixture
 from shrinkcast.priors.spherical import SphericalPrior, require_between
 
@@ -43,7 +42,7 @@ def check_superharmonic(
     free = Target.of(prior.toward, Setting.of(_dimensions(p), 1)).free
     if free < 3:
         raise InputError(f"p must leave at least 3 dimensions to shrink; it leaves {free}")
-    return check_laplacian(profile_of(prior, free), v_w, root)
+    return check_laplacian(prior, free, v_w, root)
 
 
 def check_theorem_3(h: Callable[[Any], Any], p: int) -> Check:

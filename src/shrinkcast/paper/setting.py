@@ -61,9 +61,9 @@ class Setting:
         """w, equation (14)."""
         return y + self.pooled_share * (x - y)
 
-    def naive_logpdf(self, x: Floats, y: Floats, factor: Floats | float = 1.0) -> Floats:
-        """log p_U(y | x), equation (4), with the standard errors times `factor`."""
-        sd = np.hypot(self.se, self.se_next) * factor
+    def naive_logpdf(self, x: Floats, y: Floats) -> Floats:
+        """log p_U(y | x), equation (4)."""
+        sd = np.hypot(self.se, self.se_next)
         return -(((y - x) / sd) ** 2 / 2 + np.log(np.sqrt(2 * np.pi) * sd)).sum(axis=-1)
 
     def rows(self, x: Floats, factor: Floats | float = 1.0) -> Estimates:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkcast.priors.profiles import Profile
+from shrinkcast.priors.profiles import profile_of
 from shrinkcast.priors.spherical import SphericalPrior
 
 SLACK = 1e-7
@@ -31,16 +31,22 @@ class Check:
         return f"Numerical check of {self.condition}: {outcome}. {self.detail}"
 
 
-def check_laplacian(profile: Profile, least_v: float, root: bool) -> Check:
+def check_laplacian(prior: SphericalPrior, free: int, least_v: float, root: bool) -> Check:
     """Is Δ√m ≤ 0 (or Δm ≤ 0, without `root`) for variances from `least_v` to 1?"""
     condition = "Theorem 1(iii), Δ√m ≤ 0" if root else "Theorem 1(iv), Δm ≤ 0"
-    r2 = profile.free * np.append(0, np.geomspace(1e-3, 1e8, 250))
+    # Far out m is ‖z‖^(−2 decay), and a superharmonic power falls no faster than ‖z‖^(2 − p).
+    if prior.decay(free) * (1 if root else 2) > free - 2 + SLACK:
+        return Check(
+            condition, False, "It is positive far from the target: the tails are too light."
+        )
+    profile = profile_of(prior, free)
+    r2 = free * np.append(0, np.geomspace(1e-3, 1e8, 250))
     variances = np.geomspace(least_v, 1, VARIANCES_TRIED)
     for v in variances[::-1].tolist():
         first, second = profile.pulls(v * r2, v)
         value = profile.laplacian(v * r2, first, second) - root * v * r2 * first**2 / 2
         # Far out the two terms of Δm cancel, so the slack is relative to their size.
-        broken = value > SLACK * profile.free * np.abs(first)
+        broken = value > SLACK * free * np.abs(first)
         if broken.any():
             where = f"‖z‖ = {np.sqrt(v * r2[broken.argmax()]):.3g} se, v = {v:.3g} se²"
             return Check(condition, False, f"It is positive at {where}.")

@@ -13,7 +13,6 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Claim, Status
 from shrinkcast.priors.conditions import LEAST_VARIANCE, Check, check_laplacian, check_mixing
-from shrinkcast.priors.profiles import profile_of
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical import SphericalPrior, require_between
 from shrinkcast.priors.targets import Toward
@@ -73,7 +72,7 @@ class ScaleMixture(SphericalPrior):
         return round(float((far - near) / np.log(FAR_OUT[1] / FAR_OUT[0])), 10)
 
     def superharmonic(self, free: int) -> Status:
-        passed = check_laplacian(profile_of(self, free), LEAST_VARIANCE, root=False)
+        passed = check_laplacian(self, free, LEAST_VARIANCE, root=False)
         return "approximate" if passed else "none"
 
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
@@ -85,10 +84,9 @@ class ScaleMixture(SphericalPrior):
         return Claim("approximate", repr(check))
 
     def _check(self, scaling: Scaling, free: int, shrunk: Bools) -> Check:
-        profile = profile_of(self, free)
         if not scaling.proportional:
-            return check_laplacian(profile, LEAST_VARIANCE, root=False)
+            return check_laplacian(self, free, LEAST_VARIANCE, root=False)
         if self.v0 >= 1 and (check := check_mixing(self, self.v0, free)):
             return check
         v_w = max(1 - 1 / scaling.ratio_range[0, shrunk].min(), LEAST_VARIANCE)
-        return check_laplacian(profile, v_w, root=True)
+        return check_laplacian(self, free, v_w, root=True)

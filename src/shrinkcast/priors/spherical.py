@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.errors import InputError
+from shrinkcast.errors import AccuracyError, InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
 from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
@@ -17,6 +17,7 @@ from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
 from shrinkcast.priors.scaling import Scaling
 
 TOLERANCE = 1e-12
+MOST_NODES = 5000
 # This far above the bulk in log t, the integrand is a power of t to the last digit.
 POWER_LAW_FROM = 70
 SUPERHARMONIC = Claim("proved", f"The prior is superharmonic (Theorem 1), so {NEVER_WORSE}.")
@@ -75,6 +76,11 @@ class SphericalPrior(GaussianPrior):
             self.require_finite(int(free.min()))
 
         def integrand(which: Ints, log_t: Floats) -> tuple[Floats, Floats]:
+            if log_t.shape[1] > MOST_NODES:
+                raise AccuracyError(
+                    "the integral over the prior's scale did not converge: its mixing density "
+                    "must be smooth, and must not underflow where the estimates put the scale"
+                )
             # A slowly decaying tail runs far past the largest double, so it is extrapolated.
             held = np.minimum(log_t, centre[which, None] + POWER_LAW_FROM)
             t = np.exp(held)

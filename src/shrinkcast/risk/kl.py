@@ -153,9 +153,10 @@ class Forecaster:
         setting = self.setting
         x, y = (measured(mu, se, count, generator) for se in (setting.se, setting.se_next))
         if self.df is None:
-            return mean_log_ratio(self.prior, x, y, setting, np.sqrt(self.assumed))
+            return mean_log_ratio(self.prior, x, y, setting, np.sqrt(self.assumed), None)
         factor = np.sqrt(generator.chisquare(self.df, (count, 1)) / self.df)
-        return mean_log_ratio(self.prior, x, y, setting, factor)
+        integrated = self.df if self.variance == "integrate" else None
+        return mean_log_ratio(self.prior, x, y, setting, factor, integrated)
 
 
 def _normal_gain(prior: Normal, mu: Floats, setting: Setting) -> Risk:

@@ -13,6 +13,8 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.paper.setting import Setting
 from shrinkcast.priors.base import Prior
+from shrinkcast.priors.pooled import PooledModel
+from shrinkcast.priors.uniform import Uniform
 from shrinkcast.progress import progress
 from shrinkcast.risk.results import Risk
 
@@ -60,10 +62,18 @@ def posterior_means(prior: Prior, x: Floats, setting: Setting) -> Floats:
 
 
 def mean_log_ratio(
-    prior: Prior, x: Floats, y: Floats, setting: Setting, factor: Floats | float = 1.0
+    prior: Prior, x: Floats, y: Floats, setting: Setting, factor: Floats | float, df: float | None
 ) -> float:
-    """The mean of log p(y | x) − log p_U(y | x), both with the standard errors × `factor`."""
+    """The mean of log p(y | x) − log p_U(y | x), both with the standard errors × `factor`.
+
+    With `df`, both integrate the scale of those standard errors out.
+    """
     rows = setting.rows(x, factor)
-    model = setting.repeated(prior, len(x)).learn(InMemory(rows))
-    forecast = model.predictive(rows, model.posterior(rows, False))
-    return float(forecast.log_joint(y.ravel()) - setting.naive_logpdf(x, y, factor).sum()) / len(x)
+
+    def log_density(prior: Prior) -> float:
+        model = prior.learn(InMemory(rows))
+        if df is not None:
+            model = PooledModel.of(model, df, InMemory(rows))
+        return model.predictive(rows, model.posterior(rows, False)).log_joint(y.ravel())
+
+    return float(log_density(setting.repeated(prior, len(x))) - log_density(Uniform())) / len(x)
