@@ -13,7 +13,7 @@ def test_version(run):
     assert run("--version").out.strip() == sc.__version__
 
 
-@pytest.mark.parametrize("command", ["", "shrink", "backtest", "decide"])
+@pytest.mark.parametrize("command", ["", "shrink", "backtest", "decide", "figures"])
 def test_help_has_examples(run, command):
     outcome = run(f"{command} --help")
     assert outcome.status == 0

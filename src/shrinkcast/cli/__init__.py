@@ -12,12 +12,6 @@ from shrinkcast.cli.text import tell
 
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
-COMMANDS = {
-    "shrink": "Shrink a table of noisy estimates, and forecast the next ones.",
-    "backtest": "Check the forecasts on two periods of your own data.",
-    "decide": "Solve a finite decision problem.",
-    "figures": "Redraw the figures of George, Liang and Xu.",
-}
 HELP = """Better estimates and forecasts from a table of noisy ones.
 
 ```
@@ -52,8 +46,9 @@ def _run(arguments: Sequence[str]) -> int:
 
         from shrinkcast.errors import AccuracyError, InputError
 
+        app = _app()
     try:
-        _app(arguments)(arguments)
+        app(arguments)
     except CycloptsError as error:
         tell(f"shrinkcast: {error}", "See --help for the options.")
         return BAD_INPUT
@@ -66,8 +61,14 @@ def _run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _app(arguments: Sequence[str]) -> Any:
+def _app() -> Any:
+    """Each command's module is light: it imports what it needs when it is run."""
     from cyclopts import App
+
+    from shrinkcast.cli.backtest import backtest
+    from shrinkcast.cli.decide import decide
+    from shrinkcast.cli.figures import figures
+    from shrinkcast.cli.shrink import shrink
 
     app = App(
         name="shrinkcast",
@@ -78,8 +79,6 @@ def _app(arguments: Sequence[str]) -> Any:
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
-    for place, (name, purpose) in enumerate(COMMANDS.items()):
-        # Only the command that is run is imported, and then its docstring is its help.
-        summary = None if name in arguments[:1] else purpose
-        app.command(f"shrinkcast.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    for place, command in enumerate([shrink, backtest, decide, figures]):
+        app.command(command, sort_key=place)
     return app

@@ -3,9 +3,10 @@
 import sys
 from typing import Annotated
 
-from shrinkcast.cli.options import FILE, LATER, Options, option
+from shrinkcast.cli.options import FILE, LATER, Options, option, spelled
 from shrinkcast.cli.startup import importing
 from shrinkcast.cli.text import tell
+from shrinkcast.progress import progress
 
 
 def backtest(
@@ -39,19 +40,24 @@ def backtest(
     ```
     """
     with importing():
-        from shrinkcast.cli.job import prepare
+        from shrinkcast.cli.job import OBSERVATIONS, prepare
         from shrinkcast.cli.wording import reworded
         from shrinkcast.files.writing import write_table
 
-    job = prepare("backtest", file, options, later=later, later_is=later_is)
-    with reworded(job.table):
-        result = job.run(level=options.level)
-        summary = job.summary(result)
-        if options.report:
-            result.report(options.report)
-            summary.append(f"Wrote {options.report}.")
-    if options.output == "-" and sys.stdout.isatty():
+    with progress("Backtesting"):
+        job = prepare("backtest", file, options, later=later, later_is=later_is)
+        with reworded(job.table):
+            result = job.run(level=options.level)
+            summary = job.summary(result)
+            if job.form is not OBSERVATIONS and job.keywords[job.form.size_next] is None:
+                summary.append(
+                    f"Note: With no {spelled(job.form.size_next)}, the later period was taken "
+                    f"to have the same {job.form.measured[1]} as the first."
+                )
+            summary += job.save(result.table(), result.report)
+    if sys.stdout.isatty():
         tell(*summary, stream=sys.stdout)
-    else:
-        write_table(result.table(), options.output, like=job.table)
-        tell(*summary, *[f"Wrote {options.output}."] * (options.output != "-"))
+        return
+    tell(*summary)
+    if options.output == "-":
+        write_table(result.table(), like=job.table)

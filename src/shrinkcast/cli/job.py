@@ -16,8 +16,7 @@ from shrinkcast.files.atomic import check_writable
 from shrinkcast.files.header import Kind, NoSuchColumn, Wanted
 from shrinkcast.files.reading import read_table
 from shrinkcast.files.table import Table
-from shrinkcast.files.writing import check_destination
-from shrinkcast.progress import progress
+from shrinkcast.files.writing import check_destination, write_table
 
 MOST_CELLS_HELD = 20_000_000
 
@@ -60,6 +59,7 @@ class Job:
     function: Callable[..., Any]
     table: Table
     keywords: dict[str, Any]
+    options: Options
 
     def run(self, **more: Any) -> Any:
         frame = self.table.frame
@@ -71,6 +71,15 @@ class Job:
         """What a result prints, and the notes on reading the file."""
         lines = [with_options(line) for line in repr(result).splitlines()]
         return lines + [f"Note: {note}" for note in self.table.notes]
+
+    def save(self, result: Any, write_report: Callable[[str], None]) -> list[str]:
+        """Write the files that were asked for, and say so."""
+        output, report = self.options.output, self.options.report
+        if output != "-":
+            write_table(result, output, like=self.table)
+        if report:
+            write_report(report)
+        return [f"Wrote {path}." for path in (output, report) if path not in (None, "-")]
 
 
 def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
@@ -100,7 +109,7 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
     keywords["covariates"] = [table.names[name] for name in options.covariate]
     keywords["by"] = [table.names[name] for name in options.by]
     keywords.setdefault("unit", _first_column_if_free(table))
-    return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords)
+    return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords, options)
 
 
 def _form(given: dict[str, Any]) -> Form:
@@ -151,7 +160,6 @@ def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
     return wanted
 
 
-@progress("Reading")
 def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[str, Any]) -> Table:
     columns = [
         *wanted.values(),

@@ -27,24 +27,20 @@ def shrink(file: Annotated[str, FILE], /, *, options: Options = Options()) -> No
         from shrinkcast.cli.wording import reworded
         from shrinkcast.files.writing import write_table
 
-    job = prepare("shrink", file, options)
-    with reworded(job.table):
-        fit = job.run()
-        result = fit.table(options.level)
-        with progress("Checking the fit"):
+    with progress("Shrinking"):
+        job = prepare("shrink", file, options)
+        with reworded(job.table):
+            fit = job.run()
+            result = fit.table(options.level)
             summary = job.summary(fit)
-        if options.report:
-            fit.report(options.report, level=options.level)
-            summary.append(f"Wrote {options.report}.")
-    if options.output == "-" and sys.stdout.isatty():
+            summary += job.save(result, lambda path: fit.report(path, level=options.level))
+    if options.output != "-":
+        tell(*summary)
+    elif sys.stdout.isatty():
         from shrinkcast.cli.display import show_fit
 
-        show_fit(job, result.lazy(), fit.result_names, options.level)
+        show_fit(job, fit, result.lazy())
         tell("", *summary, stream=sys.stdout)
-    elif options.output == "-":
+    else:
         tell(*summary)
         write_table(result, like=job.table)
-    else:
-        with progress("Writing"):
-            write_table(result, options.output, like=job.table)
-        tell(*summary, f"Wrote {options.output}.")
