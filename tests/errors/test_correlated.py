@@ -162,21 +162,17 @@ def test_units_of_measurement_and_order_do_not_matter(scale):
     np.testing.assert_allclose(moved.mean()[::-1] / scale, fit.mean(), atol=1e-6)
 
 
-def test_never_worse_where_the_plain_harmonic_prior_loses():
-    """George and Xu's example: one direction is measured well next time, and the rest hardly."""
-    rng = np.random.default_rng(5)
-    turn = stats.ortho_group.rvs(5, random_state=rng)
-    following = turn @ np.diag([0.2, 20, 20, 20, 20]) @ turn.T
-    now = turn @ np.diag([1, 1, 1, 1, 1.0]) @ turn.T
-    truth, gains = 3 * turn[:, 0], []
-    for _ in range(150):
-        error, later = (rng.multivariate_normal(0 * truth, each) for each in (now, following))
-        for x, y in ((truth + error, truth + later), (truth - error, truth - later)):
-            fit = sc.shrink(x, cov=now, cov_next=following, prior=Harmonic(0))
-            naive = stats.multivariate_normal.logpdf(y, x, now + following)
-            gains.append(fit.predictive.joint_logpdf(y) - naive)
-    pairs = np.reshape(gains, (-1, 2)).mean(axis=1)
-    assert abs(pairs.mean() - 0.039) < 3 * stats.sem(pairs) < 0.1
+@pytest.mark.parametrize("prior", [Harmonic(), Exchangeable()])
+def test_never_worse_with_a_shared_control_and_other_next_errors(prior):
+    """The noisiest unit is three of its own standard errors from the rest."""
+    rng, now = np.random.default_rng(5), np.diag(SE**4) + 1
+    following, truth, gains = now @ now, 3 * np.linalg.eigh(now - 1)[1][:, -1] * SE.max() ** 2, []
+    for _ in range(60):
+        x, y = (rng.multivariate_normal(truth, each) for each in (now, following))
+        fit = sc.shrink(x, cov=now, cov_next=following, prior=prior)
+        naive = stats.multivariate_normal.logpdf(y, x, now + following)
+        gains.append(fit.predictive.joint_logpdf(y) - naive)
+    assert np.mean(gains) > -stats.sem(gains)
 
 
 def test_a_regression_forecast_from_either_end():

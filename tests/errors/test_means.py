@@ -137,6 +137,21 @@ def test_predict_takes_new_observations(pupils):
     assert np.abs(unseen.mean()).max() < 1 < unseen.std().min() * 2
 
 
+def test_numbered_categories_stay_categories(pupils):
+    region = pupils.school.astype(int) % 3
+    table = means(pupils.assign(region=region.astype("category")), covariates="region").table()
+    as_text = means(pupils.assign(region=region.astype(str)), covariates="region").table()
+    assert table["region"].dtype == "category"
+    np.testing.assert_allclose(table["shrunk"], as_text["shrunk"], atol=1e-9)
+
+
+def test_values_may_be_mixed_with_a_frame(pupils):
+    shuffled = pupils.set_index(pupils.index[::-1])
+    unit = shuffled["school"].tolist()
+    table = sc.shrink_means("score", unit, data=shuffled, prior=NORMAL).table()
+    assert table.equals(means(pupils).table().rename(columns={"school": "unit"}))
+
+
 def test_columns_named_like_the_summaries_survive(pupils):
     data = pupils.rename(columns={"school": "n", "wealth": "mean"})
     table = sc.shrink_means("score", "n", data=data, covariates="mean", prior=NORMAL).table()

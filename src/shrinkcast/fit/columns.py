@@ -95,13 +95,13 @@ class Sheet(Memo):
             distinct, code = np.unique(values, return_inverse=True)
             found = distinct.tolist()
         else:
-            cells = values.tolist()
+            first_row: dict[Hashable, int] = {}
             try:
-                found = list(dict.fromkeys(cells))
+                firsts = map(first_row.setdefault, values.tolist(), range(self.size))
+                first = np.fromiter(firsts, dtype=np.intp, count=self.size)
             except TypeError:
                 raise InputError(f"{column} must hold single values, such as names") from None
-            place = {label: index for index, label in enumerate(found)}
-            code = np.fromiter(map(place.__getitem__, cells), dtype=np.intp, count=self.size)
+            found, code = list(first_row), (np.cumsum(first == np.arange(self.size)) - 1)[first]
         return [None if _is_blank(label) else label for label in found], code
 
 

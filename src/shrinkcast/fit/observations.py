@@ -76,7 +76,10 @@ class Tally:
             mean += units.sum(self.count * (self.mean - mean[units.code])) / np.maximum(count, 1)
         squares = units.sum(self.squares + self.count * (self.mean - mean[units.code]) ** 2)
         named = [column.name for column in self.columns.all() if column.values is None]
-        frame = None if self.sheet.frame is None else self.sheet.frame[first, list({*named})]
+        frame = self.sheet.frame
+        if frame is not None:
+            # A frame needs a column to have a length, even when every argument came as values.
+            frame = frame[first, list(dict.fromkeys(named)) or frame.columns[:1]]
         columns = _each_column(self.columns, lambda column: _rows_of(column, first))
         return Tally(Sheet(frame, first.size), columns, count, mean, squares, self.blank)
 
@@ -158,16 +161,14 @@ def _frame_of(sheet: Sheet, columns: list[Column]) -> Any:
     """A Narwhals frame that holds all the columns, whether they were named or given as values."""
     import narwhals as nw
 
-    backend, series = sheet.frame.implementation, {}
+    frame = nw.maybe_reset_index(sheet.frame)
     for column in columns:
-        if column.values is None:
-            series[column.name] = nw.maybe_reset_index(sheet.frame.get_column(column.name))
-            continue
-        values = np.broadcast_to(column.values, sheet.size)
-        cells = values.tolist() if values.dtype.kind == "O" else values.copy()
-        new = nw.new_series(column.name, cells, backend=backend)
-        series[column.name] = new.fill_nan(None) if values.dtype.kind == "f" else new
-    return nw.from_dict(series, backend=backend)
+        if column.values is not None:
+            values = np.broadcast_to(column.values, sheet.size)
+            cells = values.tolist() if values.dtype.kind == "O" else values.copy()
+            new = nw.new_series(column.name, cells, backend=frame.implementation)
+            frame = frame.with_columns(new.fill_nan(None) if values.dtype.kind == "f" else new)
+    return frame.select(*dict.fromkeys(column.name for column in columns))
 
 
 class _Returned(InMemorySource):

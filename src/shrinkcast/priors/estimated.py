@@ -1,22 +1,25 @@
 """What is left of the guarantee when the standard errors are themselves estimates."""
 
-from shrinkcast.priors.base import NAIVE, NEVER_WORSE, Claim, Estimates, Model, Status
+from shrinkcast.priors.base import NAIVE, Claim, Estimates, Model, Status
 from shrinkcast.priors.harmonic import Harmonic
 from shrinkcast.priors.hierarchy import NodeModel
 from shrinkcast.priors.members import Member, Members
 
+FORECAST_NO_WORSE = (
+    "for the table as a whole and on average over the noise, this forecast is no worse than"
+)
 STUDENT = Claim(
     "proved", "These are the raw numbers with the naive Student forecast, which is minimax."
 )
 KATO = Claim(
     "proved",
-    f"With the variance integrated out the prior is Kato's (2009), so {NEVER_WORSE}. "
-    "The theorem is about the forecast, and compares it with Student's.",
+    f"With the variance integrated out the prior is Kato's (2009), so {FORECAST_NO_WORSE} "
+    "the naive Student forecast, whatever the true values.",
 )
 PLUGGED_IN = Claim(
     "proved",
-    f"The prior is superharmonic (Section 6), so {NEVER_WORSE}. "
-    "The theorem is about the forecast, and the raw one also takes the variance as known.",
+    f"The prior is superharmonic (Section 6), so {FORECAST_NO_WORSE} the naive one "
+    "with the same variance plugged in, whatever the true values.",
 )
 ESTIMATED = Claim(
     "approximate",

@@ -27,9 +27,11 @@ FIRST_POINTS = np.array([-5, -1.5, 1.5, 5])
 STEPS = (np.arange(48) + 0.5) / 48
 END_DROP = 9.0
 MOST_FITS = 400
-SAMPLED_TOLERANCE, EXACT_TOLERANCE = 1e-2, 1e-6
+SAMPLED_TOLERANCE, EXACT_TOLERANCE = 1e-2, 1e-5
 """The error allowed in each interval, as a share of the integral, by how well m is known."""
-NARROW = 0.05
+SPREADS = (0.05, 0.3)
+SAMPLED_SIZES, EXACT_SIZES = (3, 4, 7), (4, 8, 16)
+"""How many values of λ to keep, as the sd of its log passes each of the `SPREADS`."""
 
 
 def search_scale(
@@ -54,7 +56,7 @@ def search_scale(
     else:
         raise AccuracyError("the integral over the unknown variance did not converge")
     parts = []
-    for point, weight in zip(*curve.rule(16 if exact else 7), strict=True):
+    for point, weight in zip(*curve.rule(EXACT_SIZES if exact else SAMPLED_SIZES), strict=True):
         nodes = prior.thinned(fit(point)[0], scaling)
         group = nodes.groups.code
         parts.append(
@@ -102,10 +104,10 @@ class _Curve:
         both = np.array([np.c_[self.points, point], np.c_[self.log_m, log_m]])
         return _Curve(self.df, self.squares, *np.take_along_axis(both, both[:1].argsort(), axis=2))
 
-    def rule(self, size: int) -> tuple[Floats, Floats]:
+    def rule(self, sizes: tuple[int, ...]) -> tuple[Floats, Floats]:
         """Values of log λ and their weights, each (size, groups). A narrow posterior needs few."""
         points = self.fine.reshape(len(self.fine), -1)
         weight = np.exp(self.log_mass.reshape(points.shape) - self.log_integral[:, None])
         spread = np.ptp(gauss_rule(points, weight, 2)[0], axis=1).max() / 2
-        points, weight = gauss_rule(points, weight, 3 if spread < NARROW else size)
+        points, weight = gauss_rule(points, weight, sizes[np.searchsorted(SPREADS, spread)])
         return points.T, weight.T

@@ -124,7 +124,9 @@ def over_scales(nodes: Nodes, df: float) -> Nodes:
     assert nodes.noise is not None
     factor, weight = inverse_chi_square_rule(df)
     matters = weight * np.maximum(factor, 1) ** (df > 2)
-    node, scale = np.nonzero(nodes.weight[:, None] * matters > NEGLIGIBLE / 100)
+    # Nothing is gained by keeping nodes much lighter than those that the prior's rule dropped.
+    lightest = np.clip(nodes.weight.min() / 10, NEGLIGIBLE / 100, NEGLIGIBLE * 10)
+    node, scale = np.nonzero(nodes.weight[:, None] * matters > lightest)
     noise, weight = nodes.noise[node] * factor[scale], nodes.weight[node] * weight[scale]
     chosen = nodes.take(node)
     return replace(
