@@ -20,7 +20,7 @@ from shrinkcast.numerics.arrays import Floats, Ints
 TOLERANCE = 1e-7  # relative to the regrets at stake
 ROUNDING = 1e-14  # relative to the losses themselves
 OPENING_ROUNDS = 60
-QUICK_ROUNDS = 10
+QUICK_ROUNDS = 30
 PASSES = 3
 
 
@@ -52,7 +52,8 @@ def solve_admissibility(
     own_regret = risk_of(likelihood, regret, rule)
     negligible = negligible_risk(loss, own_regret)
     beyond = (regret - own_regret[:, None]) / _state_units(loss, own_regret)[:, None]
-    for chosen, excess in islice(_replies(likelihood, beyond), QUICK_ROUNDS):
+    settling = np.arange(1, QUICK_ROUNDS + 1, dtype=np.float64) ** -0.5
+    for chosen, excess in _replies(likelihood, beyond, settling):
         if excess.max() < 0:
             better = certain_rule(chosen, loss.shape[1])
             if (risk_of(likelihood, regret, better) < own_regret - negligible).any():
@@ -121,19 +122,21 @@ def _state_units(loss: Floats, own_regret: Floats) -> Floats:
     return np.where(mildest > 0, np.maximum(own_regret, floor), 1)
 
 
-def _replies(likelihood: Floats, loss: Floats) -> Iterator[tuple[Ints, Floats]]:
+def _replies(likelihood: Floats, loss: Floats, steps: Floats) -> Iterator[tuple[Ints, Floats]]:
     """Bayes actions and their risks, as nature moves positive weights to the worst states."""
     prior = np.full(len(loss), 1 / len(loss))
-    while True:
+    for step in steps:
         chosen = joint_loss(likelihood, loss, prior).argmin(axis=1)
         risk = np.einsum("sx,sx->s", likelihood, loss[:, chosen])
         yield chosen, risk
-        prior *= np.exp((risk - risk.max()) / (np.ptp(risk) or 1))
+        prior *= np.exp(step * (risk - risk.max()) / (np.ptp(risk) or 1))
 
 
 def _opening(likelihood: Floats, loss: Floats) -> Floats:
     """A rough minimax rule, whose actions spare the programme most of its rounds."""
-    late = islice(_replies(likelihood, loss), 2 * OPENING_ROUNDS // 3, OPENING_ROUNDS)
+    # Full steps keep circling the optimum, and so visit the actions on each side of it.
+    replies = _replies(likelihood, loss, np.ones(OPENING_ROUNDS))
+    late = islice(replies, 2 * OPENING_ROUNDS // 3, None)
     played = np.zeros((likelihood.shape[1], loss.shape[1]))
     for chosen, _ in late:
         played[np.arange(chosen.size), chosen] += 1
