@@ -60,6 +60,12 @@ BUILDERS = {
     "many groups": lambda: fit_of(noisy_table(300, 30), by="group"),
     "more than a page lists": lambda: fit_of(noisy_table(5000)),
     "means": _means,
+    "own df": lambda: sc.shrink(*SCHOOLS, df=5),
+    "pooled df": lambda: sc.shrink(*SCHOOLS, pooled_df=5),
+    "correlated": lambda: sc.shrink(SCHOOLS[0], cov=np.diag(np.square(SCHOOLS[1])) + 50),
+    "mixture": lambda: sc.shrink(
+        *SCHOOLS, prior=sc.priors.Mixture([sc.priors.Harmonic(toward=t) for t in (0, 10)])
+    ),
 }
 
 

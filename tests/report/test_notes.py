@@ -98,6 +98,13 @@ def test_a_trend_that_the_fit_allows_for_gets_no_note():
     assert notes_for(x, se, covariates=np.log(se)) == []
 
 
+def test_errors_that_are_shared_may_leave_little_spread():
+    x = np.random.default_rng(9).normal(0, 0.3, 30)
+    assert notes_for(x, 1) != []
+    assert sc.shrink(x, cov=0.09 * np.eye(30) + 0.91).notes == []
+    assert notes_for(x, 1, pooled_df=2) == notes_for(x, 1, pooled_df=2, variance="plugin") == []
+
+
 def test_groups_at_different_levels_and_precisions_are_no_trend():
     rng = np.random.default_rng(4)
     x, se = np.hstack([sound(rng, 100), np.multiply(sound(rng, 100), 5) + np.array([[40], [0]])])

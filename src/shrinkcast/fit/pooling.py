@@ -53,7 +53,7 @@ class Pooling:
     def learn(self, prior: Prior, table: Chunks[Estimates]) -> Model[Estimates]:
         known = prior.learn(table)
         if self.plugged_in:
-            known.claim = plug_in_claim(known)
+            known.claim, known.plain_errors = plug_in_claim(known), False
         if self.integrated_df is None:
             return known
         return PooledModel.of(known, self.integrated_df, table)

@@ -72,6 +72,8 @@ class Model(ABC, Generic[R]):
     notes: Sequence[str] = ()
     signed: bool = True
     """Whether a true value can be negative, so that the chance that it is positive is news."""
+    plain_errors: bool = True
+    """Whether the errors are independent and share no estimated scale, as the notes assume."""
 
     @abstractmethod
     def posterior(self, rows: R, new: bool) -> Distribution:

@@ -40,6 +40,8 @@ MOST_DENSE_INTEGRATED = 60
 class CorrelatedModel(NormalModel):
     """`known` is the model as if the variances were known, and `answering` serves new rows."""
 
+    plain_errors = False
+
     def __init__(
         self, prior: Prior, rows: Estimates, errors: Covariances, df: float | None = None
     ) -> None:

@@ -34,6 +34,8 @@ def finite_moments(model: NodeModel, df: float) -> Ints:
 class PooledModel(NormalModel):
     """A model for known standard errors, refitted with their common scale integrated out."""
 
+    plain_errors = False
+
     def __init__(self, known: NormalModel, df: float, units: Chunks[Units] | None) -> None:
         """`units` are those that `known` was fitted to, or None if it shrinks nothing."""
         self.known, self.df, self.fitted = known, df, known

@@ -50,13 +50,12 @@ def diagnose(answers: Chunks[Answer], group_labels: Iterable[Hashable] = ()) -> 
     >>> sc.shrink([5.1, 4.9, 5.0, 5.2, 4.8, 5.0], se=3).notes[0][:62]
     'The estimates vary far less than their standard errors imply. '
     """
-    table = answers.map(lambda answer: answer.rows)
-    sizes = table.reduce(checkable)
+    sizes = answers.reduce(checkable)
     if not sizes.any():
         return []
     # A group with nothing to test gives 0/0, and NaN is never significant.
     with np.errstate(all="ignore"):
-        found = _findings(Sample.of(table, sizes))
+        found = _findings(Sample.of(answers.map(lambda answer: answer.rows), sizes))
     labels = list(group_labels)
     return [note.format(where=_where(groups, labels)) for note, groups in found.items()]
 

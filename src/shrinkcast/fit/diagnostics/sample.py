@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from shrinkcast.fit.answers import Answer
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.lottery import tickets
-from shrinkcast.priors.base import Estimates, Rows
+from shrinkcast.priors.base import Estimates
 
 MOST_ROWS = 20_000
 MOST_GROUPS = 200
@@ -62,13 +63,15 @@ class Sample:
         return np.exp(self.centred(np.log(self.se), np.ones(self.se.size)))
 
 
-def checkable(rows: Rows) -> Ints:
-    """How many rows of each group came as an estimate with its own standard error.
+def checkable(answer: Answer) -> Ints:
+    """How many rows of each group came as independent estimates with their own standard errors.
 
-    Counts, raw observations and correlated errors have their own kinds of rows, and models that
-    allow for what the checks look for.
+    Counts and raw observations have their own kinds of rows, and models that allow for what the
+    checks look for.
     """
-    return rows.groups.sum(rows.measured * float(type(rows) is Estimates)).astype(np.intp)
+    rows, model = answer.rows, answer.model
+    plain = type(rows) is Estimates and model.signed and model.plain_errors
+    return rows.groups.sum(rows.measured * float(plain)).astype(np.intp)
 
 
 def _fair_share(sizes: Ints) -> float:
