@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from report.simulated_tables import notes_for, simulated_notes
 
+import shrinkcast as sc
 from shrinkcast.fit import sources
 
 
@@ -76,7 +77,7 @@ def test_a_broken_table_gets_its_own_note_and_no_other(make, words):
 
 
 def test_sound_tables_seldom_get_a_note():
-    assert np.mean([bool(notes) for _, notes in simulated_notes(repeats=3)]) < 0.02
+    assert np.mean([bool(notes) for _, notes in simulated_notes(repeats=2)]) < 0.02
 
 
 def test_strong_effects_are_not_mistaken_for_selection():

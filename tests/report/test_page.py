@@ -62,7 +62,7 @@ def numbers(cell):
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-def test_every_kind_of_fit_has_a_page_and_a_display(name, report):
+def test_every_kind_of_fit_has_a_page_and_a_display(name, report, no_plots):
     fit = example(name)
     parsed, display = report(fit), Parsed(fit._repr_html_())
     assert len(parsed.tables[-1]) == min(fit.totals.rows, 2000)

@@ -42,6 +42,17 @@ def test_estimates_are_the_top_and_bottom_of_the_table(name):
     np.testing.assert_allclose(ends, expected, atol=1e-3 * np.ptp(expected))
 
 
+@pytest.mark.parametrize("name", BUILDERS)
+def test_every_plot_of_every_fit_shows_the_range_of_its_units(name):
+    best = np.nanmax(example(name).posterior.mean())
+    for kind in ("funnel", "forecast", "distribution"):
+        ax = plot(example(name), kind)
+        low, high = ax.get_xlim()
+        assert low < high
+        assert ax.lines or ax.texts
+        assert kind == "forecast" or not ax.lines or low < best < high + (high - low) / 4
+
+
 def test_raw_intervals_and_names():
     ax = plot(example("eight"), "estimates", top=2)
     assert names(ax)[:3] == ["A", "G", "4 more"]

@@ -57,7 +57,8 @@ class Selection:
         for block in np.unique(self.block):
             units = np.flatnonzero(self.block == block)
             # One copy of the units for each point, so that a block is one call.
-            copies = _cut(*self.blocks[block], np.tile(self.place[units], grid.size))
+            marginals, size = self.blocks[block]
+            copies = _cut(marginals, size, np.tile(self.place[units], grid.size))
             values[:, units] = np.reshape(
                 function(copies, grid.repeat(units.size)), (grid.size, -1)
             )

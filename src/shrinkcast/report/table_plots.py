@@ -23,9 +23,10 @@ def draw_funnel(ax: Axes, view: View, level: float) -> None:
         se, few = units.se, len(units) <= FEW
         if few:
             ax.hlines(se, units.estimate, units.shrunk, color=GUIDE, linewidth=0.6, alpha=0.6)
-        dots = {"markersize": 5 if few else 3, "alpha": 0.9 if few else 0.55, "markeredgewidth": 0}
+        size, alpha = (5, 0.9) if few else (3, 0.55)
         for x, colour, label in ((units.estimate, RAW, "raw"), (units.shrunk, SHRUNK, "shrunk")):
-            ax.plot(x, se, "o", color=colour, label=label, rasterized=len(units) > 500, **dots)
+            (dots,) = ax.plot(x, se, "o", color=colour, label=label, markersize=size, alpha=alpha)
+            dots.set(markeredgewidth=0, rasterized=len(units) > 500)
         heights = _scale_of_errors(ax, se.min(), se.max())
         centre, reach = np.median(units.shrunk), ndtri(tails(level))
         label = f"{percent(level)} of pure noise"

@@ -10,24 +10,25 @@ from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import View
 
 LONGEST_TICK = 24
+OFFSET = np.float64(0.18)
+"""How far a unit's two intervals lie above and below its name."""
 
 
 def draw_estimates(ax: Axes, view: View, level: float, each: int) -> None:
     """The top and bottom units, each with its raw and its shrunk interval."""
     units = view.ends(each)
     names = [plain(name, LONGEST_TICK) for name in view.names(units)]
-    line, ticks = np.arange(len(units)), np.arange(len(units))
+    line = np.arange(len(units), dtype=float)
     hidden = view.size - len(units)
     if hidden:
         gap = min(each, int(np.isfinite(units.shrunk).sum()))
         line[gap:] += 1
         names.insert(gap, f"{hidden:,} more")
-        ticks = np.arange(len(names))
         ax.axhline(gap, color=GUIDE, linewidth=0.8, linestyle=":")
     raw, true = units.raw_interval(level), units.true_interval(level)
     for y, middle, ends, colour, label in (
-        (line - 0.18, units.estimate, raw, RAW, "raw"),
-        (line + 0.18, units.shrunk, true, SHRUNK, "shrunk"),
+        (line - OFFSET, units.estimate, raw, RAW, "raw"),
+        (line + OFFSET, units.shrunk, true, SHRUNK, "shrunk"),
     ):
         ax.hlines(y, *ends, color=colour, linewidth=1.4, alpha=0.8)
         ax.plot(middle, y, "o", color=colour, markersize=4, label=label)
@@ -35,8 +36,8 @@ def draw_estimates(ax: Axes, view: View, level: float, each: int) -> None:
     needed = np.append(true[:, np.isfinite(units.estimate)], units.shrunk)
     ax.set_xlim(limits(needed, [raw, true]))
     ax.set_ylim(len(names) - 0.4, -0.6)
-    mark_beyond(ax, units.estimate, line - 0.18)
-    ax.set_yticks(ticks, names, fontsize="small", **AS_TYPED)
+    mark_beyond(ax, units.estimate, line - OFFSET)
+    ax.set_yticks(range(len(names)), names, fontsize="small", **AS_TYPED)
     ax.tick_params(axis="y", length=0)
     title = view.title or ("The top and the bottom" if hidden else "Raw and shrunk estimates")
     finish(ax, plain(title, 32), f"{view.quantity}, with {percent(level)} intervals")

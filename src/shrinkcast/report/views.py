@@ -96,16 +96,14 @@ def views(fit: Fit, groups: Sequence[int | None], each: int) -> list[View]:
     )
     units = excerpt(fit, np.concatenate([shortlist.row for shortlist in shortlists]))
     names, by = group_names(fit), plain(tuple(column.name for column in fit.reader.columns.by))
-    return [
-        View(
-            "" if group is None else f"{by}: {names[group]}",
-            quantity(fit),
-            shortlist.size,
-            *(units.at(shortlist.row[chosen]) for chosen in shortlist.choices()),
-            names if group is None and len(names) > 1 else (),
-        )
-        for group, shortlist in zip(groups, shortlists, strict=True)
-    ]
+
+    def view(group: int | None, shortlist: _Shortlist) -> View:
+        title = "" if group is None else f"{by}: {names[group]}"
+        mixed = names if group is None and len(names) > 1 else ()
+        ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
+        return View(title, quantity(fit), shortlist.size, ranked, sample, extremes, mixed)
+
+    return list(map(view, groups, shortlists))
 
 
 @dataclass(frozen=True)

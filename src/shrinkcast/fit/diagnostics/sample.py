@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkcast.fit.answers import Answer
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.lottery import tickets
@@ -48,7 +48,7 @@ class Sample:
         origin, code = np.unique(drawn[0].astype(np.intp), return_inverse=True)
         return cls(Groups(code, origin.size), origin, drawn[1], drawn[2], drawn[3:])
 
-    def sums(self, *terms: Floats) -> Floats:
+    def sums(self, *terms: Floats | Bools) -> Floats:
         """(terms, groups)."""
         return np.array([self.groups.sum(np.asarray(term, dtype=float)) for term in terms])
 
