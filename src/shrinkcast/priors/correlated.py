@@ -101,6 +101,7 @@ class CorrelatedModel(NormalModel):
         return _Turned(model, basis, units, dense)
 
     def posterior(self, rows: Estimates, new: bool) -> NormalBased:
+        # A prior with no posterior in these dimensions says so itself.
         refused = self.turned is None and self.known.claim != NAIVE
         if new or refused:
             return self.answering.posterior(rows, new)
