@@ -63,6 +63,8 @@ class NormalMixture(Marginals):
     """Components k and k + kinds are of one kind: they differ only in their node."""
     finite_moments: Ints | None = None
     """For nodes that stand for a tail so heavy that only 0 or 1 of a unit's moments exist."""
+    exact: bool = True
+    """Whether quantiles must invert the cdf to nine digits, or four will do."""
 
     def widened(self, sd: Floats) -> NormalMixture:
         """The distribution after adding independent normal noise."""
@@ -92,7 +94,7 @@ class NormalMixture(Marginals):
         return np.minimum(average(self.weight, ndtr(-self._z(y))), 1)
 
     def ppf(self, q: Floats) -> Floats:
-        standard = normal_mixture_quantile(self.weight, self.mean, self.variance, q)
+        standard = normal_mixture_quantile(self.weight, self.mean, self.variance, q, self.exact)
         return self.location + self.scale * standard
 
     def as_normals(self) -> tuple[Floats, Floats, Floats]:

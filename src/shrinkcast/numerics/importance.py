@@ -21,7 +21,7 @@ from shrinkcast.numerics.climbing import Peaks
 from shrinkcast.numerics.proposals import Proposal
 from shrinkcast.numerics.weights import effective_size, normalise
 
-ROUNDS = (2, 4, 3, 4, 6, 9, 14, 20, 30, 40)
+ROUNDS = (2, 5, 3, 4, 6, 9, 14, 20, 30, 40)
 """Points drawn in each round, in batches."""
 
 LogDensity = Callable[[Ints, Floats], Floats]

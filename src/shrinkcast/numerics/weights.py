@@ -42,3 +42,24 @@ def resample(weight: Floats, count: int) -> Ints:
         .repeat(copies.ravel())
         .reshape(-1, count)
     )
+
+
+def calibrated(weight: Floats, controls: Floats) -> Floats:
+    """Weights adjusted so that `controls`, (problems, m, k), have their known mean of zero.
+
+    This is the regression estimator with control variates, applied twice because a weight is
+    never allowed to turn negative. A problem with few points for each control is left alone.
+
+    >>> controls = np.linspace(-0.8, 1.2, 20)[None, None]
+    >>> float(np.vecdot(calibrated(np.full((1, 20), 0.05), controls), controls[0]).round(4)[0])
+    0.0
+    """
+    m = controls.shape[1]
+    enough = np.count_nonzero(weight, axis=1)[:, None] >= 5 * m
+    for _ in range(2):
+        weighted = controls * weight[:, None]
+        squares = weighted @ controls.mT * (1 + 1e-6 * np.eye(m)) + 1e-300 * np.eye(m)
+        slopes = np.linalg.solve(squares, weighted.sum(axis=2, keepdims=True))
+        weight = weight * np.maximum(1 - enough * (slopes.mT @ controls)[:, 0], 0.05)
+        weight /= weight.sum(axis=1, keepdims=True)
+    return weight

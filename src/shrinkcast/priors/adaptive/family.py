@@ -5,9 +5,10 @@ In units of the median standard error, μᵢ = zᵢ′β + eᵢ with Aᵢ = a d�
     eᵢ ~ (1 − w) N(0, Aᵢ) + w (1 − f) N(m, Aᵢ + T) + w f N(m r, Aᵢ + T r²),
     r = √(1 + K),   f = 0.75 / r:
 
-a bulk, a slab or second cluster, and a far tail on the same side. β and a are flat; √b, √T
-and √K are half-Cauchy; m / √(1 + T) is Student t; logit w is normal. No other part of the
-prior depends on a, which is all that the guarantee needs.
+a bulk, a slab or second cluster, and a far tail on the same side. β and a are flat, √b is
+half-Cauchy, and logit w is normal. √T, √K and m / √(1 + T) are Student t with four degrees of
+freedom: tails heavy enough for any outlier, yet an unseen unit has a variance. No other part
+of the prior depends on a, which is all that the guarantee needs.
 """
 
 from __future__ import annotations
@@ -22,14 +23,15 @@ from shrinkcast.numerics.arrays import Floats, Ints
 
 FAR_SHARE = 0.75
 LOGIT_MEAN, LOGIT_SD = -2.5, 2.0
-SHIFT_SCALE, SHIFT_DF = 1.5, 5
-SLAB_SCALE, FAR_SCALE = 2.0, 4.0
-LOG_CONSTANT = (
-    lgamma((SHIFT_DF + 1) / 2) - lgamma(SHIFT_DF / 2) - log(pi * LOGIT_SD * (2 * SHIFT_DF) ** 0.5)
+DF = 4
+SHIFT_SCALE, SLAB_SCALE, FAR_SCALE = 1.5, 2.0, 4.0
+LOG_STUDENT_PEAK = lgamma((DF + 1) / 2) - lgamma(DF / 2) - log(pi * DF) / 2
+LOG_CONSTANT = 3 * LOG_STUDENT_PEAK - log(
+    pi * (2 * pi) ** 0.5 * LOGIT_SD * SHIFT_SCALE * SLAB_SCALE * FAR_SCALE
 )
 
 SHAPE_COORDINATES = 6
-PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2, 0.15, 0.15)
+PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2, 0.25, 0.25)
 """Roughly what the prior alone knows about each shape coordinate."""
 
 # Where each parameter lies along an axis of parameters.
@@ -93,24 +95,27 @@ class Chart(NamedTuple):
         unit = np.sqrt(slack + bulk)
         values[:, COEFFICIENTS] = points[:, :q] * (sign * unit)[:, None]
 
-        stretch = reach / np.sqrt(1 + slab) / SHIFT_SCALE
-        log_prior = np.log(a * stretch) + q * np.log(unit) + _log_half_cauchy(b, 1)
-        log_prior += _log_half_cauchy(slab, SLAB_SCALE) + _log_half_cauchy(far, FAR_SCALE)
-        log_prior -= (SHIFT_DF + 1) / 2 * np.log(1 + (lean * stretch) ** 2 / SHIFT_DF)
-        log_prior -= ((logit - LOGIT_MEAN) / LOGIT_SD) ** 2 / 2
+        stretch = reach / np.sqrt(1 + slab)
+        log_prior = np.log(a * stretch * np.sqrt(b) / (1 + b)) + q * np.log(unit)
+        log_prior += (log_slab + log_far - ((logit - LOGIT_MEAN) / LOGIT_SD) ** 2) / 2
+        students = ((lean * stretch) ** 2, SHIFT_SCALE), (slab, SLAB_SCALE), (far, FAR_SCALE)
+        for square, scale in students:
+            log_prior -= (DF + 1) / 2 * np.log(1 + square / (DF * scale**2))
         return values, log_prior + LOG_CONSTANT
 
     def point(self, guess: Guess, q: int) -> Floats:
-        """The coordinates of guesses, as (groups, guesses, coordinates)."""
-        _, c, slack, sign = np.array(self)[:, :, None]
+        """The coordinates of guesses for sign · x, as (groups, guesses, coordinates)."""
+        c, slack = self.c[:, None], self.slack[:, None]
         level, bulk, share, shift, slab, far = guess
         # With equal standard errors b does nothing, so the guard must supply all of A.
         split = (1 + bulk) ** np.where(c < 0.01, 1, -0.5) / c
         logs = np.log([bulk, split, share / (1 - share), slab, far])
-        beta = (sign * level / np.sqrt(slack + bulk))[..., None] * np.eye(1, q)
-        return np.dstack([beta, *logs[:3], sign * shift / np.sqrt(slack + slab), *logs[3:]])
+        beta = (level / np.sqrt(slack + bulk))[..., None] * np.eye(1, q)
+        return np.dstack([beta, *logs[:3], shift / np.sqrt(slack + slab), *logs[3:]])
 
 
-def _log_half_cauchy(square: NDArray[Any], scale: float) -> NDArray[Any]:
-    """The log density of log t², when t is half-Cauchy."""
-    return np.log(np.sqrt(square) * (scale / np.pi) / (scale**2 + square))
+def prior_scores(values: Floats) -> Floats:
+    """The log prior's derivatives in log a, log b and logit w, as (groups, 3, k)."""
+    b, share = values[:, SPREAD.start + 1], values[:, SHARE]
+    logit = np.log((share[:, 1] + share[:, 2]) / share[:, 0])
+    return np.stack([np.ones_like(b), 1 / (1 + b) - 0.5, (LOGIT_MEAN - logit) / LOGIT_SD**2], 1)

@@ -6,6 +6,8 @@ for, d, c, v, x, and then z. Padding stands for none.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.priors.adaptive.family import COEFFICIENTS, EXTRA, SHARE, SHIFT, SPREAD
 
 COUNT, SHAPE, NOISE, X, DESIGN = 0, slice(1, 3), 3, 4, slice(5, None)
-ELEMENTS_AT_ONCE = 16_000
+ELEMENTS_AT_ONCE = 20_000
 
 
 def columns_of(units: Units) -> Floats:
@@ -23,22 +25,37 @@ def columns_of(units: Units) -> Floats:
     return np.vstack([np.ones_like(units.x), units.shape, units.noise, units.x, units.design])
 
 
-def _components(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def rows_by_nodes(columns: Floats, values: Floats, offsets: Floats) -> Floats:
+    """Σ column × value, plus each component's offset, as (components, groups, rows, k).
+
+    In memory the longer of the last two axes is innermost, which is what NumPy needs for speed.
+    """
+    if columns.shape[2] > values.shape[2]:
+        return np.add(values.mT @ columns, offsets.mT, order="C").mT
+    return np.add(columns.mT @ values, offsets, order="C")
+
+
+def per_component(values: Floats, parameter: slice) -> Floats:
+    """One parameter, as (components, groups, 1, k)."""
+    return values[:, parameter, None].swapaxes(0, 1)
+
+
+def components(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Residuals, variances and densities, (components, groups, rows, k), and a log factor.
 
     The densities lack that factor, which keeps them from underflowing, and 1/√(2π).
     """
-    share, shift, extra = (values[:, at, None].swapaxes(0, 1) for at in (SHARE, SHIFT, EXTRA))
-    rows, one = table.mT, np.ones_like(values[:, :1])
-    variance = rows[..., SHAPE.start : X] @ np.hstack([values[:, SPREAD], one]) + extra
-    residual = rows[..., X:] @ np.hstack([one, -values[:, COEFFICIENTS]]) - shift
+    one = np.ones_like(values[:, :1])
+    spread, slopes = np.hstack([values[:, SPREAD], one]), np.hstack([one, -values[:, COEFFICIENTS]])
+    variance = rows_by_nodes(table[:, SHAPE.start : X], spread, per_component(values, EXTRA))
+    residual = rows_by_nodes(table[:, X:], slopes, -per_component(values, SHIFT))
     density = residual * residual
     density /= variance
     density *= -0.5
     log_factor = density.max(axis=0)
     density -= log_factor
     np.exp(density, out=density)
-    density *= share
+    density *= per_component(values, SHARE)
     density /= np.sqrt(variance)
     return residual, variance, density, log_factor
 
@@ -47,18 +64,37 @@ def log_likelihood(table: Floats, values: Floats) -> Floats:
     """(groups, k), for parameters of (groups, parameters, k). Only the sum is always double."""
     total = np.empty((len(values), values.shape[2]))
     count, table = table[:, :1], table.astype(values.dtype, copy=False)
-    wide = max(ELEMENTS_AT_ONCE // (table.shape[2] + 1), 32)
-    deep = max(wide // values.shape[2], 1)
-    for first_group in range(0, len(values), deep):
-        for first_node in range(0, values.shape[2], wide):
-            groups, nodes = (
-                slice(first_group, first_group + deep),
-                slice(first_node, first_node + wide),
-            )
-            *_, density, log_density = _components(table[groups], values[groups, :, nodes])
-            log_density += np.log(density.sum(axis=0))
-            total[groups, nodes] = (count[groups] @ log_density)[:, 0]
+    for groups, nodes in _pieces(table, values):
+        *_, density, log_density = components(table[groups], values[groups, :, nodes])
+        log_density += np.log(density.sum(axis=0))
+        total[groups, nodes] = (count[groups] @ log_density)[:, 0]
     return total
+
+
+def scores(table: Floats, values: Floats) -> Floats:
+    """The log likelihood's derivatives in log a, log b, logit w and β, as (groups, 3 + q, k)."""
+    total = np.empty((len(values), 3 + values[:, COEFFICIENTS].shape[1], values.shape[2]))
+    count, table = table[:, :1], table.astype(values.dtype, copy=False)
+    shape, design = count * table[:, SHAPE] / 2, count * table[:, DESIGN]
+    for groups, nodes in _pieces(table, values):
+        part, into = values[groups, :, nodes], total[groups, :, nodes]
+        pull, variance, belonging, _ = components(table[groups], part)
+        belonging /= belonging.sum(axis=0)
+        into[:, 2:3] = count[groups] @ (per_component(part, SHARE)[0] - belonging[0])
+        pull /= variance
+        into[:, 3:] = design[groups] @ (belonging * pull).sum(axis=0)
+        belonging *= pull * pull - 1 / variance
+        into[:, :2] = shape[groups] @ belonging.sum(axis=0) * part[:, SPREAD]
+    return total
+
+
+def _pieces(table: Floats, values: Floats) -> Iterator[tuple[slice, slice]]:
+    """Groups and nodes to take together, so that their arrays stay in the processor's cache."""
+    groups, _, k = values.shape
+    wide = max(ELEMENTS_AT_ONCE // (table.shape[2] + 1), 16)
+    deep = max(wide // k, 1)
+    for group, node in product(range(0, groups, deep), range(0, k, wide)):
+        yield slice(group, group + deep), slice(node, node + wide)
 
 
 class Regression(NamedTuple):
@@ -93,7 +129,7 @@ class Expansion:
 
     def __init__(self, table: Floats, values: Floats) -> None:
         self.table, self.count, self.share = table, table[:, COUNT], values[:, SHARE].T[:, :, None]
-        parts = _components(table, values[..., None])
+        parts = components(table, values[..., None])
         self.residual, variance, density, log_factor = (part[..., 0] for part in parts)
         total = density.sum(axis=0)
         self.log_density, self.belonging = np.log(total) + log_factor, density / total

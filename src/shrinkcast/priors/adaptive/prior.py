@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from shrinkcast.distributions.nodes import Nodes, Units
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.importance import integrate
+from shrinkcast.priors.adaptive.posterior import PooledPosterior
 from shrinkcast.priors.adaptive.search import locate
 from shrinkcast.priors.adaptive.selection import effective_wanted, nodes_from
 from shrinkcast.priors.base import Claim
@@ -55,6 +57,9 @@ class Adaptive(NodePrior):
                 log_marginal[target.groups[sample.problems]] += sample.log_integral
                 parts.append(nodes_from(sample, found, scaling))
         return Nodes.join(parts), log_marginal
+
+    def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> PooledPosterior:
+        return PooledPosterior(*fields, **keywords, typical_d=scaling.typical_d)
 
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
         return GUARDED

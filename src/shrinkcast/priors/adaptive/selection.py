@@ -8,6 +8,7 @@ from shrinkcast.distributions.nodes import Nodes
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.importance import Sample
+from shrinkcast.numerics.weights import calibrated
 from shrinkcast.priors.adaptive.family import COEFFICIENTS, COMPONENTS, SHIFT, SPREAD
 from shrinkcast.priors.adaptive.search import Located
 from shrinkcast.priors.scaling import Scaling
@@ -17,11 +18,11 @@ GOLDEN = (5**0.5 - 1) / 2
 
 def effective_wanted(count: Ints, rank: int) -> Floats:
     """The more rows there are, the less their answers differ from one node to the next."""
-    return np.clip(500 * (3000 / count) ** 0.5, 100, 500)
+    return np.clip(400 * (3000 / count) ** 0.5, 100, 400)
 
 
 def nodes_wanted(count: Ints, rank: int) -> Ints:
-    return np.clip(4e4 * (rank + 3) / count, 8, 512).astype(np.intp)
+    return np.clip(3e4 * (rank + 3) / count, 8, 400).astype(np.intp)
 
 
 def nodes_from(sample: Sample, found: Located, scaling: Scaling) -> Nodes:
@@ -30,7 +31,9 @@ def nodes_from(sample: Sample, found: Located, scaling: Scaling) -> Nodes:
     groups = target.groups[sample.problems]
     chosen, weight = _by_priority(sample.weight, nodes_wanted(scaling.count[groups], target.rank))
     points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
-    values = target.parameters(sample.problems, points).mT
+    values = target.parameters(sample.problems, points)
+    weight = calibrated(weight, target.scores(sample.problems, values))
+    values = values.mT
     symmetric = target.symmetric[sample.problems]
     if symmetric.any():
         mirrored = values.copy()

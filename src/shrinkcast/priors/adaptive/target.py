@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.priors.adaptive.family import COEFFICIENTS, PRIOR_CURVATURE, Chart
+from shrinkcast.priors.adaptive.family import COEFFICIENTS, PRIOR_CURVATURE, Chart, prior_scores
 from shrinkcast.priors.adaptive.frame import Frame
 from shrinkcast.priors.adaptive.likelihood import (
     COUNT,
@@ -18,10 +18,10 @@ from shrinkcast.priors.adaptive.likelihood import (
     Expansion,
     X,
     log_likelihood,
+    scores,
 )
 from shrinkcast.priors.adaptive.starts import guess
 
-SL=2
 LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
 """Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
 COMPLEX_STEP = 1e-30
@@ -62,8 +62,9 @@ class Target:
         # Odd in x and irregular in all else, this vanishes only for a symmetric table.
         others = table[:, SHAPE.start] + table[:, DESIGN].sum(axis=1)
         odd = np.vecdot(weight, np.sin(np.arcsinh(table[:, X]) * (3 + np.sin(others))))
-        guesses, apart = guess(table, frame.spread[groups], frame.intercept)
-        chart = Chart(d, np.maximum(c, 1e-3), 1 + apart / SL, np.where(odd < 0, -1.0, 1.0))
+        sign = np.where(odd < 0, -1.0, 1.0)
+        guesses, apart = guess(table, sign, frame.spread[groups], frame.intercept)
+        chart = Chart(d, np.maximum(c, 1e-3), 1 + apart / 2, sign)
         starts = chart.point(guesses, table[:, DESIGN].shape[1])
         precision = np.float32 if single else np.float64
         return cls(groups, table, chart, np.abs(odd) < 1e-12, precision, starts)
@@ -88,6 +89,14 @@ class Target:
         if self.remainder is not None:
             total += self.remainder.at(problems, values[:, COEFFICIENTS])[0]
         return np.where((bounded == points).all(axis=1), total, -np.inf)
+
+    def scores(self, problems: Ints, values: Floats) -> Floats:
+        """Derivatives of the log density at these parameters. Each has posterior mean zero."""
+        total = scores(self.table[problems], values.astype(self.precision))
+        total[:, :3] += prior_scores(values)
+        if self.remainder is not None:
+            total[:, 3:] += self.remainder.at(problems, values[:, COEFFICIENTS])[1]
+        return total
 
     def slope(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The log density, its gradient and a curvature, by the chain rule."""
