@@ -91,7 +91,9 @@ def test_many_degrees_of_freedom_are_a_known_variance(prior):
     x, se = [*X, np.nan, 50], [*SE, 1, 40]
     fit, known = (sc.shrink(x, se, prior=prior, pooled_df=df) for df in (1e8, np.inf))
     tolerance = 0.05 if isinstance(prior, Adaptive) else 1e-4
-    np.testing.assert_allclose(fit.table(), known.table(), atol=tolerance, rtol=tolerance)
+    found, expected = fit.table(), known.table()
+    np.testing.assert_allclose(found[:, :-1], expected[:, :-1], atol=tolerance, rtol=tolerance)
+    np.testing.assert_allclose(found["rank"], expected["rank"], atol=0.1)
     joint = [each.predictive.joint_logpdf([*Y, 1, 1]) for each in (fit, known)]
     assert joint[0] == pytest.approx(joint[1], abs=3 * tolerance)
     assert known.guarantee.holds

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +19,6 @@ from shrinkcast.priors.base import Estimates, Model, NormalModel
 from shrinkcast.priors.estimated import integrated_claim
 from shrinkcast.priors.gaussian import GaussianPrior
 from shrinkcast.priors.hierarchy import NodeModel
-from shrinkcast.priors.joined import JoinedPosterior
 from shrinkcast.priors.members import Members
 from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.unknown_scale import UnknownScale, posterior_df
@@ -31,11 +29,6 @@ def finite_moments(model: NodeModel, df: float) -> Ints:
     members = model.scaling.shrinking if isinstance(model.scaling, Members) else [model]
     least = np.min([posterior_df(m.prior, m.scaling.free, df) for m in members], axis=0)
     return np.minimum(np.ceil(least) - 1, 2).astype(np.intp)
-
-
-@dataclass(repr=False, eq=False)
-class _ScaledJoined(ScaledPosterior, JoinedPosterior):
-    """A mixture's posterior, ranked as it is for a known scale."""
 
 
 class PooledModel(NormalModel):
@@ -92,10 +85,7 @@ class PooledModel(NormalModel):
         if part.finite_moments is not None:
             moments = np.minimum(moments, part.finite_moments)
         fields = self.nodes, part.units, part.log_marginal_ratio, se_next, self.evidence
-        finite = None if moments.min() > 1 else moments
-        if isinstance(part, JoinedPosterior):
-            return _ScaledJoined(*fields, finite_moments=finite, average=part.average)
-        return ScaledPosterior(*fields, finite_moments=finite)
+        return ScaledPosterior(*fields, finite_moments=None if moments.min() > 1 else moments)
 
     def evidence(self, pooled: Units, count: Ints, misfit: Floats) -> float:
         assert isinstance(self.known, NodeModel) and isinstance(self.fitted, NodeModel)
