@@ -1,0 +1,1 @@
+"""Distributions of rates, and of the counts that they give rise to."""

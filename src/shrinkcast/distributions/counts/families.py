@@ -1,0 +1,259 @@
+"""The two conjugate pairs: a beta rate with binomial counts, and a gamma rate with Poisson ones.
+
+A rate's distribution is a pair of arrays (a, b). A count k comes with its size n, which is the
+trials or the exposure.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from shrinkcast.numerics import beta_binomial
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.gammas import digamma_rise, log_odds_quantile, log_rising
+
+Pair = tuple[Floats, Floats]
+Cumulants = tuple[Floats, Floats, Floats]
+
+ENDLESS = 1e18
+"""A gamma is a rescaled beta whose second shape is this large."""
+
+
+class Family(ABC):
+    """What the count models need of a conjugate pair. Arguments broadcast."""
+
+    name: str
+    top: float
+    """The greatest possible rate."""
+
+    @abstractmethod
+    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
+        """(a, b) with this mean on the link scale, where its sd is about exp(`log_spread`)."""
+
+    @abstractmethod
+    def matching(self, mean: Floats, variance: Floats) -> Pair:
+        """(a, b) with these moments."""
+
+    @abstractmethod
+    def updated(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        """The posterior after a count."""
+
+    @abstractmethod
+    def moments(self, a: Floats, b: Floats) -> Pair:
+        """The rate's mean and variance."""
+
+    @abstractmethod
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+        """The first three cumulants of the rate or, given `n`, of a count."""
+
+    @abstractmethod
+    def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
+        """The rate's log density, for a possible rate."""
+
+    @abstractmethod
+    def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
+        """The rate's cdf, or its complement, for a possible rate."""
+
+    @abstractmethod
+    def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
+        """A quantile of the rate, on the link scale."""
+
+    @abstractmethod
+    def rate(self, link: Floats) -> Floats:
+        """The inverse of the link, which is the logit or the log."""
+
+    @abstractmethod
+    def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        """`logpmf` without the terms that are free of a and b."""
+
+    @abstractmethod
+    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        """The log probability of a possible count, with the rate integrated out."""
+
+    @abstractmethod
+    def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        """The derivatives of `logpmf` in the two arguments of `shapes`."""
+
+    @abstractmethod
+    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
+        """Roughly the Fisher information of a count about the two arguments of `shapes`."""
+
+    @abstractmethod
+    def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
+        """P(count ≤ k), or its complement, for a possible count below the greatest."""
+
+    @abstractmethod
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        """z such that P(count ≤ k) is near Φ(z), and how far z may be out."""
+
+    @abstractmethod
+    def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
+        """Random rates."""
+
+    @abstractmethod
+    def draw_count(self, rate: Floats, n: Floats, generator: np.random.Generator) -> Floats:
+        """Random counts."""
+
+    def quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
+        return self.rate(self.link_quantile(a, b, q))
+
+    def most(self, n: Floats) -> Floats:
+        """The greatest possible count."""
+        return np.where(n > 0, self.top, 0) * n
+
+
+class BetaBinomial(Family):
+    """rate ~ Beta(a, b) and k ~ Binomial(n, rate). The squared spread is 1/a + 1/b."""
+
+    name, top = "Beta–Binomial", 1.0
+
+    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
+        odds = np.exp(centre)
+        a = np.exp(-2 * log_spread) * (1 + odds)
+        return a, a / odds
+
+    def matching(self, mean: Floats, variance: Floats) -> Pair:
+        rest = np.maximum(1 - mean, 1e-16)
+        total = np.maximum(mean * rest / variance - 1, 1e-9)
+        return total * mean, total * rest
+
+    def updated(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        return a + k, b + (n - k)
+
+    def moments(self, a: Floats, b: Floats) -> Pair:
+        total = a + b
+        mean = a / total
+        return mean, mean * b / (total * (total + 1))
+
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+        (mean, variance), total = self.moments(a, b), a + b
+        lean = (1 - 2 * mean) / (total + 2)
+        if n is None:
+            return mean, variance, 2 * variance * lean
+        variance = variance * n * (total + n)
+        return n * mean, variance, variance * lean * (total + 2 * n)
+
+    def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
+        fewer = np.minimum(a, b)
+        constant = log_rising(np.maximum(a, b), fewer) - special.gammaln(fewer)
+        return special.xlogy(a - 1, rate) + special.xlog1py(b - 1, -rate) + constant
+
+    def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
+        return (special.betaincc if upper else special.betainc)(a, b, rate)
+
+    def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
+        return log_odds_quantile(a, b, q)
+
+    def rate(self, link: Floats) -> Floats:
+        return special.expit(link)
+
+    def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return beta_binomial.log_kernel(a, b, k, n)
+
+    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return beta_binomial.log_pmf(a, b, k, n)
+
+    def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        total = a + b
+        shared = digamma_rise(total, n)
+        in_a, in_b = a * (digamma_rise(a, k) - shared), b * (digamma_rise(b, n - k) - shared)
+        return (a * in_a - b * in_b) / total, -2 * (in_a + in_b)
+
+    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
+        total = a + b
+        precision = a * b / total
+        signal = np.maximum(n - 1, 0) / (total + n)
+        return precision * n / (total + n) * (1 + 1 / total), _about_spread(precision, signal)
+
+    def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
+        if upper:
+            return beta_binomial.lower_tail(b, a, n - k - 1, n)
+        return beta_binomial.lower_tail(a, b, k, n)
+
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        return beta_binomial.saddlepoint(a, b, k + 1, n - k)
+
+    def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
+        return generator.beta(a, b)
+
+    def draw_count(self, rate: Floats, n: Floats, generator: np.random.Generator) -> Floats:
+        return generator.binomial(n.astype(np.int64), rate).astype(float)
+
+
+class GammaPoisson(Family):
+    """rate ~ Gamma(shape a, rate b) and k ~ Poisson(n · rate). The squared spread is 1/a."""
+
+    name, top = "Gamma–Poisson", np.inf
+
+    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
+        a = np.exp(-2 * log_spread)
+        return a, a * np.exp(-centre)
+
+    def matching(self, mean: Floats, variance: Floats) -> Pair:
+        b = mean / variance
+        return mean * b, b
+
+    def updated(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        return a + k, b + n
+
+    def moments(self, a: Floats, b: Floats) -> Pair:
+        mean = a / b
+        return mean, mean / b
+
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+        mean, variance = self.moments(a, b)
+        if n is None:
+            return mean, variance, 2 * variance / b
+        variance = variance * n * (b + n)
+        return n * mean, variance, variance * (1 + 2 * n / b)
+
+    def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
+        return special.xlogy(a - 1, b * rate) - b * rate + np.log(b) - special.gammaln(a)
+
+    def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
+        return (special.gammaincc if upper else special.gammainc)(a, b * rate)
+
+    def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
+        endless = 1e12 * (1 + a)
+        return log_odds_quantile(a, endless, q) + np.log(endless / b)
+
+    def rate(self, link: Floats) -> Floats:
+        return np.exp(link)
+
+    def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return log_rising(a, k) - a * np.log1p(n / b) - k * np.log(b + n)
+
+    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return self.log_kernel(a, b, k, n) + special.xlogy(k, n) - special.gammaln(k + 1)
+
+    def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        surplus = (k * b - a * n) / (b + n)
+        return surplus, 2 * (surplus - a * (digamma_rise(a, k) - np.log1p(n / b)))
+
+    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
+        signal = n / (b + n)
+        return a * signal, _about_spread(a, signal)
+
+    def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
+        if upper:
+            return special.betainc(k + 1, a, n / (b + n))
+        return special.betaincc(k + 1, a, n / (b + n))
+
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
+        stretch = ENDLESS * (a + k + 1) / np.minimum(b, np.where(n > 0, n, b))
+        return beta_binomial.saddlepoint(a, b * stretch, k + 1, n * stretch)
+
+    def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
+        return generator.gamma(a) / b
+
+    def draw_count(self, rate: Floats, n: Floats, generator: np.random.Generator) -> Floats:
+        return generator.poisson(np.minimum(rate * n, ENDLESS)).astype(float)
+
+
+def _about_spread(precision: Floats, signal: Floats) -> Floats:
+    """2 · signal² for a normal model, and less where most counts are zero."""
+    return 2 * signal**2 * np.minimum(1, 4 * precision / (signal + 1e-300))
+
+
+BINOMIAL, POISSON = BetaBinomial(), GammaPoisson()

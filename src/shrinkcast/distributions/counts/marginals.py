@@ -1,0 +1,180 @@
+"""Blocks of units whose rates are mixtures of betas or gammas, and their next counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from shrinkcast.distributions.counts.families import Family, Pair
+from shrinkcast.distributions.mixture import Marginals, log_average
+from shrinkcast.errors import AccuracyError
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+
+MOST_STEPS = 200
+LARGEST_COUNT = 2.0**52
+ONE_SD = (float(ndtr(-1)), float(ndtr(1)))
+
+
+def pooled_moments(weight: Floats, mean: Floats, variance: Floats) -> Pair:
+    """The mean and variance of mixtures whose components lie along the first axis."""
+    if len(mean) == 1:
+        return mean[0], variance[0]
+    centre = (weight * mean).sum(axis=0)
+    return centre, (weight * (variance + (mean - centre) ** 2)).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class RateMixture(Marginals):
+    """Σₖ weightₖ Family(aₖ, bₖ), with arrays of (components, units)."""
+
+    family: Family
+    weight: Floats
+    a: Floats
+    b: Floats
+
+    def take(self, units: Ints) -> RateMixture:
+        weight, a, b = (array.take(units, axis=1) for array in (self.weight, self.a, self.b))
+        return replace(self, weight=weight, a=a, b=b)
+
+    def average(self, values: Floats) -> Floats:
+        return values[0] if len(values) == 1 else np.einsum("kn,kn->n", self.weight, values)
+
+    def moments(self) -> Pair:
+        mean, variance = pooled_moments(self.weight, *self.family.moments(self.a, self.b))
+        return mean, np.sqrt(variance)
+
+    def logpdf(self, y: Floats) -> Floats:
+        outside = (y < 0) | (y > self.family.top) | np.isinf(y)
+        logs = self.family.logpdf(self.a, self.b, np.where(outside, 0.5, y))
+        logs = np.minimum(logs, np.finfo(float).max)
+        return np.where(outside, -np.inf, log_average(self.weight, logs))
+
+    def cdf(self, y: Floats) -> Floats:
+        return self._tail(y, upper=False)
+
+    def sf(self, y: Floats) -> Floats:
+        return self._tail(y, upper=True)
+
+    def _tail(self, y: Floats, upper: bool) -> Floats:
+        if not y.any():
+            return np.full(y.size, float(upper))
+        tails = self.family.tail(self.a, self.b, y.clip(0, self.family.top), upper)
+        return np.minimum(self.average(tails), 1)
+
+    def ppf(self, q: Floats) -> Floats:
+        own = self.family.link_quantile(self.a, self.b, q)
+        return self.family.rate(own[0] if len(own) == 1 else self._solve(own, q))
+
+    def _solve(self, own: Floats, q: Floats) -> Floats:
+        """Newton's method on the link and probit scales, between the components' quantiles."""
+        family, own = self.family, own.clip(-700, 700)
+        low, high, link = own.min(axis=0), own.max(axis=0), self.average(own)
+        live = np.flatnonzero((q > 0) & (q < 1))
+        for step in range(MOST_STEPS):
+            if live.size == 0:
+                return np.where(q == 0, -np.inf, np.where(q == 1, np.inf, link))
+            block, at = self.take(live), link[live]
+            with np.errstate(all="ignore"):
+                rate = family.rate(at)
+                z = ndtri(block.cdf(rate))
+                miss = z - ndtri(q[live])
+                slope = np.exp(block.logpdf(rate) + z * z / 2) * rate * (1 - rate / family.top)
+                newton = at - miss / (slope * np.sqrt(2 * np.pi))
+            low[live[miss < 0]], high[live[miss > 0]] = at[miss < 0], at[miss > 0]
+            ends, close = (low[live], high[live]), np.abs(miss) < 1e-4
+            trusted = close | (newton > ends[0]) & (newton < ends[1]) & (step < 8 or step % 2 == 0)
+            link[live] = np.where(trusted & np.isfinite(newton), newton, (ends[0] + ends[1]) / 2)
+            live = live[~close & (ends[1] - ends[0] > 1e-11)]
+        raise AccuracyError("a quantile of a rate did not converge")
+
+    def as_normals(self) -> tuple[Floats, Floats, Floats]:
+        """On a cube-root scale, where gammas are nearly normal (Wilson and Hilferty, 1931)."""
+        low, high = (self._straightened(self.family.quantile(self.a, self.b, q)) for q in ONE_SD)
+        return self.weight, (low + high) / 2, np.maximum((high - low) / 2, 1e-12 * high + 1e-100)
+
+    def _straightened(self, rate: Floats) -> Floats:
+        return np.cbrt(rate) + (1 - np.cbrt(1 - rate / self.family.top))
+
+
+@dataclass(frozen=True)
+class CountMixture(Marginals):
+    """The count that each of the `rates` gives in its `size`."""
+
+    rates: RateMixture
+    size: Floats
+
+    def moments(self) -> Pair:
+        rates = self.rates
+        mean, variance, _ = rates.family.cumulants(rates.a, rates.b, self.size)
+        mean, variance = pooled_moments(rates.weight, mean, variance)
+        return mean, np.sqrt(variance)
+
+    def logpdf(self, y: Floats) -> Floats:
+        rates = self.rates
+        possible = possible_counts(rates.family, y, self.size)
+        logs = rates.family.logpmf(rates.a, rates.b, np.where(possible, y, 0), self.size)
+        impossible = np.where(np.isnan(y), np.nan, -np.inf)
+        return np.where(possible, log_average(rates.weight, logs), impossible)
+
+    def cdf(self, y: Floats) -> Floats:
+        return self._tail(y, upper=False)
+
+    def sf(self, y: Floats) -> Floats:
+        return self._tail(y, upper=True)
+
+    def _tail(self, y: Floats, upper: bool) -> Floats:
+        inside = np.flatnonzero((y >= 0) & (y < self.rates.family.most(self.size)))
+        rates, tail = self.rates.take(inside), np.where(np.isnan(y), np.nan, (y < 0) == upper)
+        tails = rates.family.count_tail(
+            rates.a, rates.b, np.floor(y[inside]), self.size[inside], upper
+        )
+        tail[inside] = np.minimum(rates.average(tails), 1)
+        return tail
+
+    def ppf(self, q: Floats) -> Floats:
+        """The least count whose cdf reaches q, searched for from Cornish and Fisher's guess."""
+        rates, most = self.rates, self.rates.family.most(self.size)
+        z = ndtri(np.nan_to_num(q).clip(1e-300, 1 - 1e-16))
+        mean, variance, third = rates.family.cumulants(rates.a, rates.b, self.size)
+        sd = np.sqrt(variance)
+        lean = (third / (variance + 1e-300)).clip(-3 * sd, 3 * sd)
+        guess = np.ceil(rates.average(mean + sd * z + lean * (z * z - 1) / 6) - 0.5)
+        last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
+        found = _least(lambda units, y: self._reaches(units, y, q[units]), guess, last)
+        return np.where(q < 1, found, np.where(q == 1, most, np.nan))
+
+    def _reaches(self, units: Ints, y: Floats, q: Floats) -> Bools:
+        """Whether cdf(y) ≥ q. The exact cdf is needed only where the rough one is too near q."""
+        rates, size = self.rates.take(units), self.size[units]
+        z, error = rates.family.rough_count_cdf(rates.a, rates.b, y, size)
+        reaches = rates.average(ndtr(z + error)) >= q
+        hoped = np.flatnonzero(reaches)
+        near = hoped[rates.average(ndtr(z - error))[hoped] < q[hoped]]
+        if near.size:
+            exact = CountMixture(rates.take(near), size[near]).cdf(y[near])
+            reaches[near] = exact >= q[near] * (1 - 1e-12)
+        return reaches
+
+
+def possible_counts(family: Family, y: Floats, size: Floats) -> Bools:
+    return np.isfinite(y) & (y >= 0) & (y <= family.most(size)) & (y == np.floor(y))
+
+
+def _least(holds: Callable[[Ints, Floats], Bools], guess: Floats, last: Floats) -> Floats:
+    """The least whole number from 0 to `last` that `holds`, by doubling strides and halving."""
+    found, units = last.copy(), np.flatnonzero(last > 0)
+    fails, passes, trial = np.full(units.size, -1.0), last[units], guess[units]
+    stride = 1.0
+    while units.size:
+        trial = np.minimum(np.maximum(trial, fails + 1), passes - 1)
+        held = holds(units, trial)
+        fails, passes = np.where(held, fails, trial), np.where(held, trial, passes)
+        found[units] = passes
+        step = np.minimum(stride, np.floor((passes - fails) / 2))
+        trial, stride = np.where(held, passes - step, fails + step), 2 * stride
+        going = np.flatnonzero(passes - fails > 1)
+        units, fails, passes, trial = units[going], fails[going], passes[going], trial[going]
+    return found

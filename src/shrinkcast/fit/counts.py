@@ -1,0 +1,178 @@
+"""Shrink rates that come as counts: successes in trials, or events over an exposure."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
+from shrinkcast.errors import InputError, counted
+from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.reader import open_table
+from shrinkcast.fit.result import Fit
+from shrinkcast.fit.stabilized import StabilizedModel
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.priors.base import Prior
+from shrinkcast.priors.counts.model import CountModel, RateModel
+from shrinkcast.priors.counts.rows import Counts
+from shrinkcast.progress import progress
+
+LARGEST_COUNT = 1e12
+EXPOSURE_RANGE = (1e-30, 1e30)
+
+
+@progress("Fitting")
+def shrink_rates(
+    successes: Any,
+    trials: Any,
+    trials_next: Any = None,
+    *,
+    data: Any = None,
+    unit: Any = None,
+    covariates: Any = None,
+    by: Any = None,
+    size_trend: bool = True,
+    stabilize: bool = False,
+    prior: Prior | None = None,
+) -> Fit:
+    """Shrink proportions, and forecast each unit's next number of successes.
+
+    The model is successesᵢ ~ Binomial(trialsᵢ, rateᵢ) and rateᵢ ~ Beta(aᵢ, bᵢ), with the logit
+    of the mean linear in the covariates, and the hyperparameters integrated out (as in Gelman
+    et al., Bayesian Data Analysis, section 5.3). It is right for zeros and for rare events.
+
+    Args:
+        successes: Whole numbers, or the name of their column. A blank is an unseen unit.
+        trials: Values, a column, or one number. A unit with no trials is unseen.
+        trials_next: The trials that the forecast is for. The default is `trials`.
+        data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
+        unit: The units' names, for plots and reports.
+        covariates: Columns, or a p × k array, that the mean may depend on. Text is categories.
+        by: A column or columns whose groups are fitted separately.
+        size_trend: Let the mean and spread move with log trials, as far as the data support it.
+        stabilize: Shrink arcsin √rate as a normal estimate instead. That has an approximate
+            guarantee, but is biased when counts are small.
+        prior: With `stabilize`, one of `shrinkcast.priors`, on that scale.
+
+    >>> fit = shrink_rates([0, 3, 10, 40, 0], [5, 10, 10, 100, 0], trials_next=10)
+    >>> fit.posterior.mean().round(1).tolist()
+    [0.1, 0.3, 0.9, 0.4, 0.5]
+    >>> fit.predictive.pmf(np.arange(11)[:, None]).sum(axis=0).round(9).tolist()
+    [1.0, 1.0, 1.0, 1.0, 1.0]
+    """
+    values = {"successes": successes, "trials": trials, "trials_next": trials_next}
+    return _fit(BINOMIAL, values, data, unit, covariates, by, size_trend, stabilize, prior)
+
+
+@progress("Fitting")
+def shrink_counts(
+    events: Any,
+    exposure: Any,
+    exposure_next: Any = None,
+    *,
+    data: Any = None,
+    unit: Any = None,
+    covariates: Any = None,
+    by: Any = None,
+    size_trend: bool = True,
+    stabilize: bool = False,
+    prior: Prior | None = None,
+) -> Fit:
+    """Shrink rates of events, and forecast each unit's next number of events.
+
+    The model is eventsᵢ ~ Poisson(exposureᵢ · rateᵢ) and rateᵢ ~ Gamma(aᵢ, bᵢ) (Clayton and
+    Kaldor, 1987), with the log of the mean linear in the covariates, and the hyperparameters
+    integrated out. Rates are events per unit of exposure, which need not be whole. The keywords
+    are those of `shrink_rates`; `stabilize` works on √rate.
+
+    >>> fit = shrink_counts([0, 2, 9, 14, 31], [0.5, 1.0, 3.5, 8.0, 12.0])
+    >>> bool(1 < fit.posterior.mean()[0] < 2.5), fit.guarantee.status
+    (True, 'none')
+    """
+    values = {"events": events, "exposure": exposure, "exposure_next": exposure_next}
+    return _fit(POISSON, values, data, unit, covariates, by, size_trend, stabilize, prior)
+
+
+def _fit(
+    family: Family,
+    values: dict[str, Any],
+    data: Any,
+    unit: Any,
+    covariates: Any,
+    by: Any,
+    size_trend: bool,
+    stabilize: bool,
+    prior: Prior | None,
+) -> Fit:
+    if prior is not None and not stabilize:
+        raise InputError("prior is for normal estimates: with counts it needs stabilize=True")
+    make_rows = partial(read_counts, family, tuple(values))
+    source, reader = open_table(make_rows, data, values, covariates, by, unit)
+    table = source.sheets.map(reader)
+    seen, unseen = table.reduce(lambda rows: np.bincount(~rows.measured, minlength=2))
+    if not seen:
+        first, second, _ = values
+        raise InputError(f"every row has blank {first}, or blank or zero {second}: nothing to fit")
+    model: RateModel
+    if stabilize:
+        model = StabilizedModel(table, size_trend, prior)
+    else:
+        model = CountModel(family, table, size_trend)
+        if unseen:
+            note = (
+                f"{counted(unseen, 'row')} with no counts got the distribution of an unseen unit."
+            )
+            model.notes = [note, *model.notes]
+    return Fit(source, reader, model)
+
+
+def read_counts(
+    family: Family,
+    keywords: tuple[str, ...],
+    sheet: Sheet,
+    columns: dict[str, Column],
+    groups: Groups,
+    covariates: Floats,
+    first_row: int,
+) -> Counts:
+    """A row is an unseen unit unless it has both a count and a positive size."""
+    counts, sizes, following = map(columns.get, keywords)
+    assert counts and sizes
+    read_size = _whole_numbers if family is BINOMIAL else _exposures
+    count, size = _whole_numbers(sheet, counts), read_size(sheet, sizes)
+    if family is BINOMIAL:
+        sheet.refuse(counts, count > size, f"is more than {sizes}", "Are the two swapped?")
+    else:
+        advice = "Events need some exposure; leave it blank if it is unknown."
+        sheet.refuse(sizes, (size == 0) & (count > 0), "is zero", advice)
+    size_next = np.where(size > 0, size, np.nan)
+    if following:
+        given = read_size(sheet, following)
+        size_next = np.where(np.isnan(given), size_next, given)
+    seen = (size > 0) & ~np.isnan(count)
+    count, known = np.where(seen, count, 0), np.where(seen, size, np.nan)
+    # Half a count keeps the standard error of a zero positive.
+    padded = (count + 0.5) / (known + 1 / family.top)
+    se = np.sqrt(padded * (1 - padded / family.top) / known)
+    size = np.where(seen, size, 0)
+    return Counts(groups, covariates, first_row, count / known, se, family, count, size, size_next)
+
+
+def _whole_numbers(sheet: Sheet, column: Column) -> Floats:
+    values = sheet.numbers(column)
+    sheet.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
+    sheet.refuse(column, values > LARGEST_COUNT, f"is over the limit of {LARGEST_COUNT:.0e}")
+    whole = np.rint(values)
+    # A count that was rebuilt as rate × trials is whole only to within rounding.
+    broken = np.abs(values - whole) > 1e-9 + 1e-14 * whole
+    sheet.refuse(column, broken, "is not a whole number", "Give counts, not rates or percentages.")
+    return whole
+
+
+def _exposures(sheet: Sheet, column: Column) -> Floats:
+    values, (least, most) = sheet.numbers(column), EXPOSURE_RANGE
+    sheet.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
+    extreme = (values > most) | ((values > 0) & (values < least))
+    sheet.refuse(column, extreme, f"is outside {least:g} to {most:g}", "Use another unit.")
+    return values

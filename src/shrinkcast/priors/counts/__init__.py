@@ -1,0 +1,1 @@
+"""Hierarchical Beta–Binomial and Gamma–Poisson models."""

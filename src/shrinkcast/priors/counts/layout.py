@@ -1,0 +1,97 @@
+"""The regressors of the mean and the spread, in units that give their priors a meaning."""
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.median import medians
+from shrinkcast.priors.counts.rows import Counts, median_sizes
+
+SD_PER_MAD = 1.4826
+BULK_SDS = 1.5
+FEWEST_FOR_TREND = 8
+
+
+class Layout:
+    """For each group: 1, the covariates' independent combinations, and standardised log size."""
+
+    def __init__(self, table: Chunks[Counts], size_trend: bool) -> None:
+        self.measured, self.events, self.exposure = table.reduce(_totals)
+        self.typical_size = median_sizes(table)
+        self.middle = np.log(self.typical_size)
+        self.size_sd = np.full(self.middle.size, np.inf)
+        if size_trend:
+            sd = SD_PER_MAD * medians(table.map(self._deviations), self.measured.astype(np.intp))
+            # A trend over sizes that hardly differ would be noise, so the unit has a floor.
+            usable = (self.measured >= FEWEST_FOR_TREND) & (sd > 0)
+            self.size_sd = np.where(usable, sd, np.inf)
+        gram, low, high = table.reduce(self._survey, fieldwise(np.add, np.minimum, np.maximum))
+        count = np.maximum(self.measured, 1)[:, None]
+        self.centre = gram[:, 0, 1:] / count
+        covariance = (
+            gram[:, 1:, 1:] / count[:, None] - self.centre[:, None] * self.centre[..., None]
+        )
+        self.reach = np.nan_to_num(np.array([low[:, -1], high[:, -1]]), posinf=0, neginf=0)
+        self.rotation = _rotation(covariance[:, :-1, :-1], (high - low)[:, :-1])
+        self.trended = bool(np.isfinite(self.size_sd).any())
+
+    @property
+    def width(self) -> int:
+        return 1 + self.rotation.shape[1] + self.trended
+
+    def _log_size(self, rows: Counts) -> Floats:
+        """Relative to the group's median, where unseen units are put."""
+        typical = rows.groups.spread(self.typical_size)
+        return np.log(np.where(rows.measured, rows.size / typical, 1))
+
+    def _deviations(self, rows: Counts) -> tuple:
+        return rows.groups.take(rows.measured), np.abs(self._log_size(rows)[rows.measured])
+
+    def _standard_size(self, rows: Counts) -> Floats:
+        sd = rows.groups.spread(self.size_sd)
+        return np.clip(self._log_size(rows) / sd, -BULK_SDS, BULK_SDS)
+
+    def _survey(self, rows: Counts) -> tuple[Floats, Floats, Floats]:
+        columns = np.vstack([np.ones(rows.size.size), rows.covariates, self._standard_size(rows)])
+        groups, seen = rows.groups.take(rows.measured), columns[1:, rows.measured]
+        low, high = (np.array([end(c) for c in seen]).T for end in (groups.min, groups.max))
+        return rows.groups.gram(columns, rows.measured.astype(float)), low, high
+
+    def __call__(self, rows: Counts) -> Floats:
+        """(width, rows)."""
+        return rows.once(self, lambda: self._regressors(rows))
+
+    def _regressors(self, rows: Counts) -> Floats:
+        groups, rank = rows.groups, self.rotation.shape[1]
+        regressors = np.ones((self.width, rows.size.size))
+        for block in groups.blocks(len(rows.covariates)) if rank else ():
+            centred = block.take(rows.covariates) - self.centre[block.groups, :-1, None]
+            rotated = self.rotation[block.groups] @ centred
+            regressors[1 : 1 + rank, block.flat] = rotated.swapaxes(0, 1).reshape(rank, -1)
+        if self.trended:
+            size = np.clip(self._standard_size(rows), *map(groups.spread, self.reach))
+            regressors[-1] = size - groups.spread(self.centre[:, -1])
+            regressors[-1] *= groups.spread(np.minimum(self.size_sd, 1))
+        return regressors
+
+
+def _totals(rows: Counts) -> Floats:
+    return np.array([rows.groups.sum(x) for x in (rows.measured * 1.0, rows.count, rows.size)])
+
+
+def _rotation(covariance: Floats, extent: Floats) -> Floats:
+    """(groups, rank, covariates): independent combinations of covariates scaled to their ranges.
+
+    Covariates that repeat each other share one covariate's worth of prior variance, so that a
+    copy changes nothing. Combinations that do not vary are dropped.
+    """
+
+    def axes(scale: Floats) -> Floats:
+        variances, vectors = np.linalg.eigh(covariance * scale[:, None] * scale[:, :, None])
+        return (vectors * (variances > 1e-11)[:, None]).mT[:, ::-1]
+
+    scale = 1 / np.where(extent > 1e-6, extent, np.inf)
+    scale = scale * np.sqrt((axes(scale) ** 2).sum(axis=1))
+    rotation = axes(scale)
+    rotation *= np.where(rotation @ 0.7 ** np.arange(scale.shape[1]) < 0, -1, 1)[:, :, None]
+    return rotation[:, rotation.any(axis=(0, 2))] * scale[:, None]

@@ -1,0 +1,139 @@
+"""A few weighted rows with the likelihood of a whole table.
+
+A small group is kept whole. From a large one, each pass draws a sample that favours the rows
+with most influence, and weights it so that its score at the current peak is exactly that of all
+the rows. When the peak stops moving it is the exact one. The sample supplies only the shape
+around it and, being a likelihood itself, does so for all-zero counts or no spread as well.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from shrinkcast.errors import AccuracyError
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.climbing import Peaks, climb
+from shrinkcast.numerics.lottery import tickets
+from shrinkcast.priors.counts.hyper import Evidence, Hyperprior
+from shrinkcast.priors.counts.layout import Layout
+from shrinkcast.priors.counts.rows import Counts
+
+MOST_KEPT_WHOLE = 1500
+SAMPLED, SAMPLED_PER_DIMENSION = 400, 60
+MOST_PASSES = 40
+SETTLED = 0.3
+"""In posterior sds. What is left after a move is a small part of that move."""
+STARTING_SPREADS = (1.0, 0.05)
+
+Drawn = list[tuple[Ints, Floats, Floats]]
+
+
+class Sketcher:
+    """Finds the `Evidence` of a table, and its peaks."""
+
+    def __init__(self, prior: Hyperprior, layout: Layout) -> None:
+        self.prior, self.layout = prior, layout
+        self.sampled = SAMPLED + SAMPLED_PER_DIMENSION * prior.precision.size
+        self.large = layout.measured > max(MOST_KEPT_WHOLE, 2 * self.sampled)
+        self.chance = np.where(self.large, self.sampled / np.maximum(layout.measured, 1), 1)
+
+    def settle(self, table: Chunks[Counts]) -> tuple[Evidence, Peaks]:
+        evidence = self._gathered(table.reduce(lambda rows: self._draw(rows, 0.0)))
+        peaks = self._climbed(evidence, self._starts(), 0.01)
+        for _ in range(MOST_PASSES if self.large.any() else 0):
+            best = np.arange(self.large.size), peaks.height.argmax(axis=1)
+            point, curvature = peaks.point[best], peaks.curvature[best]
+            whitener = np.linalg.inv(np.linalg.cholesky(curvature))
+            drawn, sums = table.reduce(
+                partial(self._pass, point, whitener), fieldwise(list.__add__, np.add)
+            )
+            evidence = self._calibrated(self._gathered(drawn), point, whitener, sums)
+            peaks = self._climbed(evidence, peaks.point, 1e-4)
+            move = (peaks.highest() - point)[self.large]
+            if np.einsum("ga,gab,gb->g", move, curvature[self.large], move).max() < SETTLED**2:
+                return evidence, peaks
+        if self.large.any():
+            raise AccuracyError("the fit to the counts did not settle")
+        return evidence, peaks
+
+    def _starts(self) -> Floats:
+        layout, prior = self.layout, self.prior
+        rest = layout.exposure - layout.events + 0.5 if prior.family.top == 1 else layout.exposure
+        starts = np.zeros((rest.size, len(STARTING_SPREADS), prior.precision.size))
+        level = np.log((layout.events + 0.5) / np.where(rest > 0, rest, 1)) - prior.offset
+        starts[:, :, 0], starts[:, :, prior.width] = level[:, None], np.log(STARTING_SPREADS)
+        return starts
+
+    def _climbed(self, evidence: Evidence, starts: Floats, tolerance: float) -> Peaks:
+        flat = np.tile(np.eye(starts.shape[2]), (*starts.shape[:2], 1, 1))
+        peaks = Peaks(starts.copy(), np.zeros(starts.shape[:2]), flat)
+        for batch in evidence.groups.batches(starts.shape[2]):
+            found = climb(lambda k, t, g=batch: evidence.slope(g[k], t), starts[batch], tolerance)  # type: ignore[misc]
+            for kept, new in zip(peaks, found, strict=True):
+                kept[batch] = new
+        return peaks
+
+    def _columns(self, rows: Counts) -> Floats:
+        return rows.once(self, lambda: np.vstack([rows.count, rows.size, self.layout(rows)]))
+
+    def _draw(self, rows: Counts, influence: Floats | float) -> Drawn:
+        ticket = rows.once("tickets", lambda: tickets(rows.first_row + np.arange(rows.size.size)))
+        chance = np.broadcast_to(rows.groups.spread(self.chance) + influence, ticket.shape)
+        kept = np.flatnonzero((ticket < chance) & rows.measured)
+        weight = 1 / np.minimum(chance[kept], 1)
+        return [(rows.groups.code[kept], self._columns(rows)[:, kept], weight)]
+
+    def _gathered(self, drawn: Drawn) -> Evidence:
+        return Evidence.of(self.prior, *(np.hstack(part) for part in zip(*drawn, strict=True)))
+
+    def _pass(self, point: Floats, whitener: Floats, rows: Counts) -> tuple[Drawn, Floats]:
+        """A sample of the rows, and each group's exact sums of `_controls`."""
+        sums, influence = np.zeros((len(point), 2 * point.shape[1])), np.empty(rows.size.size)
+        for block in rows.groups.blocks(3):
+            groups = block.groups
+            scores = self.prior.scores(groups, point[groups], block.take(self._columns(rows)))
+            controls = _controls(whitener[groups] @ scores)
+            influence[block.flat] = controls[:, point.shape[1] :].mean(axis=1).ravel()
+            sums[groups] += (
+                controls if isinstance(block.real, float) else controls * block.real[:, None]
+            ).sum(axis=2)
+        # Unlike its square, a row's influence cannot be large for many rows when the fit is poor.
+        return self._draw(rows, self.sampled * influence / (1 + influence)), sums
+
+    def _calibrated(
+        self, evidence: Evidence, point: Floats, whitener: Floats, sums: Floats
+    ) -> Evidence:
+        weight = evidence.weight.copy()
+        for group in np.flatnonzero(self.large)[:, None]:
+            rows = evidence.groups.block(group).flat
+            scores = self.prior.scores(group, point[group], evidence.rows[None, :, rows])
+            controls = np.vstack([_controls(whitener[group] @ scores)[0], np.ones(scores.shape[2])])
+            totals = np.append(sums[group], self.layout.measured[group])
+            weight[rows] = _raked(weight[rows], controls, totals)
+        return replace(evidence, weight=weight)
+
+
+def _controls(scores: Floats) -> Floats:
+    """The scores, whose sums place the peak, and their squares, whose sums set its width."""
+    return np.concatenate([scores, scores * scores], axis=1)
+
+
+def _raked(weight: Floats, controls: Floats, totals: Floats) -> Floats:
+    """The nearest positive weights that give these totals (Deville and Särndal, 1992).
+
+    A row of weight 1 stands for itself alone, and is left as it is.
+    """
+    missing, extra = totals - controls.sum(axis=1), weight - 1
+    for _ in range(30):
+        squares = (controls * extra) @ controls.T
+        squares += np.diag(1e-9 * squares.diagonal() + 1e-30)
+        change = np.linalg.solve(squares, missing - controls @ extra) @ controls * (extra > 0)
+        largest = np.abs(change).max()
+        extra = extra * np.exp(change / max(largest, 1))
+        if largest < 1e-8:
+            break
+    return extra + 1
