@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from shrinkcast.numerics.arrays import Floats, Ints
 
+GOLDEN = (5**0.5 - 1) / 2
+
 
 def normalise(log_weight: NDArray[Any]) -> tuple[Floats, Floats]:
     """Weights that sum to 1 along axis 1, and the log of what they summed to.
@@ -42,6 +44,25 @@ def resample(weight: Floats, count: int) -> Ints:
         .repeat(copies.ravel())
         .reshape(-1, count)
     )
+
+
+def by_priority(weight: Floats, count: Ints) -> tuple[Ints, Floats]:
+    """Indices of `count` distinct points a problem, and their weights, which are 0 for padding.
+
+    This is priority sampling (Duffield, Lund and Thorup, 2007) with evenly spread thresholds.
+    Unlike resampling, its choice is almost never changed by rounding in the weights.
+
+    >>> chosen, weight = by_priority(np.array([[0.0, 0.75, 0.0, 0.25]]), np.array([2]))
+    >>> chosen.tolist(), weight.tolist()
+    ([[1, 3]], [[0.75, 0.25]])
+    """
+    priority = weight / (np.arange(1, weight.shape[1] + 1) * GOLDEN % 1)
+    order, each = np.argsort(-priority, axis=1), np.arange(len(weight))[:, None]
+    count = np.minimum(count, weight.shape[1])[:, None]
+    cut = priority[each, order[each, count % weight.shape[1]]] * (count < weight.shape[1])
+    chosen = order[:, : count.max()]
+    kept = np.maximum(weight[each, chosen], cut) * (np.arange(chosen.shape[1]) < count)
+    return chosen, kept / kept.sum(axis=1, keepdims=True)
 
 
 def calibrated(weight: Floats, controls: Floats) -> Floats:

@@ -25,7 +25,7 @@ def columns_of(units: Units) -> Floats:
     return np.vstack([np.ones_like(units.x), units.shape, units.noise, units.x, units.design])
 
 
-def rows_by_nodes(columns: Floats, values: Floats, offsets: Floats) -> Floats:
+def _rows_by_nodes(columns: Floats, values: Floats, offsets: Floats) -> Floats:
     """Σ column × value, plus each component's offset, as (components, groups, rows, k).
 
     In memory the longer of the last two axes is innermost, which is what NumPy needs for speed.
@@ -35,29 +35,39 @@ def rows_by_nodes(columns: Floats, values: Floats, offsets: Floats) -> Floats:
     return np.add(columns.mT @ values, offsets, order="C")
 
 
-def per_component(values: Floats, parameter: slice) -> Floats:
+def _per_component(values: Floats, parameter: slice) -> Floats:
     """One parameter, as (components, groups, 1, k)."""
     return values[:, parameter, None].swapaxes(0, 1)
 
 
-def components(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _components(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Residuals, variances and densities, (components, groups, rows, k), and a log factor.
 
     The densities lack that factor, which keeps them from underflowing, and 1/√(2π).
     """
     one = np.ones_like(values[:, :1])
     spread, slopes = np.hstack([values[:, SPREAD], one]), np.hstack([one, -values[:, COEFFICIENTS]])
-    variance = rows_by_nodes(table[:, SHAPE.start : X], spread, per_component(values, EXTRA))
-    residual = rows_by_nodes(table[:, X:], slopes, -per_component(values, SHIFT))
+    variance = _rows_by_nodes(table[:, SHAPE.start : X], spread, _per_component(values, EXTRA))
+    residual = _rows_by_nodes(table[:, X:], slopes, -_per_component(values, SHIFT))
     density = residual * residual
     density /= variance
     density *= -0.5
     log_factor = density.max(axis=0)
     density -= log_factor
     np.exp(density, out=density)
-    density *= per_component(values, SHARE)
+    density *= _per_component(values, SHARE)
     density /= np.sqrt(variance)
     return residual, variance, density, log_factor
+
+
+def shrinkage(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each component's posterior share, x less its mean, and its variance, shaped as above."""
+    moved, pull, share, _ = _components(table, values)
+    share /= share.sum(axis=0)
+    np.divide(table[:, NOISE, :, None], pull, out=pull)
+    moved *= pull
+    pull *= _rows_by_nodes(table[:, SHAPE], values[:, SPREAD], _per_component(values, EXTRA))
+    return share, moved, pull
 
 
 def log_likelihood(table: Floats, values: Floats) -> Floats:
@@ -65,7 +75,7 @@ def log_likelihood(table: Floats, values: Floats) -> Floats:
     total = np.empty((len(values), values.shape[2]))
     count, table = table[:, :1], table.astype(values.dtype, copy=False)
     for groups, nodes in _pieces(table, values):
-        *_, density, log_density = components(table[groups], values[groups, :, nodes])
+        *_, density, log_density = _components(table[groups], values[groups, :, nodes])
         log_density += np.log(density.sum(axis=0))
         total[groups, nodes] = (count[groups] @ log_density)[:, 0]
     return total
@@ -78,9 +88,9 @@ def scores(table: Floats, values: Floats) -> Floats:
     shape, design = count * table[:, SHAPE] / 2, count * table[:, DESIGN]
     for groups, nodes in _pieces(table, values):
         part, into = values[groups, :, nodes], total[groups, :, nodes]
-        pull, variance, belonging, _ = components(table[groups], part)
+        pull, variance, belonging, _ = _components(table[groups], part)
         belonging /= belonging.sum(axis=0)
-        into[:, 2:3] = count[groups] @ (per_component(part, SHARE)[0] - belonging[0])
+        into[:, 2:3] = count[groups] @ (_per_component(part, SHARE)[0] - belonging[0])
         pull /= variance
         into[:, 3:] = design[groups] @ (belonging * pull).sum(axis=0)
         belonging *= pull * pull - 1 / variance
@@ -129,7 +139,7 @@ class Expansion:
 
     def __init__(self, table: Floats, values: Floats) -> None:
         self.table, self.count, self.share = table, table[:, COUNT], values[:, SHARE].T[:, :, None]
-        parts = components(table, values[..., None])
+        parts = _components(table, values[..., None])
         self.residual, variance, density, log_factor = (part[..., 0] for part in parts)
         total = density.sum(axis=0)
         self.log_density, self.belonging = np.log(total) + log_factor, density / total

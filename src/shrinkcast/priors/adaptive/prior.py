@@ -51,15 +51,13 @@ class Adaptive(NodePrior):
             count = scaling.count[target.groups]
             log_marginal[target.groups] = found.missed - count / 2 * np.log(2 * np.pi)
             peaks = peaks._replace(point=peaks.point.astype(target.precision))
-            for sample in integrate(
-                target.log_density, peaks, effective_wanted(count, target.rank)
-            ):
+            for sample in integrate(target.log_density, peaks, effective_wanted(count)):
                 log_marginal[target.groups[sample.problems]] += sample.log_integral
-                parts.append(nodes_from(sample, found, scaling))
+                parts.append(nodes_from(sample, found, scaling.count))
         return Nodes.join(parts), log_marginal
 
     def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> PooledPosterior:
-        return PooledPosterior(*fields, **keywords, typical_d=scaling.typical_d)
+        return PooledPosterior(*fields, **keywords, scaling=scaling)
 
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
         return GUARDED

@@ -6,6 +6,10 @@ from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.adaptive.family import DF, Guess
 from shrinkcast.priors.adaptive.likelihood import COUNT, NOISE, X
 
+SHORT = 16
+DECISIVE = 25
+"""Nats by which two clusters must beat one normal for it to be ruled out."""
+
 
 def guess(table: Floats, sign: Floats, spread: Floats, intercept: bool) -> tuple[Guess, Floats]:
     """Guesses for sign · x, given its robust variance, and how far apart its clusters seem.
@@ -17,6 +21,8 @@ def guess(table: Floats, sign: Floats, spread: Floats, intercept: bool) -> tuple
     weight, z, size = count / variance, x / np.sqrt(variance), count.sum(axis=2)
     z_split = z - (np.vecdot(count, z.clip(-8, 8)) / size)[..., None]
     inside = np.hstack([np.abs(z) < 6, np.abs(z) < 1.5, z_split < 0.3, z_split > -0.3])
+    # In a short table the guard alone may be the best account of outliers.
+    inside[:, 1] |= np.vecdot(inside[:, :1], count) <= SHORT
 
     def moments(chosen: Bools, centred: bool) -> tuple[Floats, Floats]:
         share = chosen * weight
@@ -37,5 +43,15 @@ def guess(table: Floats, sign: Floats, spread: Floats, intercept: bool) -> tuple
     # Unless some stray needs the far tail, a cluster fits best with that tail folded into it.
     unneeded = np.where([False, False, True, True], 1 / (1 + np.abs(shift)), 4)
     far = np.maximum(outermost / 16 - 1, unneeded)
+    share = (strays + 0.3) / (size + 3)
+    guesses = np.array([level, bulk, share, shift, slab, far])
+
+    # Distant clusters have no use for the first two guesses, but do have a second pair of
+    # modes, in which the far tail is remote and its share is small.
+    between = (share * (1 - share) * shift**2)[:, 2:] / (1 + bulk[:, 2:].max(axis=1, keepdims=True))
+    gain = size * (np.log1p(between) / 2 - np.log(2))
+    distant = np.flatnonzero(((gain > DECISIVE) & (strays[:, 2:] > DF / 2)).all(axis=1))
+    guesses[:, distant, :2] = guesses[:, distant, 2:]
+    guesses[-1, distant, :2] = 25
     apart = level**2 / (1 + bulk) * np.maximum(size - strays - 1, 0) / size
-    return Guess(level, bulk, (strays + 0.3) / (size + 3), shift, slab, far), apart.max(axis=1)
+    return Guess(*guesses), apart.max(axis=1)
