@@ -75,6 +75,22 @@ def test_the_forecast_is_the_weighted_forecasts():
     assert fit.predictive.joint_logpdf(y) == pytest.approx(joint)
 
 
+def test_doubt_about_the_target_does_not_blur_the_ranks():
+    x = [1.5, -1.5, 0.9, -0.9, 0, 0]
+    posterior = sc.shrink(x, 1, prior=Mixture([Normal(1, 0.3), Normal(-1, 0.3)])).posterior
+    ranks = stats.rankdata(-posterior.rvs(20_000, random_state=0), axis=1).mean(axis=0)
+    assert posterior.expected_rank() == pytest.approx(ranks, abs=0.05)
+
+
+def test_a_large_table_keeps_equation_40():
+    generator = np.random.default_rng(0)
+    se = np.exp(generator.normal(0, 0.3, 20_000))
+    x = generator.normal(0, 1.5 * se)
+    fit = sc.shrink(x, se, prior=ORIGIN_OR_MEAN)
+    alone = [sc.shrink(x, se, prior=prior).posterior.sf(0) for prior in ORIGIN_OR_MEAN.priors]
+    assert np.abs(fit.posterior.sf(0) - fit.target_weights @ alone).max() < 1e-6
+
+
 def test_inner_mixtures_and_zero_weights():
     a, b, c = (Harmonic(toward=target) for target in (0, 1, 2))
     nested = sc.shrink(X, SE, prior=Mixture([Mixture([a, b]), c, Normal(0, 1)], [2, 1, 0]))

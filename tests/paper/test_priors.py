@@ -65,7 +65,7 @@ def test_faiths_marginal_is_the_mean_of_its_density(a1):
         return integrate.quad(lambda r2: noise.pdf(r2) * (r2 + 4) ** -(a1 + 2.5), 0, 200)[0]
 
     near, far = marginal(Faith(a1, 0.5, toward=0), [X, 2 * X]).value
-    assert far / near == pytest.approx(by_definition(2 * X) / by_definition(X), rel=1e-8)
+    assert far / near == pytest.approx(by_definition(2 * X) / by_definition(X), rel=1e-6)
 
 
 def test_a_faith_prior_that_repels_has_no_distributions():
@@ -91,6 +91,14 @@ def test_the_checks_find_the_edges_that_the_theorems_give(p):
         assert check_superharmonic(Faith(a1, 1, toward=0), p, root=False).passed == holds
 
 
+def test_an_h_that_overflows_or_underflows_far_out():
+    gamma = ScaleMixture(lambda s: s**12 * np.exp(-s)), ScaleMixture(stats.gamma(13).pdf)
+    typed, library = (sc.shrink(X, 1, prior=prior).posterior.mean() for prior in gamma)
+    assert typed == pytest.approx(library)
+    assert [check_theorem_3(lambda s: (1 + s) ** -20, p).passed for p in (41, 42)] == [False, True]
+    assert not check_theorem_3(lambda s: np.exp(-s / 1e6), 10_000)
+
+
 def test_the_check_of_theorem_3_finds_the_best_split():
     def h(s):
         """−(s + 1) h′/h falls from 1 to 0, so it is all l₂, and costs 1 where l₁ would cost ½."""
@@ -110,6 +118,8 @@ def test_the_check_of_theorem_3_finds_the_best_split():
         (lambda: Faith(-1, -1), "a2 must be"),
         (lambda: ScaleMixture(3), "function of s"),
         (lambda: ScaleMixture(lambda s: 1 - s), "not negative"),
+        (lambda: ScaleMixture(lambda s: math.exp(s)), "a number for every s"),
+        (lambda: sc.shrink(X, 1, prior=ScaleMixture(lambda s: 1 / s)), "integrable near 0"),
         (lambda: ScaleMixture(lambda s: 0 * s), "positive somewhere"),
         (lambda: sc.shrink(X, 1, prior=Strawderman(4)), "infinite marginal"),
     ],

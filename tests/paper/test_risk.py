@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import shrinkcast as sc
 from shrinkcast.paper import JamesStein, kl_estimate, stein_estimate
@@ -46,12 +46,26 @@ def test_squared_error(monkeypatch, prior, se):
     ("prior", "options"),
     [
         (Harmonic(), {"pooled_df": 4.5}),
+        (Strawderman(0, toward=1), {"pooled_df": 2}),
         (Strawderman(1), {"pooled_df": 3, "variance": "plugin"}),
         (Mixture([Harmonic(toward=0), Harmonic(toward=2)]), {"assumed_variance": 3}),
     ],
 )
 def test_an_unknown_variance(monkeypatch, prior, options):
     agrees_with_simulation(monkeypatch, lambda: kl_gain(prior, MU, SE, draws=800, **options))
+
+
+def test_an_integrated_variance_gives_katos_density():
+    generator = np.random.default_rng(0)
+
+    def log_marginal(v, df):
+        r2 = v * generator.noncentral_chisquare(6, MU @ MU / v, 200_000)
+        s = generator.chisquare(df, r2.size)
+        return np.log(special.betainc(2, df / 2, r2 / (r2 + v * s)) / r2**2)
+
+    sample = log_marginal(0.5, 3 + 6) - log_marginal(1, 3)
+    gain = kl_gain(Harmonic(toward=0), MU, 1, pooled_df=3)
+    assert gain.value == pytest.approx(sample.mean(), abs=4 * stats.sem(sample))
 
 
 def test_closed_forms_and_unbiased_estimates():
@@ -107,7 +121,7 @@ def test_worst_case_finds_the_minimum_of_a_symmetric_gain():
     prior = Strawderman(1, toward=0)
     worst = worst_case(prior, [2.0] * 3)
     scan = [kl_gain(prior, [c, 0, 0], 2).value for c in np.linspace(4, 14, 51)]
-    assert worst.value == pytest.approx(min(scan), abs=1e-5)
+    assert min(scan) - 1e-4 < worst.value <= min(scan)
     assert worst.value == pytest.approx(kl_gain(prior, worst.mu, 2).value)
 
 

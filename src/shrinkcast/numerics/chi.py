@@ -93,13 +93,15 @@ def _unit_rule() -> tuple[Floats, Floats]:
 def gauss_legendre(
     low: float, high: float, panels: int, split: float | None = None
 ) -> tuple[Floats, Floats]:
-    """Nodes and weights on equal panels, one of which is cut in two at `split`."""
-    edges = low + (high - low) / panels * np.arange(panels + 1)
+    """Nodes and weights on equal panels: that many on each side of `split`, if it is inside."""
     if split is not None and low < split < high:
-        edges = np.unique(np.append(edges, split))
-    nodes, weights = _unit_rule()
-    width = (edges[1:] - edges[:-1])[:, None]
-    return (edges[:-1, None] + width * nodes).ravel(), (width * weights).ravel()
+        sides = gauss_legendre(low, split, panels), gauss_legendre(split, high, panels)
+        nodes, weights = np.hstack(sides)
+        return nodes, weights
+    (nodes, weights), width = _unit_rule(), (high - low) / panels
+    return low + width * (np.arange(panels)[:, None] + nodes).ravel(), np.tile(
+        width * weights, panels
+    )
 
 
 def _log_bessel(order: float, z: Floats) -> Floats:

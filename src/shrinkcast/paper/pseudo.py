@@ -56,15 +56,16 @@ def masses(profile: PseudoMarginal, r2: Floats, v_w: float) -> Floats:
 
 
 def _mass(profile: PseudoMarginal, r2: Floats, v_w: float) -> float:
-    gap, free = 1 - v_w, profile.free
+    gap, free = max(1 - v_w, np.finfo(float).eps), profile.free
+    shift = float(np.sqrt(r2 / gap))
     # m_S draws W toward the target, as a posterior would, and far out of N(x, gap)'s bulk.
     kept = 1 - gap * min(float(profile.pull(r2, 1)), 1)
     centre, reach = np.sqrt(kept**2 * r2 / gap + kept * free), REACH * free**0.25
     at_x, kink = profile.log_marginal(r2, 1), profile.kink(v_w) / np.sqrt(gap)
 
     def estimate(panels: int) -> float:
-        r, weight = gauss_legendre(max(centre - reach, 0), centre + reach, 2 * panels, kink)
+        r, weight = gauss_legendre(max(centre - reach, 0), centre + reach, panels, kink)
         log_ratio = profile.log_marginal(gap * r * r, v_w) - at_x
-        return float(weight @ np.exp(log_chi_density(r, free, np.sqrt(r2 / gap)) + log_ratio))
+        return float(weight @ np.exp(log_chi_density(r, free, shift) + log_ratio))
 
     return min(refined(estimate, 1e-9)[0], 1)

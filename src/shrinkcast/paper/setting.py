@@ -16,6 +16,8 @@ from shrinkcast.priors.mixture import Mixture
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.targets import Subspace, as_target, finite_numbers
 
+FURTHEST = 1e12
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -56,6 +58,15 @@ class Setting:
     @property
     def equal(self) -> bool:
         return _constant(self.se) and self.proportional
+
+    def check_true_values(self, mu: Floats) -> None:
+        """Far enough from zero, adding the noise would not change a double."""
+        too_far = np.abs(mu) / FURTHEST > self.se
+        if too_far.any():
+            raise InputError(
+                f"mu is over {FURTHEST:.0e} standard errors from zero in {name_rows(too_far)}; "
+                "move the origin"
+            )
 
     def pooled(self, x: Floats, y: Floats) -> Floats:
         """w, equation (14)."""

@@ -34,7 +34,8 @@ def james_stein(
     target, profile = JamesStein(positive_part, toward).on(setting)
     residual = target.residual(x / setting.se)
     # On the target the plain rule divides by zero, and there is nothing to move.
-    r2 = residual @ residual
+    with np.errstate(over="ignore"):
+        r2 = residual @ residual
     return x - profile.pull(r2, 1) * residual * setting.se if r2 else x
 
 

@@ -10,6 +10,8 @@ from shrinkcast.priors.profiles import profile_of
 from shrinkcast.priors.spherical import SphericalPrior
 
 SLACK = 1e-7
+LEAST_LOG = -690
+"""Below this a double has begun to lose its digits."""
 VARIANCES_TRIED = 7
 # Superharmonic at a small variance means superharmonic at every larger one.
 LEAST_VARIANCE = 1e-6
@@ -64,6 +66,9 @@ def check_mixing(prior: SphericalPrior, v0: float, free: int) -> Check:
     if prior.decay(free) <= 0:
         return Check(condition, False, "The marginal is infinite.")
     log_h = prior.log_mixing(s * v0)
+    if prior.tail_power > -np.inf:  # a steep power is followed until it underflows
+        end = max(s.size - int(np.argmax(log_h[::-1] >= LEAST_LOG)), 2)
+        s, log_h = s[:end], log_h[:end]
     if not np.isfinite(log_h).all():
         return Check(condition, False, f"h is 0 at s = {s[np.isfinite(log_h).argmin()]:.3g}.")
     slope = -np.diff(log_h) / np.diff(np.log1p(s))

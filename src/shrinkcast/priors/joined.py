@@ -8,20 +8,24 @@ gives no weight to the columns of the others.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shrinkcast.distributions.nodes import Nodes, Units
+from shrinkcast.distributions.posterior import NodePosterior
+from shrinkcast.distributions.sums import Normals
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.priors.base import Estimates
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import Subspace
 
 FLAT_VARIANCE = 1e100
+# In a smaller group, a total of the units depends on the nodes more finely than thinning keeps.
+THINNED_FROM = 20_000
 MOST_ENTRIES = 200_000_000
 
 
@@ -129,3 +133,49 @@ class JoinedScaling(Scaling):
         spread: Floats = np.full((groups.size, 2), FLAT_VARIANCE)
         coefficients = np.zeros((groups.size, self.columns[part].size))
         return Nodes(Groups(groups, self.count.size), np.ones(groups.size), spread, coefficients)
+
+
+@dataclass(repr=False, eq=False)
+class JoinedPosterior(NodePosterior):
+    """Doubt about the target moves all units together, and must not blur their ranks."""
+
+    average: Floats = field(kw_only=True)
+    """(groups, 3 + q): the d, c, x and design of each group's average unit."""
+    unthinned: Nodes | None = field(default=None, kw_only=True)
+    """The nodes for a total, if `nodes` are fewer."""
+    levelled: bool = field(default=False, kw_only=True)
+
+    def terms(self, weights: Floats) -> list[Normals]:
+        if self.unthinned is None:
+            return super().terms(weights)
+        return NodePosterior(self.unthinned, self.units, self.log_marginal_ratio).terms(weights)
+
+    def for_comparison(self) -> NodePosterior:
+        return replace(self, nodes=self.nodes.given_level(), levelled=True)
+
+    def components(self, nodes: Nodes, block: Block) -> tuple[Floats, Floats, Floats]:
+        weight, mean, variance = super().components(nodes, block)
+        if self.levelled:
+            mean = mean - self._common_move(nodes, block)[:, :, None, None]
+        return weight, mean, variance
+
+    def _common_move(self, nodes: Nodes, block: Block) -> Floats:
+        """How much further than usual each node moves the average unit."""
+        shape, x, design = np.split(self.average[block.groups, :, None], [2, 3], axis=1)
+        spread, distance = nodes.spread @ shape, nodes.coefficients @ design - x
+        share, shift, extra = (
+            (1, 0, 0) if nodes.components is None else np.moveaxis(nodes.components, 2, 0)
+        )
+        move = (share * (distance + shift) / (1 + spread + extra)).sum(axis=2)
+        return move - (nodes.weight * move).sum(axis=1, keepdims=True)
+
+
+def average_units(table: Chunks[Units]) -> Floats:
+    """The `average` of a `JoinedPosterior`."""
+
+    def sums(units: Units) -> Floats:
+        columns = np.ones_like(units.x), *units.shape, units.x, *units.design
+        return np.column_stack([units.groups.sum(column) for column in columns])
+
+    total = table.reduce(sums)
+    return total[:, 1:] / np.maximum(total[:, :1], 1)

@@ -15,9 +15,11 @@ from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Estimates, Status
 from shrinkcast.priors.calibration import log_calibration
 from shrinkcast.priors.faith import Faith
+from shrinkcast.priors.gaussian import GaussianPrior
 from shrinkcast.priors.hierarchy import NodePrior
-from shrinkcast.priors.joined import JoinedScaling
+from shrinkcast.priors.joined import THINNED_FROM, JoinedScaling
 from shrinkcast.priors.normal import Normal
+from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical import SphericalPrior, fewest_free_among
 from shrinkcast.priors.targets import as_target
@@ -44,6 +46,12 @@ class Member:
     prior: NodePrior
     scaling: Scaling
     shrunk: Bools
+
+    def thinned(self, nodes: Nodes, fewest_rows: int) -> Nodes:
+        if not isinstance(self.prior, GaussianPrior):
+            return self.prior.thinned(nodes, self.scaling)
+        rows = self.scaling.rows
+        return thin_large_groups(nodes, self.scaling, np.where(rows >= fewest_rows, rows, 0))
 
     def superharmonic(self) -> Status:
         if isinstance(self.prior, SphericalPrior):
@@ -75,7 +83,7 @@ class Members(JoinedScaling):
                 self.shrinks[index] = scaling.free >= max(part.prior.fewest_free, 1)
                 if self.shrinks[index].any():
                     self.shrinking.append(Member(index, part.prior, scaling, self.shrinks[index]))
-        self.flat = ~self.shrinks.all(axis=0)
+        self.flat = np.asarray(~self.shrinks.all(axis=0))
         self.preferred = np.log([[part.weight] for part in parts]) + np.zeros(self.count.size)
         self.log_weights = self.preferred
 
@@ -110,11 +118,13 @@ class Members(JoinedScaling):
             nodes.append(found)
         return nodes, terms
 
-    def weighted(self, nodes: list[Nodes], terms: Floats) -> Nodes:
+    def weighted(
+        self, nodes: list[Nodes], terms: Floats, thinned_from: int = THINNED_FROM
+    ) -> Nodes:
         """Equation (40), as one set of nodes."""
         shares = np.exp(terms - np.logaddexp.reduce(terms))
         found = [
-            (member.index, member.prior.thinned(own, member.scaling))
+            (member.index, member.thinned(own, thinned_from))
             for member, own in zip(self.shrinking, nodes, strict=True)
             if shares[member.index].max() > NEGLIGIBLE
         ]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.distributions.nodes import Nodes, Units
-from shrinkcast.distributions.posterior import NodePosterior
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.priors.base import NAIVE, NEVER_WORSE, Claim, Estimates, Prior
 from shrinkcast.priors.hierarchy import NodeModel, NodePrior
+from shrinkcast.priors.joined import THINNED_FROM, JoinedPosterior, average_units
 from shrinkcast.priors.members import Members, Part
+from shrinkcast.priors.probes import FEWEST_FITTED
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import finite_numbers
 from shrinkcast.priors.uniform import Uniform
@@ -84,15 +84,6 @@ class Mixture(NodePrior):
         nodes, terms = scaling.integrate(table)
         return scaling.weighted(nodes, terms), np.logaddexp.reduce(terms)
 
-    def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> NodePosterior:
-        assert isinstance(scaling, Members)
-        posterior = super().posterior(scaling, *fields, **keywords)
-        if posterior.finite_moments is not None:
-            units = posterior.units
-            of_blank = units.groups.spread(scaling.finite_moments())
-            posterior.finite_moments = np.where(np.isinf(units.noise), of_blank, 2)
-        return posterior
-
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
         assert isinstance(scaling, Members)
         members = scaling.shrinking
@@ -124,16 +115,17 @@ class MixtureModel(NodeModel):
         if self.shrunk.any():
             self.claim = mixture.claim(members, self.shrunk)
             units = table.map(self.fitted_units)
+            self.average = average_units(units)
             members.calibrate(units)
             self.integrate(units)
 
     def integrate(self, units: Chunks[Units]) -> None:
-        nodes, terms = self.scaling.integrate(units)
-        self.nodes = self.scaling.weighted(nodes, terms)
+        self.own_nodes, terms = self.scaling.integrate(units)
+        self.nodes = self.scaling.weighted(self.own_nodes, terms)
         self._share_out(terms)
 
     def _share_out(self, terms: Floats) -> None:
-        self.log_marginal = np.logaddexp.reduce(terms)
+        self.terms, self.log_marginal = terms, np.logaddexp.reduce(terms)
         self.shares = np.zeros((len(self.mixture.priors), self.shrunk.size))
         places = [part.place for part in self.mixture.parts]
         np.add.at(self.shares, places, np.exp(terms - self.log_marginal))
@@ -141,6 +133,17 @@ class MixtureModel(NodeModel):
     @property
     def target_weights(self) -> Floats:
         return (self.shares.T if self.shrunk.size > 1 else self.shares[:, 0]).copy()
+
+    def _joint(self, units: Units) -> JoinedPosterior:
+        blank, of_blank = np.isinf(units.noise), units.groups.spread(self.scaling.finite_moments())
+        moments = np.where(blank, of_blank, 2) if blank.any() else None
+        nodes = self.nodes
+        if np.any((self.scaling.rows >= FEWEST_FITTED) & (self.scaling.rows < THINNED_FROM)):
+            nodes = self.scaling.weighted(self.own_nodes, self.terms, thinned_from=0)
+        fields = nodes, units, self._log_marginal_ratio
+        return JoinedPosterior(
+            *fields, finite_moments=moments, average=self.average, unthinned=self.nodes
+        )
 
     def _log_marginal_ratio(self, units: Units) -> float:
         terms = self.scaling.integrate(InMemory(units))[1]

@@ -10,11 +10,10 @@ from scipy.special import gammainc, gammaln, hyp1f1
 
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chi import over_radius
+from shrinkcast.numerics.smooth import smoothly
 from shrinkcast.priors.faith import Faith
 from shrinkcast.priors.harmonic import Harmonic
 from shrinkcast.priors.spherical import SphericalPrior
-
-PROBLEMS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def profile_of(prior: SphericalPrior, free: int) -> Profile:
         return _Repelling(free, prior)
     if free < prior.fewest_free:
         return Flat(free)
-    return HarmonicProfile(free) if isinstance(prior, Harmonic) else _Mixed(free, prior)
+    return _Harmonic(free) if isinstance(prior, Harmonic) else _Mixed(free, prior)
 
 
 class Flat(Profile):
@@ -69,7 +68,7 @@ class Fixed(Profile):
         return precision, precision**2
 
 
-class HarmonicProfile(Profile):
+class _Harmonic(Profile):
     """Equation (25). Each derivative in r² is the same integral in two more dimensions."""
 
     def log_marginal(self, r2: Floats, v: float) -> Floats:
@@ -82,9 +81,7 @@ class HarmonicProfile(Profile):
         return result - n * np.log(v)
 
     def pulls(self, r2: Floats, v: float) -> tuple[Floats, Floats]:
-        base, first, second = (
-            HarmonicProfile(self.free + j).log_marginal(r2, v) for j in (0, 2, 4)
-        )
+        base, first, second = (_Harmonic(self.free + j).log_marginal(r2, v) for j in (0, 2, 4))
         return np.exp(first - base), np.exp(second - base)
 
 
@@ -95,17 +92,15 @@ class _Mixed(Profile):
     prior: SphericalPrior
 
     def log_marginal(self, r2: Floats, v: float) -> Floats:
-        return self._integrals(r2, v)[0]
+        return smoothly(lambda r2: self._log_integrals(r2, v)[:1], r2, v)[0]
 
     def pulls(self, r2: Floats, v: float) -> tuple[Floats, Floats]:
-        _, first, second = self._integrals(r2, v)
+        first, second = np.exp(smoothly(lambda r2: self._log_integrals(r2, v)[1:], r2, v))
         return first, second
 
-    def _integrals(self, r2: Floats, v: float) -> Floats:
-        parts = np.array_split(r2.ravel(), r2.size // PROBLEMS_AT_ONCE + 1)
-        return np.hstack([self._some_integrals(part, v) for part in parts]).reshape(3, *r2.shape)
+    def _log_integrals(self, r2: Floats, v: float) -> Floats:
+        """log m, and the logs of the two pulls."""
 
-    def _some_integrals(self, r2: Floats, v: float) -> Floats:
         def kernel(which: Ints, t: Floats) -> tuple[Floats, Floats]:
             precision = 1 / (v + t)
             log_m = (self.free * np.log(precision) - r2[which, None] * precision) / 2
@@ -116,7 +111,7 @@ class _Mixed(Profile):
         sd = np.minimum(floor * (1 + v / spread), 1)
         rule = self.prior.over_scales(kernel, np.full(r2.size, self.free), spread, sd)
         means = [np.bincount(rule.problem, rule.weight * rule.values[:, 0] ** j) for j in (1, 2)]
-        return np.array([rule.log_integral, *means])
+        return np.array([rule.log_integral, *np.log(means)])
 
 
 @dataclass(frozen=True)

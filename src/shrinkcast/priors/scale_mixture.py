@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,18 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Claim, Status
-from shrinkcast.priors.conditions import LEAST_VARIANCE, Check, check_laplacian, check_mixing
+from shrinkcast.priors.conditions import (
+    LEAST_LOG,
+    LEAST_VARIANCE,
+    Check,
+    check_laplacian,
+    check_mixing,
+)
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical import SphericalPrior, require_between
 from shrinkcast.priors.targets import Toward
 
-FAR_OUT = np.array([1e25, 1e30])
+DECADES = 10.0 ** np.arange(31)
 
 
 @dataclass(frozen=True)
@@ -52,24 +59,35 @@ class ScaleMixture(SphericalPrior):
         s = t / self.v0
         with np.errstate(all="ignore"):
             density = self._density(s)
+            # A power times an exponential gives ∞ · 0 at the far ends.
+            density = np.where(np.isnan(density) & ((s < 1e-8) | (s > 1e8)), 0, density)
             wrong = ~((density >= 0) & (density < np.inf))
             if wrong.any():
-                example = f"h({s[wrong][0]:.3g}) is {density[wrong][0]}"
-                raise InputError(f"h must be finite and not negative; {example}")
+                raise InputError(
+                    "h must be finite, not negative, and integrable near 0; "
+                    f"h({s[wrong][0]:.3g}) is {density[wrong][0]}"
+                )
             return np.log(density)
 
     def _density(self, s: Floats) -> Floats:
-        try:
+        with suppress(
+            TypeError, ValueError
+        ):  # h may be written for one number, with `math` or `if`
             return np.broadcast_to(np.asarray(self.h(s.copy()), dtype=float), s.shape)
-        except (TypeError, ValueError):  # written for one number, with `math` or `if`
+        try:
             return np.vectorize(self.h, otypes=[float])(s)
+        except (TypeError, ValueError, ArithmeticError) as error:
+            raise InputError(f"h must give a number for every s > 0: {error}") from error
 
     @cached_property
     def tail_power(self) -> float:
-        near, far = self.log_mixing(self.v0 * FAR_OUT)
-        if far == -np.inf:
+        """The slope of log h at the last decades before it underflows; −∞ if it still steepens."""
+        log_h = self.log_mixing(self.v0 * DECADES)
+        underflows = log_h[-1] < LEAST_LOG
+        slopes = np.diff(log_h[log_h >= LEAST_LOG][-3:]) / np.log(10)
+        if slopes.size < 2 or (underflows and abs(slopes[1] - slopes[0]) > 1e-3):
             return -np.inf
-        return round(float((far - near) / np.log(FAR_OUT[1] / FAR_OUT[0])), 10)
+        return round(float(slopes[1]), 10)
 
     def superharmonic(self, free: int) -> Status:
         passed = check_laplacian(self, free, LEAST_VARIANCE, root=False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import reprlib
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.errors import InputError
+from shrinkcast.errors import InputError, name_rows
 from shrinkcast.numerics.arrays import Floats
 
 
@@ -54,7 +55,8 @@ def finite_numbers(name: str, values: ArrayLike) -> Floats:
     try:
         numbers = np.array(values, dtype=float)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers; got {values!r}") from None
+        raise InputError(f"{name} must be numbers; got {reprlib.repr(values)}") from None
     if not np.isfinite(numbers).all():
-        raise InputError(f"{name} must be finite")
+        where = f"; it is not in {name_rows(~np.isfinite(numbers))}" * (numbers.ndim == 1)
+        raise InputError(f"{name} must be finite{where}")
     return numbers

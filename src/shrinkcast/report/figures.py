@@ -32,8 +32,11 @@ TWO_TARGETS = Mixture([Harmonic(toward=2), Harmonic(toward=-2)])
 
 def gain_curves(prior: Prior, places: Floats, **options: Any) -> Floats:
     """The gain at μ = (c, …, c), as (dimensions, places), with v_x = 1 and v_y = 0.2."""
-    gain = partial(kl_gain, prior, se=1, se_next=SE_NEXT, **options)
-    return np.array([[gain(np.full(p, c)).value for c in places] for p in DIMENSIONS])
+
+    def curve(p: int) -> list[float]:
+        return [kl_gain(prior, np.full(p, c), 1, SE_NEXT, **options).value for c in places]
+
+    return np.array([curve(p) for p in DIMENSIONS])
 
 
 def _gain_figure(title: str, prior: Prior, places: Floats, **options: Any) -> Figure:

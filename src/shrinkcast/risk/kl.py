@@ -14,10 +14,11 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.setting import Setting, require_prior, vector
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.harmonic import Harmonic
 from shrinkcast.priors.mixture import Mixture
 from shrinkcast.priors.normal import Normal
+from shrinkcast.priors.profiles import Flat
 from shrinkcast.priors.spherical import require_between
+from shrinkcast.priors.unknown_scale import posterior_df
 from shrinkcast.risk import integrals
 from shrinkcast.risk.quadratic import normal_errors
 from shrinkcast.risk.results import Risk
@@ -41,7 +42,8 @@ def kl_gain(
 
     By equation (17) of George, Liang and Xu it is E log m(W; v_w) − E log m(X; v_x). That is
     integrated when se_next is proportional to se and the prior is spherical around targets that
-    differ in at most one direction. Otherwise the fit is simulated, all rows included.
+    differ in at most one direction, unless a `Mixture` integrates its scale out. Otherwise the
+    fit is simulated, all rows included.
 
     Args:
         prior: One of `shrinkcast.priors`, or a `shrinkcast.paper.JamesStein`.
@@ -59,7 +61,9 @@ def kl_gain(
     """
     mu = vector("mu", mu)
     setting = Setting.of(mu.size, se, se_next)
-    forecaster = Forecaster(prior, setting, pooled_df, variance, assumed_variance)
+    setting.check_true_values(mu)
+    df = None if isinstance(pooled_df, float) and pooled_df == np.inf else pooled_df
+    forecaster = Forecaster(prior, setting, df, variance, assumed_variance)
     return forecaster.gain(mu, checked_draws(draws, mu.size), random_state)
 
 
@@ -139,15 +143,15 @@ class Forecaster:
             return integrals.normalised_gain(symmetry, place, v_w)
         if self.df is None:
             return integrals.gain(symmetry, place, v_w, self.assumed)
-        if self.variance == "plugin" and symmetry.line is None:
-            return integrals.plugin_gain(symmetry, place[1], v_w, self.df)
-        if (
-            self.variance == "integrate"
-            and isinstance(self.prior, Harmonic)
-            and symmetry.spine.free >= 3
-        ):
-            return integrals.kato_gain(symmetry.spine.free, place[1], v_w, self.df, mu.size)
-        return None
+        if self.variance == "plugin":
+            return integrals.plugin_gain(symmetry, place, v_w, self.df)
+        profile = symmetry.terms[0].profile
+        if isinstance(self.prior, Mixture):
+            return None
+        if isinstance(profile, Flat):
+            return Risk(0.0, 0.0, "closed form")
+        power = float(posterior_df(self.prior, np.array(profile.free), 0)) / 2
+        return integrals.integrated_gain(profile, place[1], v_w, self.df, mu.size, power)
 
     def _batch(self, mu: Floats, count: int, generator: np.random.Generator) -> float:
         setting = self.setting

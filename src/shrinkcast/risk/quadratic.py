@@ -43,6 +43,7 @@ def squared_error(
     """
     mu = vector("mu", mu)
     setting, draws = Setting.of(mu.size, se, se_next), checked_draws(draws, mu.size)
+    setting.check_true_values(mu)
     if rule is james_stein:
         rule = JamesStein()
     if isinstance(rule, JamesStein):
@@ -97,6 +98,9 @@ def _of_one_target(symmetry: Symmetry, mu: Floats, se: Floats) -> Risk:
     profile, target = symmetry.terms[0].profile, symmetry.spine
     theta = target.residual(mu / se)
     noise, signal = se**2 @ target.free_share, se**2 @ theta**2
+    distance2 = float(theta @ theta)
+    # The tolerance is absolute, so the integrands are brought to a like size.
+    scale = distance2 + target.free
 
     def pull(r2: Floats) -> Floats:
         return profile.pulls(r2, 1)[0]
@@ -105,12 +109,11 @@ def _of_one_target(symmetry: Symmetry, mu: Floats, se: Floats) -> Risk:
         first, second = profile.pulls(r2, 1)
         return (first**2 - 2 * second) * scale
 
-    # The tolerance is absolute, so the integrand is brought to the size of the pull.
-    scale = theta @ theta + target.free
-    means, errors = np.transpose([
-        over_radius(function, target.free + extra, theta @ theta, 1, profile.kink(1))
+    integrals = [
+        over_radius(function, target.free + extra, distance2, 1, profile.kink(1))
         for function, extra in ((pull, 0), (overshoot, 2), (overshoot, 4))
-    ])  # fmt: skip
+    ]
+    means, errors = np.transpose(integrals)
     weights = np.array([2 * noise, noise / scale, signal / scale])
     return Risk(float(se @ se - weights @ means), float(weights @ errors), "quadrature")
 

@@ -26,10 +26,10 @@ Batch = Callable[[int, np.random.Generator], float]
 """(an even number of replications, a generator) → their mean."""
 
 
-def checked_draws(draws: Any, size: int) -> int:
+def checked_draws(draws: Any, size: int, usual: int = USUAL_DRAWS) -> int:
     """The number of replications. The default falls as the table grows."""
     if draws is None:
-        return min(max(USUAL_ROWS // size, FEWEST_DRAWS), USUAL_DRAWS)
+        return min(max(USUAL_ROWS // size, FEWEST_DRAWS), usual)
     if not isinstance(draws, Integral) or not FEWEST_DRAWS <= int(draws) <= MOST_DRAWS:
         raise InputError(
             f"draws must be a whole number from {FEWEST_DRAWS} to {MOST_DRAWS:,}; got {draws!r}"

@@ -8,13 +8,15 @@ that direction and the distance `across` it, and a risk is an integral over a pl
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.flats import Target
-from shrinkcast.paper.setting import Setting
+from shrinkcast.paper.setting import FURTHEST, Setting
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.calibration import log_calibration
 from shrinkcast.priors.exchangeable import Exchangeable
@@ -51,6 +53,11 @@ class Symmetry:
     spine: Target
     line: Floats | None = None
 
+    def __post_init__(self) -> None:
+        centres = [term.centre or 0 for term in self.terms]
+        if np.abs(np.append(self.spine.offset, centres)).max() > 1e3 * FURTHEST:
+            raise InputError("toward is too many standard errors from zero; move the origin")
+
     def place(self, z: Floats) -> tuple[float, float]:
         """`along`, and the square of `across`."""
         along = 0.0 if self.line is None else float((z - self.spine.offset) @ self.line)
@@ -59,7 +66,7 @@ class Symmetry:
     def point(self, along: float, across: float) -> Floats:
         """One z at that place."""
         away = self.spine.across(
-            np.eye(1, len(self.spine.basis), self.spine.free_share.argmax())[0]
+            np.eye(1, len(self.spine.basis), int(self.spine.free_share.argmax()))[0]
         )
         z = self.spine.offset + across * away / np.linalg.norm(away)
         return z if self.line is None else z + along * self.line
@@ -68,6 +75,9 @@ class Symmetry:
         """The same, with the targets' places along the line measured in another unit."""
         terms = [term._replace(centre=term.centre and term.centre / length) for term in self.terms]
         return Symmetry(terms, self.spine, self.line)
+
+    def log_marginal(self, along: Floats, across2: Floats, v: float) -> Floats:
+        return reduce(np.logaddexp, self.log_terms(along, across2, v))
 
     def log_terms(self, along: Floats, across2: Floats, v: float) -> list[Floats]:
         return [
@@ -84,7 +94,7 @@ def symmetry_of(rule: Any, setting: Setting) -> Symmetry | None:
     terms, targets = [], []
     for part in rule.parts:
         found = _radial(part.prior or Uniform(), setting)
-        if found is None or _sets_rows_aside(rule, setting):
+        if found is None:
             return None
         target, profile = found
         if isinstance(part.prior, Faith) and part.prior.repels(target.free):
@@ -97,10 +107,6 @@ def symmetry_of(rule: Any, setting: Setting) -> Symmetry | None:
         terms.append(Term(profile, log_weight))
         targets.append(None if isinstance(profile, Flat) else target)
     return _aligned(terms, targets, setting)
-
-
-def _sets_rows_aside(mixture: Mixture, setting: Setting) -> bool:
-    return bool(setting.se.max() > mixture.noise_limit * np.median(setting.se))
 
 
 def _radial(rule: Any, setting: Setting) -> tuple[Target, Profile] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import combinations, islice, product
 from typing import Any
 
@@ -25,8 +26,10 @@ from shrinkcast.risk.symmetry import Symmetry
 
 DISTANCES = (1.5, 3, 5, 10)
 MOST_MIDPOINTS = 45
+ZOOMS = 8
 # Each round keeps the worst few candidates, and spends a larger share of `draws` on each.
-ROUNDS = ((1 / 500, 16), (1 / 100, 3), (1 / 25, 1))
+ROUNDS = ((1 / 250, 16), (1 / 50, 3), (1 / 12, 1))
+USUAL_DRAWS = 1000
 
 
 @progress("Searching")
@@ -44,7 +47,7 @@ def worst_case(
     A negative value shows that the prior is not minimax. Finding none proves nothing. Where
     symmetry leaves one or two dimensions, a grid covers them. Otherwise the noisiest or the most
     precise units are moved away from the targets, and the worst μ is scored on fresh draws, so
-    that the search does not bias `value`.
+    that the search does not bias `value`. `draws` is the number of those, by default 1,000.
 
     >>> import shrinkcast as sc
     >>> worst_case(sc.priors.Strawderman(1, toward=0), [1, 1, 1]).loses
@@ -52,7 +55,7 @@ def worst_case(
     """
     setting = Setting.of_vectors(se, se_next)
     require_between("reach", reach, 1, 1e6)
-    forecaster, draws = Forecaster(prior, setting), checked_draws(draws, setting.size)
+    forecaster, draws = Forecaster(prior, setting), checked_draws(draws, setting.size, USUAL_DRAWS)
     generator = np.random.default_rng(random_state)
     if forecaster.symmetry:
         mu = _search_plane(forecaster, forecaster.symmetry, reach)
@@ -82,13 +85,13 @@ def _search_plane(forecaster: Forecaster, symmetry: Symmetry, reach: float) -> F
 
 
 def _zoom(gain: Callable[[Any], float], axes: list[Floats]) -> tuple[float, float]:
-    """The lowest point of a grid, refined again and again around its lowest point."""
-    known: dict[tuple[float, ...], float] = {}
-    for _ in range(8):
-        places = list(product(*(axis.tolist() for axis in axes)))
-        known |= {place: gain(place) for place in places if place not in known}
-        best = min(places, key=known.__getitem__)
+    """The lowest point of a grid, moved by ever shorter steps along each axis."""
+    gain = cache(gain)
+    best = min(product(*(axis.tolist() for axis in axes)), key=gain)
+    for _ in range(ZOOMS):
         axes = [_around(axis, value) for axis, value in zip(axes, best, strict=True)]
+        best = min(((along, best[1]) for along in axes[0].tolist()), key=gain)
+        best = min(((best[0], across) for across in axes[1].tolist()), key=gain)
     return best[0], best[1]
 
 
