@@ -14,7 +14,7 @@ from shrinkcast._version import __version__
 if TYPE_CHECKING:
     from shrinkcast import decision, paper, priors, risk
     from shrinkcast.errors import AccuracyError, InputError
-    from shrinkcast.fit.backtest import backtest, backtest_means
+    from shrinkcast.fit.backtest import backtest, backtest_counts, backtest_means, backtest_rates
     from shrinkcast.fit.counts import shrink_counts, shrink_rates
     from shrinkcast.fit.means import shrink_means
     from shrinkcast.fit.result import Fit
@@ -29,7 +29,9 @@ __all__ = [
     "Subspace",
     "__version__",
     "backtest",
+    "backtest_counts",
     "backtest_means",
+    "backtest_rates",
     "decision",
     "james_stein",
     "paper",
@@ -48,7 +50,9 @@ _HOMES = {
     "InputError": "errors",
     "Subspace": "priors.targets",
     "backtest": "fit.backtest",
+    "backtest_counts": "fit.backtest",
     "backtest_means": "fit.backtest",
+    "backtest_rates": "fit.backtest",
     "james_stein": "paper.stein",
     "shrink": "fit.shrink",
     "shrink_counts": "fit.counts",

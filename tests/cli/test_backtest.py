@@ -34,3 +34,12 @@ def test_a_terminal_gets_the_findings_and_a_report_is_written(on_terminal, folde
     assert "Against the naive forecast" in shown
     assert "log_score" not in shown
     assert "data:image/svg" in (folder / "page.html").read_text()
+
+
+def test_rates(run, folder):
+    (folder / "ads.csv").write_text("k,trials,k2,n2\n0,5,1,9\n3,10,2,9\n9,40,7,20\n5,30,9,30\n")
+    expected = sc.backtest_rates("k", "trials", "k2", "n2", data=pl.read_csv("ads.csv")).table()
+    line = "backtest ads.csv --successes k --later k2"
+    assert_frame_equal(run(f"{line} --trials-next n2").table, expected)
+    assert "With no --trials-next" in run(line).err
+    assert "on lines 4, 5" in run(f"{line} --trials-next 6").refusal

@@ -81,3 +81,24 @@ def test_a_large_file_is_streamed_to_the_same_result(run, monkeypatch):
 def test_the_report_names_units_by_the_first_column(run, folder):
     assert run("shrink in.csv --report page.html").table.height == 8
     assert "<b>e</b> had the highest" in (folder / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "function", "keywords"),
+    [
+        ("--successes size --trials 10 --trials-next 4", "shrink_rates", {}),
+        (
+            "--successes size --trials 10 --trials-next 4 --stabilize",
+            "shrink_rates",
+            {"stabilize": True},
+        ),
+        (
+            "--events size --exposure 10 --exposure-next 4 --no-size-trend",
+            "shrink_counts",
+            {"size_trend": False},
+        ),
+    ],
+)
+def test_rates_and_counts(run, options, function, keywords):
+    fit = getattr(sc, function)("size", 10, 4, data=pl.read_csv("in.csv"), **keywords)
+    assert_frame_equal(run(f"shrink in.csv {options}").table, fit.table())

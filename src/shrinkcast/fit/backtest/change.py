@@ -27,6 +27,6 @@ def change_notes(squares: Floats, noise: str, advice: str, df: float = np.inf) -
     return [
         f"Between the periods, units changed {np.sqrt(mean):.1f} times as much as {noise}. "
         "Either the true values moved, or the noise is understated, as when the same people "
-        "are counted many times. Expect every method's intervals to be too narrow, and do not "
-        f"rely on the guarantee. {advice}"
+        "are counted many times. Expect every method's intervals to be too narrow; no guarantee "
+        f"covers this. {advice}"
     ]

@@ -9,10 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution
+from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.numerics.arrays import Floats
 
 PROBABILITIES = np.arange(101) / 100
 NARROWEST_STEP = 1e-6
+
+
+def outcomes(forecast: Marginals, later: Floats) -> list[Floats]:
+    """Each later value's distance from the forecast mean, its log density, and the cdf there."""
+    return [later - forecast.moments()[0], forecast.logpdf(later), forecast.cdf(later)]
 
 
 @dataclass(frozen=True)
@@ -31,12 +37,15 @@ class Record:
     @classmethod
     def of_continuous(cls, forecast: Distribution, later: Floats) -> Record:
         """`later` is NaN for the units that are not scored."""
-        scored = ~np.isnan(later)
-        mean, log_density, at_most = forecast.evaluate(
-            lambda block, y: [block.moments()[0], block.logpdf(y), block.cdf(y)], later
-        )[:, scored]
-        joint = forecast.joint_logpdf(later)
-        return cls(later[scored] - mean, log_density, joint, at_most, at_most)
+        error, log_density, at_most = forecast.evaluate(outcomes, later)[:, ~np.isnan(later)]
+        return cls(error, log_density, forecast.joint_logpdf(later), at_most, at_most)
+
+    @classmethod
+    def of_counts(cls, found: Floats, size: Floats) -> Record:
+        """From the `outcomes` of counts in these sizes, as if the units were independent."""
+        error, log_mass, at_most = found
+        below = np.maximum(at_most - np.exp(log_mass), 0)
+        return cls(error / size, log_mass, float(log_mass.sum()), below, at_most)
 
     def covered(self, tails: tuple[float, float]) -> Floats:
         """1 where the later value is in the interval between these quantiles, ends included."""

@@ -1,0 +1,48 @@
+"""The usual empirical Bayes prior for counts, for a backtest to compare with."""
+
+import numpy as np
+
+from shrinkcast.distributions.counts.families import Pair
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import InMemory
+from shrinkcast.numerics.climbing import climb
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.priors.counts.layout import Layout
+from shrinkcast.priors.counts.rows import Counts
+
+TOLERANCE = 1e-5
+"""In log likelihood. It ends the climb where the maximum is at infinity, as for all zeros."""
+FIRST_LOG_SPREAD = -1.0
+
+
+def most_likely_shapes(rows: Counts) -> Pair:
+    """Each row's beta or gamma prior, at its group's maximum-likelihood estimate.
+
+    The mean is linear in the covariates on the logit or log scale, and the spread is common.
+    """
+    layout, family = Layout(InMemory(rows), size_trend=False), rows.family
+    design = layout(rows)
+
+    def shapes(groups: Groups, points: Floats, design: Floats) -> Pair:
+        *coefficients, log_spread = (groups.spread(values) for values in points.T)
+        centre = sum(map(np.multiply, coefficients, design), np.zeros(groups.code.size))
+        return family.shapes(centre, log_spread + 0 * centre)
+
+    def slope(live: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
+        place = np.full(rows.groups.count, -1)
+        place[live] = np.arange(live.size)
+        used = np.flatnonzero((place[rows.groups.code] >= 0) & rows.measured)
+        groups, z = Groups(place[rows.groups.code[used]], live.size), design[:, used]
+        prior, counts = shapes(groups, points, z), (rows.count[used], rows.size[used])
+        in_centre, in_spread = family.scores(*prior, *counts)
+        about_centre, about_spread = family.information(*prior, counts[1])
+        gradient = np.array([groups.sum(terms) for terms in (*(z * in_centre), in_spread)]).T
+        curvature = np.pad(groups.gram(z, about_centre), [(0, 0), (0, 1), (0, 1)])
+        curvature[:, -1, -1] = groups.sum(about_spread)
+        return groups.sum(family.log_kernel(*prior, *counts)), gradient, curvature
+
+    starts = np.zeros((rows.groups.count, 1, len(design) + 1))
+    rest = layout.exposure - (layout.events - 0.5) / family.top
+    starts[:, 0, 0] = np.log((layout.events + 0.5) / np.where(rest > 0, rest, 1))
+    starts[:, 0, -1] = FIRST_LOG_SPREAD
+    return shapes(rows.groups, climb(slope, starts, TOLERANCE).highest(), design)
