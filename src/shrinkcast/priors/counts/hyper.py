@@ -16,8 +16,8 @@ from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.priors.counts.layout import Layout
 
 COVARIATE_SD = 3.0
-MEAN_SLOPE_SD = 0.15
-SPREAD_SLOPE_SD = 0.3
+MEAN_SLOPE_SD = 0.25
+SPREAD_SLOPE_SD = 0.75
 ELEMENTS_AT_ONCE = 16_000
 
 
