@@ -48,6 +48,13 @@ def _means():
     return sc.shrink_means(rng.normal(size=30)[unit] + rng.normal(size=200), unit)
 
 
+def _rates(**options):
+    rng = np.random.default_rng(0)
+    trials = np.append(rng.integers(1, 600, 97), [1, 4, 0])
+    successes = np.append(rng.binomial(trials[:97], rng.beta(26, 74, 97)), [1, 0, 0])
+    return sc.shrink_rates(successes, trials, **options)
+
+
 BUILDERS = {
     "eight": lambda: sc.shrink(*SCHOOLS, unit=list("ABCDEFGH")),
     "blank and wild rows": lambda: sc.shrink([*SCHOOLS[0], None, 1e4], [*SCHOOLS[1], 9, 1e4]),
@@ -66,6 +73,13 @@ BUILDERS = {
     "mixture": lambda: sc.shrink(
         *SCHOOLS, prior=sc.priors.Mixture([sc.priors.Harmonic(toward=t) for t in (0, 10)])
     ),
+    "rates": _rates,
+    "stabilised rates": lambda: _rates(stabilize=True, trials_next=50),
+    "counts": lambda: sc.shrink_counts(
+        [0, 2, 9, 14, 31, 0, 5, 700], [0.5, 1, 3.5, 8, 12, 2, 1, 300]
+    ),
+    "only zeros": lambda: sc.shrink_rates([0] * 8, 100),
+    "no next trials": lambda: sc.shrink_rates([1, 5, 3, 9], 20, trials_next=0),
 }
 
 

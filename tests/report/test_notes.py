@@ -7,6 +7,7 @@ from report.simulated_tables import notes_for, simulated_notes
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
+from shrinkcast.fit.diagnostics import diagnose
 
 
 def published(rng, p):
@@ -97,6 +98,15 @@ def test_a_trend_that_the_fit_allows_for_gets_no_note():
     assert len(notes_for(x, se)) == 1
     assert notes_for(x, se, precision_trend=True) == []
     assert notes_for(x, se, covariates=np.log(se)) == []
+
+
+def test_counts_and_means_model_their_own_trend():
+    rng = np.random.default_rng(10)
+    trials = rng.integers(5, 600, 200)
+    hits = rng.binomial(trials, 0.1 + trials / 3000)
+    unit = np.repeat(np.arange(200), trials // 20 + 1)
+    means = sc.shrink_means(rng.normal(trials[unit] / 200), unit)
+    assert diagnose(sc.shrink_rates(hits, trials).answers) == diagnose(means.answers) == []
 
 
 def test_errors_that_are_shared_may_leave_little_spread():

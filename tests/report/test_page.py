@@ -88,10 +88,17 @@ def test_the_numbers_are_those_of_the_table(report, no_plots):
     assert "A had the highest raw number, 28" in parsed.text
 
 
+def test_counts_are_listed_on_the_rate_scale(report, no_plots):
+    table = example("counts").table().sort("shrunk", descending=True)
+    shown = [[*numbers(row[2]), *numbers(row[-1])] for row in report(example("counts")).tables[-1]]
+    np.testing.assert_allclose(shown, table["exposure", "next_low", "next_high"], atol=0.006)
+
+
 def test_the_page_claims_only_what_is_so(report, no_plots):
     unguarded = fit_of(noisy_table(20), prior=sc.priors.Exchangeable(guard=False))
     assert "That is a theorem" in report(example("eight")).text
     assert "No theorem covers" in report(unguarded).text
+    assert "1.000 in a sample of 1." in report(example("rates")).text
     assert "only approximately" in report(example("means")).text
     assert "nothing was shrunk" in report(example("one row")).text
     assert "1 unit is outside it" in report(sc.shrink([1, 2, 3, 4, 5, None], 1)).text

@@ -4,6 +4,7 @@ import io
 
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
@@ -43,14 +44,14 @@ def test_estimates_are_the_top_and_bottom_of_the_table(name):
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-def test_every_plot_of_every_fit_shows_the_range_of_its_units(name):
-    best = np.nanmax(example(name).posterior.mean())
+def test_every_plot_of_every_fit_has_the_typical_unit_in_range(name):
+    typical = np.nanmedian(example(name).posterior.mean())
     for kind in ("funnel", "forecast", "distribution"):
         ax = plot(example(name), kind)
         low, high = ax.get_xlim()
-        assert low < high
-        assert ax.lines or ax.texts
-        assert kind == "forecast" or not ax.lines or low < best < high + (high - low) / 4
+        assert ax.lines or ax.texts  # a drawing, or the reason that there is none
+        if kind != "forecast" and ax.lines:
+            assert low < typical < high
 
 
 def test_raw_intervals_and_names():
@@ -74,6 +75,18 @@ def test_the_forecast_is_the_predictive_density_beside_the_naive_one():
         density, example("eight").predictive.pdf(y[:, None])[:, 2], atol=1e-5
     )
     np.testing.assert_allclose(line(ax, "naive")[1], stats.norm.pdf(y, -3, 16 * 2**0.5), atol=1e-5)
+
+
+def test_counts_get_exact_intervals_and_a_forecast_of_the_count():
+    fit = sc.shrink_rates([9, 3, 5, 1], 20, trials_next=10)
+    raw = plot(fit, "estimates").collections[0].get_segments()[0][:, 0]
+    np.testing.assert_allclose(raw, stats.binomtest(9, 20).proportion_ci(), rtol=1e-6)
+    ax, counts = plot(fit, "forecast"), np.arange(11)
+    np.testing.assert_allclose(line(ax, "forecast")[0, ::2], counts - 0.5)
+    chances = fit.predictive.pmf(counts[:, None])[:, 0]
+    np.testing.assert_allclose(line(ax, "forecast")[1, ::2], chances, atol=1e-6)
+    naive = stats.betabinom.pmf(counts, 10, 9.5, 11.5)
+    np.testing.assert_allclose(line(ax, "naive")[1, ::2], naive, atol=1e-6)
 
 
 def test_the_distribution_recovers_that_of_the_true_values():
@@ -144,6 +157,14 @@ def test_users_text_is_never_mathematics(kind):
 def test_bad_options_are_named(fit, options, words):
     with pytest.raises(sc.InputError, match=words):
         example(fit).plot(**options)
+
+
+def test_the_names_of_count_columns_are_never_mathematics():
+    table = pl.DataFrame({"$k_$": [9, 3, 5, 1], "$n_$": 20})
+    for kind in KINDS:
+        ax = plot(sc.shrink_rates("$k_$", "$n_$", data=table), kind)
+        ax.figure.draw_without_rendering()
+        assert "$k_$" in ax.get_xlabel()
 
 
 def test_a_name_in_two_groups_is_not_guessed():

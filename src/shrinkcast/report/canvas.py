@@ -26,7 +26,7 @@ def finish(ax: Axes, title: str, xlabel: str, ylabel: str = "") -> None:
     """Label the axes, and put the key under the title, where it hides nothing."""
     ax.set_title(title, loc="left", pad=24, fontsize="medium", fontweight="bold", **AS_TYPED)
     ax.set_xlabel(xlabel, **AS_TYPED)
-    ax.set_ylabel(ylabel)
+    ax.set_ylabel(ylabel, **AS_TYPED)
     ax.spines[["top", "right"]].set_visible(False)
     ax.locator_params(axis="x", nbins=5)
     if ax.get_legend_handles_labels()[0]:
@@ -60,6 +60,10 @@ def mark_beyond(ax: Axes, x: Floats, y: Floats) -> None:
     for edge, beyond, marker in ((low, x < low, "<"), (high, x > high, ">")):
         if beyond.any():
             ax.plot(np.full(beyond.sum(), edge), y[beyond], marker, color=RAW, clip_on=False)
+
+
+def say_why_empty(ax: Axes, reason: str) -> None:
+    ax.text(0.5, 0.5, reason, horizontalalignment="center", transform=ax.transAxes)
 
 
 def as_image(draw: Callable[[Axes], object], size: tuple[float, float] = SIZE) -> str:

@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
+from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.distributions.normal import Independent
 from shrinkcast.fit.answers import Answerer
-from shrinkcast.fit.columns import Sheet
+from shrinkcast.fit.columns import Column, Sheet
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.report.selection import Selection
+from shrinkcast.priors.base import Estimates
+from shrinkcast.priors.counts.rows import Counts
+from shrinkcast.report.selection import Selection, cut
 from shrinkcast.report.text import plain
 
 if TYPE_CHECKING:
@@ -29,12 +34,19 @@ class Excerpt:
     name: NDArray[np.object_]
     estimate: Floats
     se: Floats
-    se_next: Floats
+    raw_low: Floats
+    raw_high: Floats
+    size: Floats
+    """The trials or exposure; NaN except for counts."""
+    top: Floats
+    """The greatest possible rate; NaN except for counts."""
     shrunk: Floats
     shrunk_sd: Floats
     next_unit: Floats
     posterior: Selection
     predictive: Selection
+    naive: Selection
+    """The forecast from each unit's own data alone."""
 
     def __len__(self) -> int:
         return self.row.size
@@ -53,8 +65,9 @@ class Excerpt:
         """The units with these row numbers, from an excerpt in the table's order."""
         return self[np.searchsorted(self.row, rows)]
 
-    def raw_interval(self, level: float) -> Floats:
-        return self.estimate + ndtri(tails(level))[:, None] * self.se
+    @property
+    def are_counts(self) -> bool:
+        return not np.isnan(self.top).all()
 
     def true_interval(self, level: float) -> Floats:
         return self.posterior.quantiles(tails(level))
@@ -64,7 +77,7 @@ class Excerpt:
         return self.predictive.quantiles(tails(level)) / self.next_unit
 
 
-def excerpt(fit: Fit, rows: Ints) -> Excerpt:
+def excerpt(fit: Fit, rows: Ints, level: float) -> Excerpt:
     """The rows with these numbers, once each and in the table's order, from one pass."""
     wanted, answerer = np.unique(rows), fit.answerer
 
@@ -74,30 +87,56 @@ def excerpt(fit: Fit, rows: Ints) -> Excerpt:
         if not here.size:
             return []
         # Plots of different kinds ask for the same rows.
-        return [sheet.once((answerer, here.tobytes()), lambda: _of_sheet(answerer, sheet, here))]
+        key = answerer, here.tobytes(), level
+        return [sheet.once(key, lambda: _of_sheet(answerer, sheet, here, level))]
 
     first, *rest = fit.source.sheets.reduce(of_chunk)
     return sum(rest, first)
 
 
-def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints) -> Excerpt:
-    answer, unit = answerer(sheet), answerer.reader.columns.unit
-    rows, row = answer.rows, here + sheet.first_row
-    if unit is None:
-        names = [f"row {number + 1:,}" for number in row]
+def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints, level: float) -> Excerpt:
+    answer = answerer(sheet)
+    rows = cut(answer.rows, sheet.size, here)
+    next_unit = np.broadcast_to(answer.model.next_unit(answer.rows), sheet.size)[here]
+    if isinstance(rows, Counts):
+        size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
+        naive = _naive_count(rows, next_unit)
     else:
-        labels, code = sheet.labels(unit)
-        names = [plain(labels[place]) for place in code[here]]
+        size, top = np.full(here.size, np.nan), np.nan
+        low, high = rows.estimate + ndtri(tails(level))[:, None] * rows.se
+        naive = _naive_estimate(rows)
     return Excerpt(
-        row,
-        rows.groups.code[here],
-        np.array(names, dtype=object),
-        rows.estimate[here],
-        rows.se[here],
-        getattr(rows, "se_next", rows.se)[here],
-        answer.posterior.mean()[here],
-        answer.posterior.std()[here],
-        np.broadcast_to(answer.model.next_unit(rows), sheet.size)[here],
-        Selection.of(answer.posterior, here),
-        Selection.of(answer.predictive, here),
+        row=here + sheet.first_row,
+        group=answer.rows.groups.code[here],
+        name=np.array(_names(sheet, answerer.reader.columns.unit, here), dtype=object),
+        estimate=rows.estimate,
+        se=rows.se,
+        raw_low=low,
+        raw_high=high,
+        size=size,
+        top=np.full(here.size, top),
+        shrunk=answer.posterior.mean()[here],
+        shrunk_sd=answer.posterior.std()[here],
+        next_unit=next_unit,
+        posterior=Selection.of(answer.posterior, here),
+        predictive=Selection.of(answer.predictive, here),
+        naive=Selection.whole(naive, here.size),
     )
+
+
+def _names(sheet: Sheet, unit: Column | None, here: Ints) -> list[str]:
+    if unit is None:
+        return [f"row {number + 1:,}" for number in here + sheet.first_row]
+    labels, code = sheet.labels(unit)
+    return [plain(labels[place]) for place in code[here]]
+
+
+def _naive_estimate(rows: Estimates) -> Marginals:
+    return Independent.normal(rows.groups, rows.estimate, np.hypot(rows.se, rows.se_next)).mixture
+
+
+def _naive_count(rows: Counts, size_next: Floats) -> Marginals:
+    """Under Jeffreys's prior, which is flat on the scale where a count's variance is constant."""
+    half = np.full((1, rows.size.size), 0.5)
+    a, b = rows.family.updated(half, half / rows.family.top, rows.count, rows.size)
+    return CountMixture(RateMixture(rows.family, 2 * half, a, b), size_next)

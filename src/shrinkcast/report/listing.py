@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shrinkcast.fit.answers import Answer
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import fieldwise
 from shrinkcast.report.excerpt import Excerpt
 from shrinkcast.report.text import Digits, chance, percent, plain
@@ -35,9 +36,9 @@ class Listing:
         return Listing(self.headings, self.rows + other.rows, self.name_columns)
 
 
-def brief(view: View, units: Excerpt, level: float) -> Listing:
+def brief(view: View, units: Excerpt) -> Listing:
     """What to expect of some units next time, narrow enough for a phone."""
-    digits = view.digits
+    digits, level = view.digits, view.level
     return Listing.of(
         {"Unit": view.names(units)},
         {
@@ -48,15 +49,15 @@ def brief(view: View, units: Excerpt, level: float) -> Listing:
     )
 
 
-def detailed(fit: Fit, view: View, level: float) -> Listing:
+def detailed(fit: Fit, view: View) -> Listing:
     """Everything about a view's ranked units."""
-    units, digits, groups = view.ranked, view.digits, group_names(fit)
+    units, digits, level, groups = view.ranked, view.digits, view.level, group_names(fit)
     names: dict[str, Sequence[str]] = {"Unit": list(units.name)}
     if groups:
         names["Group"] = [groups[group] for group in units.group]
     numbers: dict[str, Sequence[str]] = {
         "Raw": list(map(digits, units.estimate)),
-        "Standard error": list(map(digits, units.se)),
+        **_precision(units, digits),
         "Shrunk": list(map(digits, units.shrunk)),
         f"True value ({percent(level)})": list(map(digits.span, *units.true_interval(level))),
         f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
@@ -66,10 +67,16 @@ def detailed(fit: Fit, view: View, level: float) -> Listing:
     return Listing.of(names, numbers)
 
 
+def _precision(units: Excerpt, digits: Digits) -> dict[str, list[str]]:
+    if units.are_counts:
+        return {"Sample size": [f"{size:,.10g}" for size in units.size]}
+    return {"Standard error": list(map(digits, units.se))}
+
+
 def largest_groups(fit: Fit, digits: Digits, most: int) -> Listing:
     """The size of the largest groups, and the range of each before and after shrinking."""
 
-    def summarise(answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+    def summarise(answer: Answer) -> tuple[Ints, Floats]:
         groups, raw, shrunk = answer.rows.groups, answer.rows.estimate, answer.posterior.mean()
         signed = (np.where(np.isnan(x), -np.inf, x) for x in (-raw, raw, -shrunk, shrunk))
         return groups.sizes, np.array([groups.max(values) for values in signed])

@@ -17,10 +17,10 @@ SHOWN_AT_EACH_END = 5
 
 def fit_html(fit: Fit) -> str:
     """The summary, the top and bottom units, the guarantee and the notes. It has no script."""
-    (view,) = views(fit, [None], SHOWN_AT_EACH_END)
+    (view,) = views(fit, [None], SHOWN_AT_EACH_END, level=0.95)
     return render(
         "fit_notebook.html",
         fit=fit,
         summary=describe(fit.totals, fit.model.name, fit.reader),
-        units=detailed(fit, view, 0.95),
+        units=detailed(fit, view),
     )

@@ -41,17 +41,23 @@ class Mention:
     shrunk: str
     true: str
     next: str
+    sample: str
+    next_sample: str
 
     @classmethod
-    def of(cls, view: View, unit: Excerpt, level: float) -> Mention | None:
+    def of(cls, view: View, unit: Excerpt) -> Mention | None:
         if not np.isfinite(unit.estimate + unit.shrunk).all():
             return None
-        intervals = unit.true_interval(level)[:, 0], unit.next_interval(level)[:, 0]
+        true, following = unit.true_interval(view.level)[:, 0], unit.next_interval(view.level)[:, 0]
+        sample = " in a sample of {:,.10g}" * unit.are_counts
         return cls(
-            view.names(unit)[0],
-            view.digits(unit.estimate[0]),
-            view.digits(unit.shrunk[0]),
-            *(view.digits.span(*ends) for ends in intervals),
+            name=view.names(unit)[0],
+            raw=view.digits(unit.estimate[0]),
+            shrunk=view.digits(unit.shrunk[0]),
+            true=view.digits.span(*true),
+            next=view.digits.span(*following) if np.isfinite(following).all() else "",
+            sample=sample.format(unit.size[0]),
+            next_sample=sample.format(unit.next_unit[0]),
         )
 
 
@@ -68,17 +74,17 @@ class Section:
     images: dict[str, str]
 
     @classmethod
-    def of(cls, view: View, level: float) -> Section:
+    def of(cls, view: View) -> Section:
         best, ends = view.ranked[:1], view.ends(NAMED_AT_EACH_END)
         overtaken = best.shrunk[0] > view.leader.shrunk[0]
         half = (len(ends) + 1) // 2
-        drawing = partial(draw, view=view, level=level, top=PLOTTED_AT_EACH_END)
+        drawing = partial(draw, view=view, top=PLOTTED_AT_EACH_END)
         return cls(
             view,
-            Mention.of(view, view.leader, level),
-            Mention.of(view, best, level) if overtaken else None,
-            brief(view, ends[:half], level),
-            brief(view, ends[half:], level),
+            Mention.of(view, view.leader),
+            Mention.of(view, best) if overtaken else None,
+            brief(view, ends[:half]),
+            brief(view, ends[half:]),
             {kind: as_image(partial(drawing, kind=kind)) for kind in KINDS},
         )
 
@@ -101,8 +107,8 @@ def write_report(
     tails(level)
     check_writable(path)
     groups = groups_to_show(fit)
-    shown = views(fit, groups, MOST_UNITS_LISTED // (2 * len(groups)))
-    first, *rest = (detailed(fit, view, level) for view in shown)
+    shown = views(fit, groups, MOST_UNITS_LISTED // (2 * len(groups)), level)
+    first, *rest = (detailed(fit, view) for view in shown)
     group_count = len(fit.reader.grouping.places)
     pooled = group_count > MOST_APART
     write_page(
@@ -112,7 +118,7 @@ def write_report(
         title=title or f"What to expect next time: {shown[0].quantity}",
         level=percent(level),
         method=describe(fit.totals, fit.model.name, fit.reader),
-        sections=[Section.of(view, level) for view in shown],
+        sections=[Section.of(view) for view in shown],
         units=sum(rest, first),
         group_count=group_count,
         groups=largest_groups(fit, shown[0].digits, MOST_GROUPS_LISTED) if pooled else None,

@@ -16,7 +16,7 @@ from shrinkcast.report.excerpt import excerpt
 from shrinkcast.report.table_plots import draw_distribution, draw_funnel
 from shrinkcast.report.text import plain
 from shrinkcast.report.unit_plots import draw_estimates, draw_forecast
-from shrinkcast.report.views import View, group_names, groups_to_show, quantity, views
+from shrinkcast.report.views import View, group_names, groups_to_show, measures, views
 
 if TYPE_CHECKING:
     from shrinkcast.fit.result import Fit
@@ -49,7 +49,7 @@ def plot_fit(
         level: The intervals' level.
         group: The one value of `by` to show; a tuple if `by` has several columns.
         unit: For "forecast": a unit's name or, if the fit has no names, its position from 0.
-            The default is the unit with the highest raw estimate.
+            The default is the unit with the highest raw estimate; for counts, the highest shrunk.
         top: For "estimates": how many units to show from each end of the ranking.
 
     >>> import shrinkcast as sc
@@ -64,31 +64,33 @@ def plot_fit(
     else:
         groups = groups_to_show(fit) if ax is None and unit is ANY else [None]
     if unit is not ANY:
-        chosen = excerpt(fit, np.array([_row_of(fit, unit, groups[0])]))
-        within = "".join(f" ({name})" for name in group_names(fit)[chosen.group[0] :][:1])
+        chosen = excerpt(fit, np.array([_row_of(fit, unit, groups[0])]), level)
+        names = group_names(fit)
+        within = f" ({names[chosen.group[0]]})" if names else ""
         ax = ax or _new_axes(1, SIZE[1])[0]
-        draw_forecast(ax, chosen, chosen.name[0] + within, quantity(fit), level)
+        draw_forecast(ax, chosen, chosen.name[0] + within, measures(fit), level)
         return ax
-    shown = views(fit, groups, top)
+    shown = views(fit, groups, top, level)
     lines = max(len(view.ranked) for view in shown) if kind == "estimates" else 0
     axes = [ax] if ax else _new_axes(len(shown), max(SIZE[1], 1.4 + 0.2 * lines))
     for panel, view in zip(axes, shown, strict=True):
-        draw(panel, view, kind, level, top)
+        draw(panel, view, kind, top)
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
-def draw(ax: Axes, view: View, kind: str, level: float, top: int) -> None:
+def draw(ax: Axes, view: View, kind: str, top: int) -> None:
     """One of the `KINDS` of plot, of one view."""
     if kind == "estimates":
-        draw_estimates(ax, view, level, top)
+        draw_estimates(ax, view, top)
     elif kind == "funnel":
-        draw_funnel(ax, view, level)
+        draw_funnel(ax, view)
     elif kind == "distribution":
         draw_distribution(ax, view)
     else:
-        leader = view.leader
+        # The highest raw rate is apt to be 1 out of 1, whose forecast makes no picture.
+        leader = view.ranked[:1] if view.ranked.are_counts else view.leader
         name = view.names(leader)[0] + f" ({view.title})" * bool(view.title)
-        draw_forecast(ax, leader, name, view.quantity, level)
+        draw_forecast(ax, leader, name, view.measures, view.level)
 
 
 def _check(kind: str, ax: Any, level: float, unit: Hashable, top: int) -> None:

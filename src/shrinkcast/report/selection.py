@@ -29,13 +29,17 @@ class Selection:
         def keep(marginals: Marginals, wanted: Floats) -> list[Any]:
             if wanted.any():
                 places = np.flatnonzero(wanted)
-                blocks.append((_cut(marginals, wanted.size, places), places.size))
+                blocks.append((cut(marginals, wanted.size, places), places.size))
             return [np.full(wanted.size, len(blocks) - 1), wanted.cumsum() - 1]
 
         wanted = np.zeros(len(distribution))
         wanted[units] = 1
         block, place = distribution.evaluate(keep, wanted)[:, units].astype(np.intp)
         return cls(blocks, block, place)
+
+    @classmethod
+    def whole(cls, marginals: Marginals, size: int) -> Selection:
+        return cls([(marginals, size)], np.zeros(size, dtype=np.intp), np.arange(size))
 
     def __add__(self, other: Selection) -> Selection:
         block = np.append(self.block, other.block + len(self.blocks))
@@ -58,17 +62,17 @@ class Selection:
             units = np.flatnonzero(self.block == block)
             # One copy of the units for each point, so that a block is one call.
             marginals, size = self.blocks[block]
-            copies = _cut(marginals, size, np.tile(self.place[units], grid.size))
+            copies = cut(marginals, size, np.tile(self.place[units], grid.size))
             values[:, units] = np.reshape(
                 function(copies, grid.repeat(units.size)), (grid.size, -1)
             )
         return values
 
 
-def _cut(part: Any, size: int, places: Ints) -> Any:
-    """Some of a block's units. A block is a dataclass, whose arrays have their units last."""
+def cut(part: Any, size: int, places: Ints) -> Any:
+    """Some of the `size` units of a dataclass, such as a block, whose arrays have units last."""
     if is_dataclass(part) and not isinstance(part, type):
-        cuts = {field.name: _cut(getattr(part, field.name), size, places) for field in fields(part)}
+        cuts = {field.name: cut(getattr(part, field.name), size, places) for field in fields(part)}
         return replace(part, **cuts)
     by_unit = isinstance(part, np.ndarray) and part.shape[-1:] == (size,)
     return part.take(places, axis=-1) if by_unit else part

@@ -7,51 +7,68 @@ from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.report.canvas import GUIDE, RAW, SHRUNK, finish, limits, mark_beyond
+from shrinkcast.report.canvas import GUIDE, RAW, SHRUNK, finish, limits, mark_beyond, say_why_empty
+from shrinkcast.report.excerpt import Excerpt
 from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import View
 
 FEW = 60
 
 
-def draw_funnel(ax: Axes, view: View, level: float) -> None:
-    """Estimates against their standard errors, with the range that noise alone would fill."""
+def draw_funnel(ax: Axes, view: View) -> None:
+    """Estimates against their precision, with the range that noise alone would fill."""
     units = view.sample + view.raw_extremes
     units = units[np.unique(units.row, return_index=True)[1]]
-    units = units[np.isfinite(units.estimate) & (units.se > 0)]
+    ylabel = view.measures[1] if units.are_counts else "standard error"
+    units = units[np.isfinite(units.estimate)]
     if len(units):
-        se, few = units.se, len(units) <= FEW
-        if few:
-            ax.hlines(se, units.estimate, units.shrunk, color=GUIDE, linewidth=0.6, alpha=0.6)
-        size, alpha = (5, 0.9) if few else (3, 0.55)
-        for x, colour, label in ((units.estimate, RAW, "raw"), (units.shrunk, SHRUNK, "shrunk")):
-            (dots,) = ax.plot(x, se, "o", color=colour, label=label, markersize=size, alpha=alpha)
-            dots.set(markeredgewidth=0, rasterized=len(units) > 500)
-        heights = _scale_of_errors(ax, se.min(), se.max())
-        centre, reach = np.median(units.shrunk), ndtri(tails(level))
-        label = f"{percent(level)} of pure noise"
-        sides = ax.plot(centre + heights[:, None] * reach, heights, "--", color=GUIDE, linewidth=1)
-        sides[0].set_label(label)
-        ax.set_xlim(limits(np.append(units.shrunk, centre + np.median(se) * reach), units.estimate))
-        mark_beyond(ax, units.estimate, se)
+        # A count's own standard error follows its luck, and would bend the funnel.
+        y = units.size if units.are_counts else units.se
+        _draw_dots(ax, units, y)
+        heights = _vertical_scale(ax, y, from_top=not units.are_counts)
+        sides = ax.plot(_noise_range(units, heights, view.level), heights, "--", color=GUIDE, lw=1)
+        sides[0].set_label(f"{percent(view.level)} of pure noise")
+        typical = _noise_range(units, np.median(y, keepdims=True), view.level)
+        ax.set_xlim(limits(np.append(units.shrunk, typical), units.estimate))
+        mark_beyond(ax, units.estimate, y)
     else:
-        ax.text(0.5, 0.5, "No unit has an estimate", ha="center", transform=ax.transAxes)
+        say_why_empty(ax, "No unit has an estimate")
     title = plain(view.title, 40) or "Estimates by their precision"
-    finish(ax, title, view.quantity + _sampled(view, " and the extremes"), "standard error")
+    finish(ax, title, view.quantity + _sampled(view, " and the extremes"), ylabel)
 
 
-def _scale_of_errors(ax: Axes, least: float, most: float) -> Floats:
-    """Put the most precise units at the top, and give the heights at which to draw the funnel."""
+def _draw_dots(ax: Axes, units: Excerpt, y: Floats) -> None:
+    few = len(units) <= FEW
+    if few:
+        ax.hlines(y, units.estimate, units.shrunk, color=GUIDE, linewidth=0.6, alpha=0.6)
+    size, alpha = (5, 0.9) if few else (3, 0.55)
+    for x, colour, label in ((units.estimate, RAW, "raw"), (units.shrunk, SHRUNK, "shrunk")):
+        (dots,) = ax.plot(x, y, "o", color=colour, label=label, markersize=size, alpha=alpha)
+        dots.set(markeredgewidth=0, rasterized=len(units) > 500)
+
+
+def _vertical_scale(ax: Axes, y: Floats, from_top: bool) -> Floats:
+    """Set the vertical axis, and give the heights at which to draw the funnel."""
+    least, most = y.min(), y.max()
     if most < 10 * least:
-        heights = np.array([0, 1.1 * most])
+        heights = np.linspace(most / 1e4, 1.1 * most, 200)
     else:
-        heights = np.geomspace(least / 1.2, most * 1.2, 100)
+        heights = np.geomspace(least / 1.2, most * 1.2, 200)
         ax.set_yscale("log")
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 300 * least else (1,)))
         ax.minorticks_off()
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set_ylim(heights[-1], heights[0])
+    ax.set_ylim(*heights[[-1, 0] if from_top else [0, -1]])
     return heights
+
+
+def _noise_range(units: Excerpt, heights: Floats, level: float) -> Floats:
+    """(heights, 2): where raw estimates would fall if every true value were the median one."""
+    centre, reach, top = np.median(units.shrunk), ndtri(tails(level)), units.top[0]
+    if not units.are_counts:
+        return centre + heights[:, None] * reach
+    se = np.sqrt(centre * (1 - centre / top) / heights)
+    return np.clip(centre + se[:, None] * reach, 0, top)
 
 
 def draw_distribution(ax: Axes, view: View) -> None:

@@ -2,19 +2,31 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import ndtr
 
-from shrinkcast.report.canvas import AS_TYPED, GUIDE, RAW, SHRUNK, finish, limits, mark_beyond
+from shrinkcast.distributions.base import tails
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.report.canvas import (
+    AS_TYPED,
+    GUIDE,
+    RAW,
+    SHRUNK,
+    finish,
+    limits,
+    mark_beyond,
+    say_why_empty,
+)
 from shrinkcast.report.excerpt import Excerpt
+from shrinkcast.report.selection import Selection
 from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import View
 
 LONGEST_TICK = 24
+MOST_BARS = 150
 OFFSET = np.float64(0.18)
 """How far a unit's two intervals lie above and below its name."""
 
 
-def draw_estimates(ax: Axes, view: View, level: float, each: int) -> None:
+def draw_estimates(ax: Axes, view: View, each: int) -> None:
     """The top and bottom units, each with its raw and its shrunk interval."""
     units = view.ends(each)
     names = [plain(name, LONGEST_TICK) for name in view.names(units)]
@@ -25,7 +37,7 @@ def draw_estimates(ax: Axes, view: View, level: float, each: int) -> None:
         line[gap:] += 1
         names.insert(gap, f"{hidden:,} more")
         ax.axhline(gap, color=GUIDE, linewidth=0.8, linestyle=":")
-    raw, true = units.raw_interval(level), units.true_interval(level)
+    raw, true = np.array([units.raw_low, units.raw_high]), units.true_interval(view.level)
     for y, middle, ends, colour, label in (
         (line - OFFSET, units.estimate, raw, RAW, "raw"),
         (line + OFFSET, units.shrunk, true, SHRUNK, "shrunk"),
@@ -40,26 +52,47 @@ def draw_estimates(ax: Axes, view: View, level: float, each: int) -> None:
     ax.set_yticks(range(len(names)), names, fontsize="small", **AS_TYPED)
     ax.tick_params(axis="y", length=0)
     title = view.title or ("The top and the bottom" if hidden else "Raw and shrunk estimates")
-    finish(ax, plain(title, 32), f"{view.quantity}, with {percent(level)} intervals")
+    finish(ax, plain(title, 32), f"{view.quantity}, with {percent(view.level)} intervals")
 
 
-def draw_forecast(ax: Axes, unit: Excerpt, name: str, quantity: str, level: float) -> None:
+def draw_forecast(ax: Axes, unit: Excerpt, name: str, measures: list[str], level: float) -> None:
     """One unit's next measurement, as forecast from the whole table and from its own estimate."""
-    naive_sd = np.hypot(unit.se, unit.se_next)
-    reach = unit.predictive.quantiles([0.002, 0.998] if np.isfinite(naive_sd[0]) else [0.02, 0.98])
-    ax.set_xlim(limits(reach, unit.estimate + np.array([-3, 3]) * naive_sd))
-    edges = np.linspace(*ax.get_xlim(), 301)
-    middles, width = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    if np.isfinite(naive_sd[0]):
-        naive = np.diff(ndtr((edges - unit.estimate) / naive_sd)) / width
-        ax.plot(middles, naive, color=RAW, linestyle="--", label="naive")
-    if np.isfinite(reach).all():
-        density = np.diff(unit.predictive.cdf(edges)[:, 0]) / width
-        low, high = unit.next_interval(level)
-        ax.plot(middles, density, color=SHRUNK, label="forecast")
-        inside = (middles >= low) & (middles <= high)
-        label = f"{percent(level)} interval"
-        ax.fill_between(middles, density, where=inside, color=SHRUNK, alpha=0.15, lw=0, label=label)
-    ax.set_ylim(bottom=0)
+    measured, size = np.isfinite(unit.estimate[0]), unit.next_unit[0]
+    if np.isfinite(size) and np.isfinite(unit.predictive.quantiles([0.5])).all():
+        _draw_densities(ax, unit, measured, level)
+    else:
+        say_why_empty(ax, "This unit has no forecast")
     ax.set_yticks([])
-    finish(ax, f"Next time: {plain(name, 34)}", f"next {quantity}", "how likely")
+    xlabel = f"next {measures[0]}"
+    if unit.are_counts and np.isfinite(size):
+        xlabel += f", for {measures[1]} = {size:,.10g}"
+    finish(ax, f"Next time: {plain(name, 34)}", xlabel, "how likely")
+
+
+def _draw_densities(ax: Axes, unit: Excerpt, measured: bool, level: float) -> None:
+    ends = [0.002, 0.998] if measured else [0.02, 0.98]
+    low, high = limits(
+        unit.predictive.quantiles(ends), unit.naive.quantiles(ends) if measured else ()
+    )
+    if unit.are_counts:
+        low, high = max(np.floor(low), 0), min(np.ceil(high), unit.top[0] * unit.next_unit[0])
+        width = (high - low) // MOST_BARS + 1
+        edges = np.arange(low, high + width + 0.5, width) - 0.5
+        ax.locator_params(axis="x", integer=True)
+    else:
+        edges = np.linspace(low, high, 301)
+    middles = (edges[1:] + edges[:-1]) / 2
+    # A count's chance is drawn as a flat step across its bar.
+    x, copies = (edges.repeat(2)[1:-1], 2) if unit.are_counts else (middles, 1)
+
+    def density(forecast: Selection) -> Floats:
+        return (np.diff(forecast.cdf(edges)[:, 0]) / np.diff(edges)).repeat(copies)
+
+    if measured:
+        ax.plot(x, density(unit.naive), color=RAW, linestyle="--", label="naive")
+    heights, (start, end) = density(unit.predictive), unit.predictive.quantiles(tails(level))
+    ax.plot(x, heights, color=SHRUNK, label="forecast")
+    inside = ((middles >= start) & (middles <= end)).repeat(copies)
+    label = f"{percent(level)} interval"
+    ax.fill_between(x, heights, where=inside, color=SHRUNK, alpha=0.15, linewidth=0, label=label)
+    ax.set(xlim=edges[[0, -1]], ylim=(0, None))

@@ -30,8 +30,8 @@ class View:
 
     title: str
     """The group, or nothing."""
-    quantity: str
-    """What was measured."""
+    measures: list[str]
+    level: float
     size: int
     ranked: Excerpt
     """The highest and lowest shrunk estimates, from the top down, then units without one."""
@@ -41,6 +41,10 @@ class View:
     """The highest and lowest raw estimates, from the top down."""
     group_names: Sequence[str]
     """Of all the groups, if this view mixes them."""
+
+    @property
+    def quantity(self) -> str:
+        return " / ".join(self.measures)
 
     @cached_property
     def digits(self) -> Digits:
@@ -72,13 +76,13 @@ def group_names(fit: Fit) -> list[str]:
     return [plain(label) for label in fit.reader.grouping.places] if fit.reader.columns.by else []
 
 
-def quantity(fit: Fit) -> str:
-    """What the estimates are of, in the user's own words."""
+def measures(fit: Fit) -> list[str]:
+    """What the estimates are of, in the user's own words: for counts, two columns."""
     columns = fit.reader.columns.values
-    if "mean" in columns:
-        return "mean"
-    first, second = (plain(columns[keyword].name, 30) for keyword in fit.reader.keywords[:2])
-    return first if fit.model.signed else f"{first} / {second}"
+    keywords = (
+        ["mean"] if "mean" in columns else fit.reader.keywords[: 1 if fit.model.signed else 2]
+    )
+    return [plain(columns[keyword].name, 30) for keyword in keywords]
 
 
 def groups_to_show(fit: Fit) -> Sequence[int | None]:
@@ -88,20 +92,20 @@ def groups_to_show(fit: Fit) -> Sequence[int | None]:
     return np.flatnonzero(fit.answers.reduce(lambda answer: answer.rows.groups.sizes)).tolist()
 
 
-def views(fit: Fit, groups: Sequence[int | None], each: int) -> list[View]:
+def views(fit: Fit, groups: Sequence[int | None], each: int, level: float) -> list[View]:
     """Views that keep `each` units from either end of their rankings, in two passes."""
     shortlists = fit.answers.reduce(
         lambda answer: [_Shortlist.of(answer, group, each) for group in groups],
         lambda left, right: list(map(_Shortlist.merge, left, right)),
     )
-    units = excerpt(fit, np.concatenate([shortlist.row for shortlist in shortlists]))
+    units = excerpt(fit, np.concatenate([shortlist.row for shortlist in shortlists]), level)
     names, by = group_names(fit), plain(tuple(column.name for column in fit.reader.columns.by))
 
     def view(group: int | None, shortlist: _Shortlist) -> View:
         title = "" if group is None else f"{by}: {names[group]}"
         mixed = names if group is None and len(names) > 1 else ()
         ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
-        return View(title, quantity(fit), shortlist.size, ranked, sample, extremes, mixed)
+        return View(title, measures(fit), level, shortlist.size, ranked, sample, extremes, mixed)
 
     return list(map(view, groups, shortlists))
 
