@@ -59,7 +59,7 @@ class Case(NamedTuple):
 @cache
 def case_of(name):
     fit = sc.shrink(X, SE, se_next=SE_NEXT, prior=PRIORS[name])
-    return Case(PRIORS[name], fit, *((0.5, 0.1) if "adaptive" in name else (0.02, 2e-4)))
+    return Case(PRIORS[name], fit, *((0.5, 0.06) if "adaptive" in name else (0.02, 2e-4)))
 
 
 @pytest.fixture(params=PRIORS)
@@ -106,10 +106,12 @@ def test_the_mean_is_browns_formula(case):
 
 
 def test_the_marginal_satisfies_the_heat_equation(case):
-    v, step = 0.7 * SE**2, case.step / 8
-    in_time = (log_m(case, X, v + step) - log_m(case, X, v - step)) / (2 * step)
-    m = marginal(case.prior, X, v, SE, SE_NEXT)
-    assert in_time == pytest.approx(m.laplacian / m.value / 2, abs=3 * case.tolerance)
+    """∂ log m/∂v = Δm/2m, integrated as 1 is added to every variance."""
+    z, v = X / 3, SE**2 / 2
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    along = [marginal(case.prior, z, v + (1 + node) / 2, SE, SE_NEXT) for node in nodes]
+    integral = weights @ [m.laplacian / m.value / 2 for m in along] / 2
+    assert log_m(case, z, v + 1) - log_m(case, z, v) == pytest.approx(integral, abs=case.tolerance)
 
 
 @pytest.mark.parametrize("which", ["posterior", "predictive"])

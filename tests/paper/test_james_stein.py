@@ -49,6 +49,11 @@ def test_the_normalised_forecast_is_a_density():
     assert integrate.trapezoid(integrate.simpson(rings, x=across), along) == pytest.approx(1, 1e-4)
 
 
+def test_many_masses_at_once_are_the_masses_one_by_one():
+    x = np.outer(np.linspace(0, 3, 400), X)
+    assert pseudo_mass(x)[::21] == pytest.approx([pseudo_mass(each) for each in x[::21]], 1e-10)
+
+
 @pytest.mark.parametrize("p", [4, 300, 5000])
 def test_the_mass_on_target_has_a_closed_form(p):
     v_w, n = 0.2, p / 2 - 1

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chi import REACH, gauss_legendre, log_chi_density, refined
+from shrinkcast.numerics.smooth import smoothly
 from shrinkcast.paper.marginals import kl_estimate
 from shrinkcast.paper.setting import Setting, paired, points
 from shrinkcast.paper.stein import JamesStein, PseudoMarginal
@@ -52,7 +53,12 @@ def pseudo_logpdf(
 
 def masses(profile: PseudoMarginal, r2: Floats, v_w: float) -> Floats:
     """E m_S(W; v_w)/m_S(x; 1) for W ~ N(x, 1 − v_w), at each squared distance of x."""
-    return np.vectorize(lambda each: _mass(profile, each, v_w), otypes=[float])(r2)
+
+    def log_mean(r2: Floats) -> Floats:
+        """Without the division, which has a kink, it is smooth in x."""
+        return np.log([[_mass(profile, each, v_w) for each in r2]]) + profile.log_marginal(r2, 1)
+
+    return np.minimum(np.exp(smoothly(log_mean, r2, 1)[0] - profile.log_marginal(r2, 1)), 1)
 
 
 def _mass(profile: PseudoMarginal, r2: Floats, v_w: float) -> float:
@@ -68,4 +74,4 @@ def _mass(profile: PseudoMarginal, r2: Floats, v_w: float) -> float:
         log_ratio = profile.log_marginal(gap * r * r, v_w) - at_x
         return float(weight @ np.exp(log_chi_density(r, free, shift) + log_ratio))
 
-    return min(refined(estimate, 1e-9)[0], 1)
+    return refined(estimate, 1e-9)[0]
