@@ -16,13 +16,10 @@ LEAST_RATIO = 1.2
 def change_notes(squares: Floats, noise: str, advice: str, df: float = np.inf) -> list[str]:
     """A note if squared standardised changes, each about χ²₁, are clearly too large.
 
-    `df` is that of a variance estimate that they all share.
+    `df` is the degrees of freedom behind their standard errors, in all.
     """
-    if not squares.size:
-        return []
-    mean, count = squares.mean(), squares.size
-    chance = chdtrc(count, count * mean) if np.isinf(df) else fdtrc(count, df, mean)
-    if chance > FALSE_ALARMS or mean < LEAST_RATIO**2:
+    mean = squares.mean() if squares.size else 0.0
+    if mean < LEAST_RATIO**2 or _chance(squares, df) > FALSE_ALARMS:
         return []
     return [
         f"Between the periods, units changed {np.sqrt(mean):.1f} times as much as {noise}. "
@@ -30,3 +27,12 @@ def change_notes(squares: Floats, noise: str, advice: str, df: float = np.inf) -
         "are counted many times. Expect every method's intervals to be too narrow; no guarantee "
         f"covers this. {advice}"
     ]
+
+
+def _chance(squares: Floats, df: float) -> float:
+    """The probability of so large a mean, if the noise is as stated."""
+    if np.isinf(df):
+        return chdtrc(squares.size, squares.sum())
+    # Estimated standard errors lengthen the tails, so the squares count for fewer.
+    worth = squares.size / max(1, np.var(squares / squares.mean()) / 2)
+    return fdtrc(worth, df, squares.mean())

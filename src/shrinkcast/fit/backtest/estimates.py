@@ -60,20 +60,18 @@ def backtest(
     values = sheet.numbers(column)
     sheet.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
-    if options.get("pooled_df") is None:
-        return score_estimates(fit, values, level)
-    naive = shrink(estimate, se, se_next=se_next, data=data, **options | {"prior": Uniform()})
-    return score_estimates(fit, values, level, naive.predictive, options["pooled_df"])
+    if options.get("pooled_df") is not None:
+        naive = shrink(estimate, se, se_next=se_next, data=data, **options | {"prior": Uniform()})
+        return score_estimates(fit, values, level, options["pooled_df"], naive.predictive)
+    own_df = fit.reader.columns.values.get("df")
+    df = np.nansum(fit.source.whole().numbers(own_df)) if own_df else np.inf
+    return score_estimates(fit, values, level, df)
 
 
 def score_estimates(
-    fit: Fit,
-    later: Floats,
-    level: float,
-    naive: Distribution | None = None,
-    pooled_df: float = np.inf,
+    fit: Fit, later: Floats, level: float, df: float, naive: Distribution | None = None
 ) -> Backtest:
-    """Score a fit whose rows have normal errors. A pooled variance has its own naive forecast."""
+    """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
     rows = fit.whole.rows
     later, notes = scorable(rows.measured, later)
     naive_sd = np.hypot(rows.se, rows.se_next)
@@ -82,5 +80,5 @@ def score_estimates(
     records = [Record.of_continuous(forecast, later) for forecast in forecasts]
     naive_sd = naive_sd[~np.isnan(later)]
     squares = (records[1].error / naive_sd) ** 2
-    changed = change_notes(squares, "the standard errors imply", WIDEN, pooled_df)
+    changed = change_notes(squares, "the standard errors imply", WIDEN, df)
     return Backtest(fit, records, naive_sd, level, "REML", [*changed, *notes])

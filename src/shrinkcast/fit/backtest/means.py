@@ -79,7 +79,8 @@ def backtest_means(
         **options,
     )
     fitted = code[np.sort(np.unique(code, return_index=True)[1])]
-    result = score_estimates(fit, means[fitted], level)
+    df = np.maximum(fit.whole.rows.size - 1, 0).sum()
+    result = score_estimates(fit, means[fitted], level, df)
     if unseen := units.count - fitted.size:
         result.notes.append(f"{counted(unseen, 'unit')} with only later rows went unscored.")
     return result
