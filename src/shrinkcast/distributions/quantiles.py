@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.normal import cdf_and_kernel
+from shrinkcast.numerics.normal import bell, cdf
 
 Array = NDArray[Any]
 
@@ -71,8 +71,10 @@ def _newton(*problem: Any) -> tuple[Array, Ints]:
     height, last_miss = weight / sd, np.full_like(y, np.inf)
     resolution = 2 * np.finfo(y.dtype).eps
     for _ in range(steps):
-        cdf, kernel = cdf_and_kernel((y - mean) / sd)
-        reached, density = np.einsum("kn,kn->n", weight, cdf), np.einsum("kn,kn->n", height, kernel)
+        z = (y - mean) / sd
+        kernel = bell(z)
+        reached = np.einsum("kn,kn->n", weight, cdf(z, kernel))
+        density = np.einsum("kn,kn->n", height, kernel)
         depth = np.sqrt(np.abs(2 * np.log(reached)))
         miss = depth - target
         beyond = np.copysign(np.inf, miss)

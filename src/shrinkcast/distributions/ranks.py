@@ -8,22 +8,25 @@ from the cells around it. The grid is a mergeable summary, so chunks can be rank
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit
 
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import Memo
+from shrinkcast.numerics.normal import cdf
 
 MOST_PAIRED = 256
 SD_LEVELS = 24
 NEGLIGIBLE_WEIGHT = 1e-7
+NORMALS_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
-class Rivals:
+class Rivals(Memo):
     """The normal components of some units, end to end. A unit with no distribution has none."""
 
     MOST_COMPONENTS: ClassVar[int] = 3
@@ -37,10 +40,12 @@ class Rivals:
     @classmethod
     def of(cls, groups: Groups, weight: Floats, mean: Floats, sd: Floats) -> Rivals:
         """From arrays of shape (components, units)."""
-        kept = (weight > NEGLIGIBLE_WEIGHT) & np.isfinite(mean) & (sd > 0)
-        unit = np.nonzero(kept)[1]
-        normals = np.array([weight[kept], mean[kept], sd[kept]])
-        return cls(weight.shape[1], unit, Groups(groups.code[unit], groups.count), normals)
+        kept = np.flatnonzero((weight > NEGLIGIBLE_WEIGHT) & np.isfinite(mean) & (sd > 0))
+        unit = np.tile(np.arange(weight.shape[1]), len(weight)).take(kept)
+        normals = np.empty((3, kept.size))
+        for into, values in zip(normals, (weight, mean, sd), strict=True):
+            values.take(kept, out=into, mode="clip")
+        return cls(weight.shape[1], unit, groups.take(unit), normals)
 
     def of_group(self, group: int) -> slice | Ints:
         """Where one group's components are."""
@@ -65,19 +70,31 @@ class Field:
         self.normals = np.hstack([normals for _, normals in parts])
         self.grids = {group: survey.grid() for group, survey in zip(large, surveys, strict=True)}
         masses = chunks.reduce(
-            lambda rivals: [self.grids[group].mass(_normals_of(rivals, group)) for group in large],
+            lambda rivals: [self.grids[group].mass(self._placed(rivals, group)) for group in large],
             lambda a, b: list(map(np.add, a, b)),
         )
         self.above = {g: self.grids[g].above(mass) for g, mass in zip(large, masses, strict=True)}
 
+    def _placed(self, rivals: Rivals, group: int) -> list[_Placed]:
+        """A group's normals on its grid, in pieces that fit the processor's cache."""
+        grid, normals = self.grids[group], _normals_of(rivals, group)
+        starts = range(0, normals.shape[1], NORMALS_AT_ONCE)
+        return rivals.once(
+            (self, group),
+            lambda: [grid.place(normals[:, at : at + NORMALS_AT_ONCE]) for at in starts],
+        )
+
+    def _in_small_groups(self, rivals: Rivals) -> Ints:
+        return np.flatnonzero(self.small[rivals.groups.code] if self.small.any() else [])
+
     def _of_small_groups(self, rivals: Rivals) -> tuple[Ints, Floats]:
-        chosen = np.flatnonzero(self.small[rivals.groups.code])
+        chosen = self._in_small_groups(rivals)
         return rivals.groups.code[chosen], rivals.normals[:, chosen]
 
     def ranks(self, rivals: Rivals) -> Floats:
         """The expected ranks of units that are part of the field; NaN without a distribution."""
         above = np.empty(rivals.unit.size)
-        chosen = np.flatnonzero(self.small[rivals.groups.code])
+        chosen = self._in_small_groups(rivals)
         for block in Groups(rivals.groups.code[chosen], self.small.size).blocks(self.paired.sizes):
             rows = block.take(chosen)
             field = self.paired.block(block.groups)
@@ -85,10 +102,8 @@ class Field:
             above[rows] = _mass_above(*rivals.normals[1:, rows], weight * field.real, mean, sd)
         for group, grid in self.grids.items():
             if rivals.groups.sizes[group]:
-                rows_of_group = rivals.of_group(group)
-                above[rows_of_group] = grid.read(
-                    self.above[group], rivals.normals[:, rows_of_group]
-                )
+                read = grid.read(self.above[group], self._placed(rivals, group))
+                above[rivals.of_group(group)] = read
         weight = rivals.normals[0]
         total = np.bincount(rivals.unit, weight, rivals.units)
         # The field holds the unit itself, which is above itself half the time.
@@ -100,12 +115,17 @@ def _normals_of(rivals: Rivals, group: int) -> Floats:
     return rivals.normals[:, rivals.of_group(group) if rivals.groups.sizes[group] else slice(0)]
 
 
-def _mass_above(mean: Floats, sd: Floats, weight: Floats, means: Floats, sds: Floats) -> Floats:
+def _mass_above(
+    mean: Floats, sd: Floats, weight: Floats, means: Floats, sds: Floats, precision: type = float
+) -> Floats:
     """Σⱼ weightⱼ P(N(meansⱼ, sdsⱼ²) > N(mean, sd²)), with a leading axis of groups."""
     size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
     spread = np.sqrt(((sd / size) ** 2)[:, :, None] + ((sds / size) ** 2)[:, None])
-    gap = (means[:, None] - mean[:, :, None]) / size[:, :, None]
-    return (ndtr(gap / spread) @ weight[:, :, None])[:, :, 0]
+    spread *= size[:, :, None]
+    gap = means[:, None] - mean[:, :, None]
+    gap /= spread
+    chance = cdf(gap.clip(-40, 40, out=gap).astype(precision, copy=False))
+    return (chance @ weight[:, :, None])[:, :, 0]
 
 
 @dataclass(frozen=True)
@@ -153,6 +173,15 @@ class _Survey:
         return _Grid(knots, np.linspace(low, high + 1e-9, levels))
 
 
+class _Placed(NamedTuple):
+    """Normals on a grid: the cell before each, and how far it lies toward the next ones."""
+
+    weight: Floats
+    cell: Ints
+    across: Floats
+    down: Floats
+
+
 @dataclass(frozen=True)
 class _Grid:
     """Knots of mean × levels of log sd, with bilinear weights between them."""
@@ -160,23 +189,29 @@ class _Grid:
     knots: Floats
     levels: Floats
 
-    def _corners(self, normals: Floats) -> tuple[Ints, Floats, Floats]:
-        _, mean, sd = normals
-        across = np.interp(mean, self.knots, np.arange(self.knots.size, dtype=float))
+    def place(self, normals: Floats) -> _Placed:
+        weight, mean, sd = normals
+        # A search without branches is three times as quick as np.interp on unsorted values.
+        depth = (self.knots.size - 2).bit_length()
+        padded = np.append(self.knots[:-1], np.full(1 << depth, np.inf))
+        knot = np.zeros(mean.size, dtype=np.intp)
+        for step in 1 << np.arange(depth)[::-1]:
+            knot += step * (padded[step:].take(knot) <= mean)
+        across = (mean - self.knots.take(knot)) / np.diff(self.knots).take(knot).clip(1e-300)
         down = (np.log(sd) - self.levels[0]) / (self.levels[1] - self.levels[0])
-        knot = np.minimum(across.astype(np.intp), self.knots.size - 2)
         level = np.minimum(down.astype(np.intp), self.levels.size - 2)
-        return knot * self.levels.size + level, across - knot, down - level
+        return _Placed(weight, knot * self.levels.size + level, across.clip(0, 1), down - level)
 
-    def mass(self, normals: Floats) -> Floats:
+    def mass(self, pieces: list[_Placed]) -> Floats:
         """The weight that falls on each cell."""
-        cell, across, down = self._corners(normals)
-        size, right = self.knots.size * self.levels.size, normals[0] * across
+        size = self.knots.size * self.levels.size
         mass = np.zeros(size)
-        for offset, weight in ((0, normals[0] - right), (self.levels.size, right)):
-            lower = weight * down
-            mass[offset:] += np.bincount(cell, weight - lower, size - offset)
-            mass[offset + 1 :] += np.bincount(cell, lower, size - offset - 1)
+        for whole, cell, across, down in pieces:
+            right = whole * across
+            for offset, weight in ((0, whole - right), (self.levels.size, right)):
+                lower = weight * down
+                mass[offset:] += np.bincount(cell, weight - lower, size - offset)
+                mass[offset + 1 :] += np.bincount(cell, lower, size - offset - 1)
         return mass
 
     def above(self, mass: Floats) -> Floats:
@@ -187,13 +222,14 @@ class _Grid:
         above = np.zeros(mass.size)
         for begin in range(0, occupied.size, 64):
             part = slice(begin, begin + 64)
-            above[occupied[part]] = _mass_above(*field[1:, :, part], *field)[0]
+            above[occupied[part]] = _mass_above(*field[1:, :, part], *field, np.float32)[0]
         return above
 
-    def read(self, above: Floats, normals: Floats) -> Floats:
+    def read(self, above: Floats, pieces: list[_Placed]) -> Floats:
         """Interpolate `above` at the normals."""
-        cell, across, down = self._corners(normals)
-        slope = np.diff(above)
-        left = above[cell] + down * slope[cell]
-        cell += self.levels.size
-        return left + across * (above[cell] + down * slope[cell] - left)
+        slope, row, values = np.diff(above), self.levels.size, []
+        for _, cell, across, down in pieces:
+            left = above.take(cell) + down * slope.take(cell)
+            right = above[row:].take(cell) + down * slope[row:].take(cell)
+            values.append(left + across * (right - left))
+        return np.concatenate(values)

@@ -11,18 +11,17 @@ MILLS = (0.24453773, -0.20954660, 0.25725625, 0.019460328, 0.10052000, 0.0877799
 """A least-squares fit of Φ(−z) exp(z²/2) by falling powers of 4.5/(4.5 + z), for 0 ≤ z ≤ 14."""
 
 
-def cdf_and_kernel(z: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Φ(z) and exp(−z²/2). In single precision Φ is within 2e-5 of its size, and far quicker.
+def cdf(z: NDArray[Any], kernel: NDArray[Any] | None = None) -> NDArray[Any]:
+    """Φ(z). In single precision it is within 2e-5 of its size, and far quicker.
+
+    Pass `bell(z)` as `kernel` if it is at hand.
 
     >>> z = np.linspace(-12, 5, 100)
-    >>> bool(np.allclose(cdf_and_kernel(z.astype(np.float32))[0], ndtr(z), rtol=3e-5, atol=0))
+    >>> bool(np.allclose(cdf(z.astype(np.float32)), ndtr(z), rtol=3e-5, atol=0))
     True
     """
-    kernel = z * z
-    kernel *= -0.5
     if z.dtype != np.float32:
-        return ndtr(z), np.exp(np.maximum(kernel, -690, out=kernel), out=kernel)
-    np.exp(kernel, out=kernel)
+        return ndtr(z)
     t = np.abs(z)
     t += MILLS_SCALE
     np.divide(MILLS_SCALE, t, out=t)
@@ -30,5 +29,14 @@ def cdf_and_kernel(z: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     for coefficient in MILLS[1:]:
         tail += coefficient
         tail *= t
-    tail *= kernel
-    return np.abs(np.subtract(z > 0, tail, out=tail), out=tail), kernel
+    tail *= bell(z) if kernel is None else kernel
+    return np.abs(np.subtract(z > 0, tail, out=tail), out=tail)
+
+
+def bell(z: NDArray[Any]) -> NDArray[Any]:
+    """exp(−z²/2)."""
+    exponent = z * z
+    exponent *= -0.5
+    if z.dtype != np.float32:
+        np.maximum(exponent, -690, out=exponent)  # underflow is slow in double precision
+    return np.exp(exponent, out=exponent)

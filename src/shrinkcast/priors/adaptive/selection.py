@@ -19,7 +19,7 @@ from shrinkcast.priors.adaptive.family import COEFFICIENTS, COMPONENTS, SHIFT, S
 from shrinkcast.priors.adaptive.likelihood import COUNT, DESIGN, NOISE, X, shrinkage
 from shrinkcast.priors.adaptive.search import Located
 
-MOST_NODES = 400
+MOST_NODES = 300
 RECOMBINED_FROM = 1500
 """Rows. From here on, choosing a few nodes with care is quicker than using them all."""
 PROBES, PROBE_TOLERANCE = 24, 0.02
@@ -27,7 +27,7 @@ PROBES, PROBE_TOLERANCE = 24, 0.02
 
 def effective_wanted(rows: Ints) -> Floats:
     """The effective sample size to reach."""
-    return MOST_NODES * np.clip(3000 / rows, 1 / 16, 1) ** 0.5
+    return MOST_NODES * np.clip(3000 / rows, 1 / 9, 1) ** 0.5
 
 
 def nodes_from(sample: Sample, found: Located, sizes: Ints) -> Nodes:
@@ -35,7 +35,7 @@ def nodes_from(sample: Sample, found: Located, sizes: Ints) -> Nodes:
     target, problems = found.target, sample.problems
     groups = target.groups[problems]
     long = sizes[groups] >= RECOMBINED_FROM
-    wanted = np.clip(4e4 * (target.rank + 3) / sizes[groups], 1, MOST_NODES).astype(np.intp)
+    wanted = np.clip(3e4 * (target.rank + 3) / sizes[groups], 1, MOST_NODES).astype(np.intp)
     chosen, weight = by_priority(sample.weight, np.where(long, MOST_NODES, wanted))
     points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
     values = target.parameters(problems, points)
