@@ -66,14 +66,13 @@ def draw_forecast(ax: Axes, unit: Excerpt, name: str, measures: list[str], level
     xlabel = f"next {measures[0]}"
     if unit.are_counts and np.isfinite(size):
         xlabel += f", for {measures[1]} = {size:,.10g}"
-    finish(ax, f"Next time: {plain(name, 34)}", xlabel, "how likely")
+    finish(ax, f"Next time: {plain(name, 40)}", xlabel, "how likely")
 
 
 def _draw_densities(ax: Axes, unit: Excerpt, measured: bool, level: float) -> None:
     ends = [0.002, 0.998] if measured else [0.02, 0.98]
-    low, high = limits(
-        unit.predictive.quantiles(ends), unit.naive.quantiles(ends) if measured else ()
-    )
+    forecasts = [unit.predictive, unit.naive] if measured else [unit.predictive]
+    low, high = limits([forecast.quantiles(ends) for forecast in forecasts])
     if unit.are_counts:
         low, high = max(np.floor(low), 0), min(np.ceil(high), unit.top[0] * unit.next_unit[0])
         width = (high - low) // MOST_BARS + 1
