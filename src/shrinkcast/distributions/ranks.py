@@ -98,8 +98,8 @@ class Field:
         for block in Groups(rivals.groups.code[chosen], self.small.size).blocks(self.paired.sizes):
             rows = block.take(chosen)
             field = self.paired.block(block.groups)
-            weight, mean, sd = field.take(self.normals).swapaxes(0, 1)
-            above[rows] = _mass_above(*rivals.normals[1:, rows], weight * field.real, mean, sd)
+            others = field.take(self.normals).swapaxes(0, 1)
+            above[rows] = _mass_above(rivals.normals[1:, rows], others[0] * field.real, others[1:])
         for group, grid in self.grids.items():
             if rivals.groups.sizes[group]:
                 read = grid.read(self.above[group], self._placed(rivals, group))
@@ -115,10 +115,12 @@ def _normals_of(rivals: Rivals, group: int) -> Floats:
     return rivals.normals[:, rivals.of_group(group) if rivals.groups.sizes[group] else slice(0)]
 
 
-def _mass_above(
-    mean: Floats, sd: Floats, weight: Floats, means: Floats, sds: Floats, precision: type = float
-) -> Floats:
-    """Σⱼ weightⱼ P(N(meansⱼ, sdsⱼ²) > N(mean, sd²)), with a leading axis of groups."""
+def _mass_above(own: Floats, weight: Floats, others: Floats, precision: type = float) -> Floats:
+    """Σⱼ weightⱼ P(N(meansⱼ, sdsⱼ²) > N(mean, sd²)), for `own` and `others` of mean and sd.
+
+    Each mean, sd and weight has a leading axis of groups.
+    """
+    (mean, sd), (means, sds) = own, others
     size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
     spread = np.sqrt(((sd / size) ** 2)[:, :, None] + ((sds / size) ** 2)[:, None])
     spread *= size[:, :, None]
@@ -222,7 +224,9 @@ class _Grid:
         above = np.zeros(mass.size)
         for begin in range(0, occupied.size, 64):
             part = slice(begin, begin + 64)
-            above[occupied[part]] = _mass_above(*field[1:, :, part], *field, np.float32)[0]
+            above[occupied[part]] = _mass_above(
+                field[1:, :, part], field[0], field[1:], np.float32
+            )[0]
         return above
 
     def read(self, above: Floats, pieces: list[_Placed]) -> Floats:

@@ -35,7 +35,12 @@ class Proposal(NamedTuple):
     @classmethod
     def of(cls, mass: Floats, centre: Floats, root: Floats) -> Proposal:
         share = mass + LEAST_SHARE
-        return cls(share / share.sum(axis=1, keepdims=True), centre, root, np.linalg.inv(root).astype(float))
+        return cls(
+            share / share.sum(axis=1, keepdims=True),
+            centre,
+            root,
+            np.linalg.inv(root).astype(float),
+        )
 
     def take(self, problems: Bools | Ints) -> Proposal:
         return Proposal(*(array[problems] for array in self))

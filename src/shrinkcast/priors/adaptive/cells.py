@@ -7,7 +7,7 @@ cells' sums add across chunks. Small groups, and rows with much leverage, are ke
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Cells(NamedTuple):
         return cls(kept.groups.code, columns_of(kept), *_added(_key(rest, sizes, spread), columns))
 
     def __add__(self, other: Cells) -> Cells:  # type: ignore[override]
-        kept_group, kept, key, sums = map(np.hstack, zip(self, other, strict=True))
+        joined: list[Any] = [np.hstack(pair) for pair in zip(self, other, strict=True)]
+        kept_group, kept, key, sums = joined
         return Cells(kept_group, kept, *_added(key, list(sums)))
 
     @property

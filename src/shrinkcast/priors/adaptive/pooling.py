@@ -87,8 +87,8 @@ def _pooled(table: Floats, values: Floats, weights: Floats) -> list[Floats]:
     """The fields of `Pooled`, for the block's rows end to end."""
     x, noise = table[:, X, :, None], table[:, NOISE, :, None]
     reach = max((x * x / noise).max(), noise.max() / noise.min())
-    if reach < 1e5 and np.abs(values).max() < 1e25:
-        table, values, weights = (a.astype(np.float32) for a in (table, values, weights))
+    precision: type = np.float32 if reach < 1e5 and np.abs(values).max() < 1e25 else float
+    table, values, weights = (a.astype(precision, copy=False) for a in (table, values, weights))
     share, moved, squares = shrinkage(table, values)
     # Moments about the unit's mean at any one node lose few digits.
     origin = (share[..., :1] * moved[..., :1]).sum(axis=0)

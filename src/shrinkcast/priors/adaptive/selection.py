@@ -20,6 +20,8 @@ from shrinkcast.priors.adaptive.likelihood import COUNT, DESIGN, NOISE, X, shrin
 from shrinkcast.priors.adaptive.search import Located
 
 MOST_NODES = 300
+WORK_A_COLUMN = 30_000
+"""Rows × nodes. The error that thinning adds to a mean goes as √(columns / work)."""
 RECOMBINED_FROM = 1500
 """Rows. From here on, choosing a few nodes with care is quicker than using them all."""
 PROBES, PROBE_TOLERANCE = 24, 0.02
@@ -35,7 +37,7 @@ def nodes_from(sample: Sample, found: Located, sizes: Ints) -> Nodes:
     target, problems = found.target, sample.problems
     groups = target.groups[problems]
     long = sizes[groups] >= RECOMBINED_FROM
-    wanted = np.clip(3e4 * (target.rank + 3) / sizes[groups], 1, MOST_NODES).astype(np.intp)
+    wanted = np.minimum(WORK_A_COLUMN * (target.rank + 3) // sizes[groups], MOST_NODES)
     chosen, weight = by_priority(sample.weight, np.where(long, MOST_NODES, wanted))
     points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
     values = target.parameters(problems, points)
@@ -71,7 +73,7 @@ def _recombined(weight: Floats, controls: Floats, values: Floats, table: Floats)
     features /= np.sqrt(features**2 @ weight + 1e-300)[:, None]
     features = np.vstack([features, _probe_features(_probes(table), values, weight)])
     kept, kept_weight = thin(weight, features.T, PROBE_TOLERANCE)
-    return np.bincount(kept, kept_weight, weight.size)
+    return np.bincount(kept, kept_weight, weight.size).astype(float)
 
 
 def _probes(table: Floats) -> Floats:

@@ -1,0 +1,95 @@
+"""How well the default prior forecasts, on simulated tables.
+
+python benchmarks/adaptive_simulations.py [oracle] [winner] [never-worse]
+"""
+
+import sys
+
+import numpy as np
+from mcmc_check import EFFECTS
+
+import shrinkcast as sc
+
+SHAPES = {
+    **{name: draw for name, draw in EFFECTS.items() if name not in ("none", "outlier")},
+    "lognormal": lambda rng, p: rng.lognormal(size=p),
+}
+TRUTHS = {
+    "all equal": lambda se: np.zeros(se.size),
+    "noisiest tenth 3 se away": lambda se: 3 * se * (se >= np.quantile(se, 0.9)),
+    "most precise 10 se away": lambda se: 10 * se * (se == se.min()),
+    "every row 2 se away": lambda se: 2 * se * (-1) ** np.arange(se.size),
+    "rising with se": lambda se: 3 * se,
+}
+
+
+def log_normal(y, mean, variance):
+    return -(np.log(2 * np.pi * variance) + (y - mean) ** 2 / variance) / 2
+
+
+def behind_the_oracle(shape, seed, p=3000):
+    """The mean log score of a forecaster who knows the effects' distribution, less ours."""
+    rng = np.random.default_rng(seed)
+    se, truth = rng.lognormal(0, 0.4, p), SHAPES[shape](rng, p)
+    x, y = truth + se * rng.normal(size=(2, p))
+    # A million more effects, rounded, stand for the distribution. The table's own fill its tails.
+    known = np.append(SHAPES[shape](rng, 10**6), truth)
+    atoms, counts = np.unique(known.round(1), return_counts=True)
+    given_x = np.exp(log_normal(x[:, None], atoms, se[:, None] ** 2)) * counts
+    density = (given_x * np.exp(log_normal(y[:, None], atoms, se[:, None] ** 2))).sum(axis=1)
+    return np.mean(np.log(density / given_x.sum(axis=1)) - sc.shrink(x, se).predictive.logpdf(y))
+
+
+def winner_covered(tables, prior=None, p=500):
+    """How often the 95% interval holds the highest estimate's replication."""
+    rng = np.random.default_rng(0)
+    truth = EFFECTS["ab-tests"](rng, tables * p) / 3
+    se = rng.lognormal(0, 0.4, tables * p)
+    x, y = truth + se * rng.normal(size=(2, tables * p))
+    fit = sc.shrink(x, se, by=np.arange(tables).repeat(p), prior=prior)
+    winner = x.reshape(tables, p).argmax(axis=1) + p * np.arange(tables)
+    return np.mean(np.abs(fit.predictive.cdf(y)[winner] - 0.5) < 0.475)
+
+
+def gains_over_raw(truth, p, tables, prior=None, batches=10):
+    """The joint log score gained and the weighted squared error saved, with standard errors."""
+    rng = np.random.default_rng(p)
+    se, se_next = np.geomspace(0.4, 2.5, p), rng.lognormal(0, 0.3, p)
+    count = tables // batches
+    mu, se, se_next = (np.tile(a, count) for a in (TRUTHS[truth](se), se, se_next))
+    gains = []
+    for _ in range(batches):
+        x, y = mu + [se, se_next] * rng.normal(size=(2, se.size))
+        fit = sc.shrink(x, se, se_next=se_next, by=np.arange(count).repeat(p), prior=prior)
+        score = fit.predictive.joint_logpdf(y) - log_normal(y, x, se**2 + se_next**2).sum()
+        saved = ((x - mu) ** 2 - (fit.posterior.mean() - mu) ** 2) @ (1 / (se**2 + se_next**2))
+        gains.append([score / count, saved / count])
+    return np.mean(gains, axis=0), np.std(gains, axis=0, ddof=1) / np.sqrt(batches)
+
+
+def oracle():
+    print("Log score a unit behind the oracle, over five tables of 3,000")
+    for shape in SHAPES:
+        behind = [behind_the_oracle(shape, seed) for seed in range(5)]
+        print(f"{shape:14}{np.mean(behind):8.4f} (worst {max(behind):.4f})", flush=True)
+
+
+def winner():
+    print("Coverage of the winner's replication, over 1,000 tables of 500")
+    for prior in (sc.priors.Adaptive(), sc.priors.Exchangeable(), sc.priors.Uniform()):
+        print(f"{type(prior).__name__:14}{winner_covered(1000, prior):8.3f}", flush=True)
+
+
+def never_worse():
+    print("Gains over the raw numbers, a table: joint log score, then weighted squared error")
+    for p, tables in ((6, 1000), (20, 400), (200, 60)):
+        for truth in TRUTHS:
+            gains = zip(*gains_over_raw(truth, p, tables), strict=True)
+            cells = "".join(f"{gain:9.2f} ± {error:.2f}" for gain, error in gains)
+            print(f"{p:4} {truth:26}{cells}", flush=True)
+
+
+if __name__ == "__main__":
+    sections = {"oracle": oracle, "winner": winner, "never-worse": never_worse}
+    for name in sys.argv[1:] or sections:
+        sections[name]()

@@ -1,0 +1,74 @@
+"""The numerics of the default prior, against computations that share none of them."""
+
+import numpy as np
+import pytest
+from mcmc_check import Table, compare, rms, sample
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+
+import shrinkcast as sc
+from shrinkcast.priors.adaptive import cells, selection
+
+
+@pytest.mark.parametrize("case", ["normal:20", "outlier:20", "3-covariates:30", "sparse:250"])
+def test_agrees_with_a_short_mcmc_run(case):
+    table = Table.simulate(case)
+    errors = compare(table, sample(table, steps=250 if table.x.size > 100 else 600, kept=3000))
+    assert rms(errors["mean"]) < 0.025
+    assert rms(errors["tail"]) < 0.005
+    assert np.abs(errors["next tail"]).max() < 0.006
+
+
+def test_the_joint_density_is_the_posterior_mean_of_the_likelihood():
+    table = Table.simulate("sparse:12")
+    fit = sc.shrink(table.x, table.se)
+    y = fit.predictive.rvs(random_state=0)[0]
+    draws = sample(table, steps=500, kept=10_000)
+    residual, variance, logs = table.components(draws)
+    pull = table.se**2 / variance
+    spread = table.se**2 * (2 - pull)
+    own = -(np.log(2 * np.pi * spread) + (y - table.x + pull * residual) ** 2 / spread) / 2
+    given = (logsumexp(logs + own, axis=0) - logsumexp(logs, axis=0)).sum(axis=1)
+    assert fit.predictive.joint_logpdf(y) == pytest.approx(
+        logsumexp(given, b=1 / len(draws)), abs=0.2
+    )
+
+
+def long_table(p, columns):
+    """The first covariate tracks log se, and the last marks three rows."""
+    table, rng = Table.simulate(f"ab-tests:{p}"), np.random.default_rng(1)
+    z = np.c_[np.log(table.se), rng.normal(size=p), np.arange(p) < 3][:, :columns]
+    return {
+        "estimate": table.x + z.sum(axis=1),
+        "se": table.se,
+        "covariates": z if columns else None,
+    }
+
+
+@pytest.mark.parametrize(("columns", "outlier"), [(0, 0), (3, 0), (2, 1e7)])
+def test_cells_and_thinning_change_little(monkeypatch, columns, outlier):
+    table = long_table(4000, columns)
+    table["estimate"][-1] += outlier
+    y = table["estimate"] + table["se"] * np.random.default_rng(2).normal(size=4000)
+
+    def summaries():
+        fit = sc.shrink(**table)
+        total_sd = fit.posterior.combine(np.ones(4000)).std()
+        return fit.posterior.mean() / table["se"], total_sd, fit.predictive.joint_logpdf(y)
+
+    quick = summaries()
+    monkeypatch.setattr(cells, "MOST_KEPT_WHOLE", np.inf)
+    monkeypatch.setattr(selection, "RECOMBINED_FROM", np.inf)
+    monkeypatch.setattr(selection, "WORK_A_COLUMN", 10**9)
+    slow = summaries()
+    assert rms(quick[0] - slow[0]) < 0.01
+    assert np.abs(quick[0] - slow[0]).max() < 0.1
+    assert_allclose(quick[1], slow[1], rtol=0.1)
+    assert quick[2] == pytest.approx(slow[2], abs=0.6)
+
+
+@pytest.mark.parametrize("q", [1e-9, 0.025, 0.5, 0.9])
+@pytest.mark.parametrize(("p", "tolerance"), [(20, 1e-6), (500, 1e-6), (40_000, 3e-3)])
+def test_ppf_inverts_cdf(p, tolerance, q):
+    posterior = sc.shrink(**long_table(p, 0)).posterior
+    assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=tolerance)

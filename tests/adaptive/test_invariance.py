@@ -1,0 +1,88 @@
+"""The default prior samples, and yet the same problem always gets the same answer."""
+
+import numpy as np
+import polars as pl
+import pytest
+from mcmc_check import Table
+from numpy.testing import assert_allclose
+
+import shrinkcast as sc
+from shrinkcast.numerics.chunks import Streamed
+
+
+def answers(fit):
+    return np.array([fit.posterior.mean(), *fit.posterior.interval(), *fit.predictive.interval()])
+
+
+@pytest.mark.parametrize("case", ["heavy:7", "two-clusters:60", "skewed:600", "normal:5000"])
+def test_scale_shift_sign_and_row_order(case):
+    table = Table.simulate(case)
+    plain = answers(sc.shrink(table.x, table.se))
+    moved = answers(sc.shrink(-1e-7 * (table.x[::-1] + 1000), 1e-7 * table.se[::-1]))
+    assert_allclose(moved[[0, 2, 1, 4, 3], ::-1] / -1e-7 - 1000, plain, atol=1e-4)
+
+
+def test_the_coding_of_categories_does_not_matter():
+    x = Table.simulate("sparse:48").x
+    indicators = np.eye(4)[np.arange(48) % 4]
+    first, second = (
+        sc.shrink(x, 1, covariates=z) for z in (indicators[:, 1:], indicators[:, ::-1])
+    )
+    assert_allclose(answers(first), answers(second), atol=1e-5)
+
+
+def test_a_symmetric_table_gets_symmetric_answers():
+    mean, low, high, *_ = answers(sc.shrink([-4, -1, 0, 0, 1, 4], 1))
+    assert_allclose(mean, -mean[::-1], atol=1e-6)
+    assert_allclose(low, -high[::-1], atol=0.01)
+
+
+def test_a_group_does_not_depend_on_its_company():
+    cases = ["normal:18", "outlier:20", "sparse:22", "heavy:400", "skewed:2000", "none:2200"]
+    tables = [Table.simulate(case) for case in cases]
+    by = np.arange(len(tables)).repeat([table.x.size for table in tables])
+    x, se = np.hstack([[table.x, table.se] for table in tables])
+    z = np.cos(np.arange(x.size)) * (by % 2)
+    together = answers(sc.shrink(x, se, covariates=z, by=by))
+    for group in range(len(tables)):
+        own = by == group
+        alone = answers(sc.shrink(x[own], se[own], covariates=z[own]))
+        assert_allclose(together[:, own], alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("covariates", [None, ["z"]])
+def test_chunks_give_the_same_nodes(covariates):
+    table = Table.simulate("ab-tests:6000")
+    rows = np.arange(6000)
+    frame = pl.DataFrame({"x": table.x, "se": table.se, "z": np.cos(rows), "g": rows % 100 == 0})
+    fit = sc.shrink("x", "se", data=frame, covariates=covariates, by="g")
+    units = fit.model.fitted_units(fit.whole.rows)
+    chunks = Streamed(lambda: map(units.take, np.split(rows, [1, 700, 4000])))
+    nodes, log_marginal = sc.priors.Adaptive().integrate(chunks, fit.model.scaling)
+    assert_allclose(nodes.weight, fit.model.nodes.weight, atol=1e-5)
+    assert_allclose(nodes.coefficients, fit.model.nodes.coefficients, atol=1e-5)
+    assert_allclose(log_marginal, fit.model.log_marginal, atol=1e-4)
+
+
+def awkward_tables():
+    rng = np.random.default_rng(0)
+    noise, wide = rng.normal(size=1000), 10 ** rng.uniform(-3, 3, 1000)
+    z = rng.normal(size=(24, 20))
+    return {
+        "equal rows": {"estimate": np.full(1000, 3.3), "se": 1},
+        "a coded blank": {"estimate": np.append(noise, 1e9), "se": 1},
+        "se far too small": {"estimate": 1e12 * noise, "se": 1},
+        "three values": {"estimate": 5 * noise.round().clip(-1, 1), "se": 1},
+        "six decades": {"estimate": wide * noise, "se": wide},
+        "three rows to spare": {"estimate": z.sum(axis=1) + noise[:24], "se": 1, "covariates": z},
+        "a fixed centre": {"estimate": noise + 5, "se": 1, "prior": sc.priors.Adaptive(toward=0)},
+    }
+
+
+@pytest.mark.parametrize("name", awkward_tables())
+def test_awkward_tables_get_sane_answers(name):
+    table = awkward_tables()[name]
+    mean, low, high, *_ = found = answers(sc.shrink(**table))
+    assert np.isfinite(found).all()
+    assert np.all(low < high)
+    assert np.all(np.abs(mean - table["estimate"]) < 5 * table["se"])
