@@ -102,3 +102,10 @@ def test_the_report_names_units_by_the_first_column(run, folder):
 def test_rates_and_counts(run, options, function, keywords):
     fit = getattr(sc, function)("size", 10, 4, data=pl.read_csv("in.csv"), **keywords)
     assert_frame_equal(run(f"shrink in.csv {options}").table, fit.table())
+
+
+@pytest.mark.parametrize(("cell", "other"), [("12.000", "300"), ("12000.000", "300.000")])
+def test_a_count_is_not_misread_as_a_decimal(run, folder, cell, other):
+    (folder / "ads.csv").write_text(f"successes,trials\n6,{cell}\n3,{other}\n")
+    assert run("shrink ads.csv --trials trials -o out.parquet").status == 0
+    assert pl.read_parquet("out.parquet")["trials"].to_list() == [12_000, 300]

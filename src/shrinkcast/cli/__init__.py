@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from shrinkcast._version import __version__
@@ -79,6 +79,7 @@ def _app() -> Any:
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
-    for place, command in enumerate([shrink, backtest, decide, figures]):
+    commands: list[Callable[..., None]] = [shrink, backtest, decide, figures]
+    for place, command in enumerate(commands):
         app.command(command, sort_key=place)
     return app

@@ -98,7 +98,11 @@ def _all_plain(grid: Grid, kinds: Mapping[str, Kind]) -> bool:
     for key, kind in kinds.items():
         cell = pl.col(key)
         is_plain = cell.cast(pl.Float64, strict=False).is_not_null() | (cell == "NA")
-        plain[key] = (is_plain & ~_is_code(cell) if kind == "covariate" else is_plain).all()
+        if kind == "covariate":
+            is_plain &= ~_is_code(cell)
+        elif kind == "count":
+            is_plain &= ~cell.str.contains(r"\.[0-9]{3}$")  # 12.000 may be twelve thousand
+        plain[key] = is_plain.all()
     return all(summarise(grid.cells, **plain).values())
 
 
@@ -164,9 +168,10 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
         )
     if survey.point is not None or survey.comma is not None:
         return "." if survey.comma is None else ","
+    among_whole_counts = kind == "count" and survey.unmarked is not None
     if survey.open_comma is not None:
         mark, record = ",", survey.open_comma
-    elif survey.open_point is not None and usual == ",":
+    elif survey.open_point is not None and (usual == "," or among_whole_counts):
         mark, record = ".", survey.open_point
     else:
         return "."

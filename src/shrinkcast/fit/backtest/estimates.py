@@ -61,7 +61,8 @@ def backtest(
     sheet.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
     if options.get("pooled_df") is not None:
-        naive = shrink(estimate, se, se_next=se_next, data=data, **options | {"prior": Uniform()})
+        options["prior"] = Uniform()
+        naive = shrink(estimate, se, se_next=se_next, data=data, **options)
         return score_estimates(fit, values, level, options["pooled_df"], naive.predictive)
     own_df = fit.reader.columns.values.get("df")
     df = np.nansum(fit.source.whole().numbers(own_df)) if own_df else np.inf

@@ -3,11 +3,11 @@
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
-from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.priors.base import Claim, Estimates
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.gaussian import Likelihood
+from shrinkcast.priors.normal import OneNodePrior
 from shrinkcast.priors.scaling import Scaling
 
 FIRST_GRID = np.arange(-30.0, 21)
@@ -24,24 +24,18 @@ def reml_forecast(rows: Estimates) -> Distribution:
     return model.predictive(rows, model.posterior(rows, new=False))
 
 
-class _Reml(GaussianPrior):
-    """A prior of one node. It keeps the τ² of the first table, so y never moves it."""
+class _Reml(OneNodePrior):
+    """It keeps the τ² of the first table, so y never moves it."""
 
     fewest_free = 1
 
     def __init__(self, groups: int) -> None:
-        self.variance = np.full(groups, np.nan)
+        self.fitted = np.full(groups, np.nan)
 
-    def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
-        if np.isnan(self.variance[likelihood.groups]).any():
-            self.variance[likelihood.groups] = _most_likely_variance(likelihood)
-        variance = self.variance[likelihood.groups]
-        each = np.arange(variance.size)
-        log_marginal, node = likelihood(each, variance, variance)
-        return Rule(each, np.ones(each.size), node[:, 0], log_marginal)
-
-    def finite_moments(self, free: Ints) -> Ints:
-        return np.full(free.size, 2)
+    def variance(self, likelihood: Likelihood, scaling: Scaling) -> Floats:
+        if np.isnan(self.fitted[likelihood.groups]).any():
+            self.fitted[likelihood.groups] = _most_likely_variance(likelihood)
+        return self.fitted[likelihood.groups]
 
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
         return Claim("none", "A plug-in can lose to the raw numbers.")
