@@ -58,8 +58,12 @@ class Groups:
         return np.argsort(self.code, kind="stable"), np.cumsum(self.sizes) - self.sizes
 
     def take(self, rows: Ints | Bools) -> Groups:
-        """The groups of some of the rows."""
-        if self.count > 1:
+        """The groups of some of the rows, which may be repeated.
+
+        >>> Groups(np.zeros(2, dtype=np.intp), 1).take(np.array([0, 1, 0])).sizes.tolist()
+        [3]
+        """
+        if self.count > 1 or rows.size > self.code.size:
             return Groups(self.code[rows], self.count)
         return Groups(self.code[: np.count_nonzero(rows) if rows.dtype == bool else rows.size], 1)
 
