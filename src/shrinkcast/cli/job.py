@@ -28,7 +28,9 @@ class Form(NamedTuple):
     """Of the functions that take it."""
     measured: tuple[str, str]
     size_next: str
+    """The keyword for the next period's precision."""
     later: Kind
+    """How a backtest's `later` column is read."""
 
 
 ESTIMATES = Form("", ("estimate", "se"), "se_next", "number")
@@ -113,6 +115,7 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
 
 
 def _form(given: dict[str, Any]) -> Form:
+    """The form that the options point to. `--unit` points to none, since every form has it."""
     chosen = {
         form: keyword
         for form in FORMS
@@ -148,12 +151,11 @@ def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
     """The column for each keyword. One that looks like a number is that number if absent."""
     kinds = COLUMNS | {"later": form.later}
     names = {keyword: keyword for keyword in form.measured} | given
-    wanted = {
-        keyword: Wanted(name, kinds[keyword], optional=is_number)
-        for keyword, name in names.items()
-        if keyword in kinds
-        for is_number in [keyword in COLUMN_OR_NUMBER and _as_number(name) is not None]
-    }
+    wanted = {}
+    for keyword, name in names.items():
+        if keyword in kinds:
+            is_number = keyword in COLUMN_OR_NUMBER and _as_number(name) is not None
+            wanted[keyword] = Wanted(name, kinds[keyword], optional=is_number)
     if "later" in given and form is not OBSERVATIONS and form.size_next not in given:
         # A score means little without the later period's own precision.
         wanted[form.size_next] = Wanted(form.size_next, kinds[form.size_next], optional=True)
