@@ -10,6 +10,8 @@ from shrinkcast.numerics.arrays import Floats
 
 LARGE = 200.0
 """From here Stirling's series, to the terms kept, is right to 1e-9."""
+CANCELLING = 1e5
+"""From here a difference of two log gammas is not."""
 WIDEST_FITTED = 2.0
 DEGREES = (24, 18)
 FIT_TOLERANCE = 1e-6
@@ -21,19 +23,29 @@ def log_rising(a: Floats, k: Floats) -> Floats:
     >>> float(np.exp(log_rising(np.array(1e15), np.array(2.0))) / 1e30).__round__(12)
     1.0
     """
-    if a.max(initial=0) < 1e5:
-        return gammaln(a + k) - gammaln(a)
     a, k = np.broadcast_arrays(a, k)
-    top = a + k
-    rise = (top - 0.5) * np.log1p(k / a) + k * (np.log(a) - 1 - 1 / (12 * a * top))
-    if (small := a < LARGE).any():
-        rise[small] = gammaln(top[small]) - gammaln(a[small])
+    small = a < LARGE
+    if 3 * np.count_nonzero(small) < small.size:
+        rise, redone, other = _by_stirling(a, k), small, _by_gammaln
+    else:
+        rise, redone, other = _by_gammaln(a, k), a > CANCELLING, _by_stirling
+    if redone.any():
+        rise[redone] = other(a[redone], k[redone])
     return rise
+
+
+def _by_gammaln(a: Floats, k: Floats) -> Floats:
+    return np.asarray(gammaln(a + k) - gammaln(a))
+
+
+def _by_stirling(a: Floats, k: Floats) -> Floats:
+    top = a + k
+    return np.asarray((top - 0.5) * np.log1p(k / a) + k * (np.log(a) - 1 - 1 / (12 * a * top)))
 
 
 def digamma_rise(a: Floats, k: Floats) -> Floats:
     """ψ(a + k) − ψ(a), the derivative of `log_rising` in a."""
-    if a.min() < 8 and a.max() < 1e5:
+    if a.min() < 8 and a.max() < CANCELLING:
         return digamma(a + k) - digamma(a)
     top = a + k
     first, last = 1 / a, 1 / top
@@ -77,7 +89,13 @@ def _inverted(a: Floats, b: Floats, q: Floats | float) -> Floats:
 
 
 def _basis(x: Floats, count: int) -> Floats:
-    return chebyshev.chebvander(x, count - 1).T
+    """Chebyshev's polynomials, (count, x), made in place: twice as fast as `chebvander`."""
+    basis, twice = np.empty((count, x.size)), 2 * x
+    basis[0], basis[1] = 1, x
+    for degree in range(2, count):
+        np.multiply(twice, basis[degree - 1], out=basis[degree])
+        basis[degree] -= basis[degree - 2]
+    return basis
 
 
 @lru_cache(maxsize=256)

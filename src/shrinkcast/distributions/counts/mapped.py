@@ -51,7 +51,7 @@ class Scale:
     def log_stretch(self, value: Floats) -> Floats:
         """log dx/dvalue, and −∞ for an impossible value."""
         padded = value + self.whole / 4
-        impossible = (value < 0) | (value > self.most) | (self.whole & (value % 1 > 0))
+        impossible = (value < 0) | (value > self.most) | (self.whole & (value != np.floor(value)))
         with np.errstate(all="ignore"):
             stretch = -np.log(4 * padded * (self.size - padded * self.bounded)) / 2
         return np.where(impossible, -np.inf, stretch)

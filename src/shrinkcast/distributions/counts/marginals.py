@@ -15,7 +15,6 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 MOST_STEPS = 200
 LARGEST_COUNT = 2.0**52
-ONE_SD = (float(ndtr(-1)), float(ndtr(1)))
 
 
 def pooled_moments(weight: Floats, mean: Floats, variance: Floats) -> Pair:
@@ -36,6 +35,9 @@ class RateMixture(Marginals):
     b: Floats
 
     def take(self, units: Ints) -> RateMixture:
+        """Some of the units, in their order."""
+        if units.size == self.a.shape[1]:
+            return self
         weight, a, b = (array.take(units, axis=1) for array in (self.weight, self.a, self.b))
         return replace(self, weight=weight, a=a, b=b)
 
@@ -92,11 +94,19 @@ class RateMixture(Marginals):
 
     def as_normals(self) -> tuple[Floats, Floats, Floats]:
         """On a cube-root scale, where gammas are nearly normal (Wilson and Hilferty, 1931)."""
-        low, high = (self._straightened(self.family.quantile(self.a, self.b, q)) for q in ONE_SD)
-        return self.weight, (low + high) / 2, np.maximum((high - low) / 2, 1e-12 * high + 1e-100)
+        mean, variance = self.family.moments(self.a, self.b)
+        centre, sd = _cube_root(mean, variance)
+        if self.family.top == 1:
+            rest, rest_sd = _cube_root(np.maximum(1 - mean, 1e-16), variance)
+            centre, sd = centre - rest, sd + rest_sd
+        return self.weight, centre, sd
 
-    def _straightened(self, rate: Floats) -> Floats:
-        return np.cbrt(rate) + (1 - np.cbrt(1 - rate / self.family.top))
+
+def _cube_root(mean: Floats, variance: Floats) -> Pair:
+    """Roughly the mean and sd of the cube root of a gamma with these moments."""
+    spread = variance / (9 * mean * mean)
+    root = np.cbrt(mean)
+    return root / (1 + spread), root * np.sqrt(spread / (1 + spread))
 
 
 @dataclass(frozen=True)
@@ -137,25 +147,30 @@ class CountMixture(Marginals):
     def ppf(self, q: Floats) -> Floats:
         """The least count whose cdf reaches q, searched for from Cornish and Fisher's guess."""
         rates, most = self.rates, self.rates.family.most(self.size)
-        z = ndtri(np.nan_to_num(q).clip(1e-300, 1 - 1e-16))
+        z = ndtri(np.nan_to_num(q[:1] if q.min() == q.max() else q).clip(1e-300, 1 - 1e-16))
+        z = np.broadcast_to(z, q.shape)
         mean, variance, third = rates.family.cumulants(rates.a, rates.b, self.size)
         sd = np.sqrt(variance)
         lean = (third / (variance + 1e-300)).clip(-3 * sd, 3 * sd)
         guess = np.ceil(rates.average(mean + sd * z + lean * (z * z - 1) / 6) - 0.5)
         last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
-        found = _least(lambda units, y: self._reaches(units, y, q[units]), guess, last)
+        found = _least(lambda units, y: self._reaches(units, y, q[units], z[units]), guess, last)
         return np.where(q < 1, found, np.where(q == 1, most, np.nan))
 
-    def _reaches(self, units: Ints, y: Floats, q: Floats) -> Bools:
+    def _reaches(self, units: Ints, y: Floats, q: Floats, probit: Floats) -> Bools:
         """Whether cdf(y) ≥ q. The exact cdf is needed only where the rough one is too near q."""
         rates, size = self.rates.take(units), self.size[units]
         z, error = rates.family.rough_count_cdf(rates.a, rates.b, y, size)
-        reaches = rates.average(ndtr(z + error)) >= q
-        hoped = np.flatnonzero(reaches)
-        near = hoped[rates.average(ndtr(z - error))[hoped] < q[hoped]]
+        least, most = (
+            end[0] if len(end) == 1 else ndtri(np.minimum(rates.average(ndtr(end)), 1))
+            for end in (z - error, z + error)
+        )
+        reaches = most >= probit
+        near = np.flatnonzero(reaches & (least < probit))
         if near.size:
             exact = CountMixture(rates.take(near), size[near]).cdf(y[near])
-            reaches[near] = exact >= q[near] * (1 - 1e-12)
+            # The allowance for rounding lets ppf(cdf(y)) be y.
+            reaches[near] = exact >= q[near] * (1 - 1e-8 * (1 - q[near]) - 1e-15)
         return reaches
 
 

@@ -45,7 +45,7 @@ class CountModel(RateModel):
         self.name, self.layout = family.name, Layout(table, size_trend)
         self.typical_size = self.layout.typical_size
         sketcher = Sketcher(Hyperprior(family, self.layout), self.layout)
-        self.nodes = Nodes.of(*sketcher.settle(table), self.layout.measured, sketcher.large)
+        self.nodes = Nodes.of(*sketcher.settle(table), self.layout.measured)
         self.notes = [*self._scarcity_notes(), *self._trend_notes()]
 
     def posterior(self, rows: Counts, new: bool) -> TrueRates:
@@ -78,11 +78,12 @@ class CountModel(RateModel):
         if not self.layout.trended:
             return []
         slope = self.nodes.points[:, self.layout.width - 1]
-        clear = np.abs(slope.mean(axis=1)) > CLEAR_SDS * slope.std(axis=1)
+        mean = np.vecdot(slope, self.nodes.weight)
+        clear = mean**2 > CLEAR_SDS**2 * np.vecdot((slope - mean[:, None]) ** 2, self.nodes.weight)
         if not clear.any():
             return []
         if clear.size > 1:
             found = f"In {counted(int(clear.sum()), 'group')} the rates move"
         else:
-            found = f"The rates {'rise' if slope.mean() > 0 else 'fall'}"
+            found = f"The rates {'rise' if mean[0] > 0 else 'fall'}"
         return [f"{found} with the sample size, so each unit was shrunk toward others of its size."]

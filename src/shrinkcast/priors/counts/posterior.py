@@ -21,18 +21,18 @@ from shrinkcast.distributions.ranks import Rivals
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
-from shrinkcast.priors.counts.nodes import EFFECTIVE, NODES, Nodes
+from shrinkcast.priors.counts.nodes import EFFECTIVE, Nodes
 from shrinkcast.priors.counts.rows import Counts
 
-COMPONENTS = 8
+COMPONENTS, COMPONENTS_TO_RANK = 16, 2
 UNITS_AT_ONCE = 8192
 
 
 class TrueRates(Distribution):
     """Given a node, the units are independent betas or gammas.
 
-    For a unit's own distribution, nodes of like spread are pooled into one component with
-    their mean and variance. A large group has a single component.
+    For a unit's own distribution, nodes that give it a like shape are pooled into one component
+    with their mean and variance. A group whose nodes were thinned has a single component.
     """
 
     def __init__(self, nodes: Nodes, rows: Counts, regressors: Floats, level: bool = True) -> None:
@@ -56,22 +56,36 @@ class TrueRates(Distribution):
         if not self.level:
             points = points.copy()
             points[:, 0] = np.vecdot(points[:, 0], weight)[:, None]
-        mean, variance = (
+        a, b = self.given(block, points)
+        mean, variance = self.family.moments(a, b)
+        weight = weight[:, :, None]
+        if parts == COMPONENTS:
+            # The smaller shape is the one that sets the skew.
+            order = np.argsort(np.minimum(a, b) if self.family.top == 1 else a, axis=1)
+            weight, mean, variance = (
+                np.take_along_axis(x, order, 1) for x in (weight, mean, variance)
+            )
+        weight, mean, variance = (
             x.reshape(len(x), parts, -1, x.shape[2]).transpose(2, 1, 0, 3)
-            for x in self.family.moments(*self.given(block, points))
+            for x in (weight, mean, variance)
         )
-        weight = weight.reshape(len(weight), parts, -1, 1).transpose(2, 1, 0, 3)
         share = weight.sum(axis=0)
         a, b = self.family.matching(*pooled_moments(weight / share, mean, variance))
         return np.array([np.broadcast_to(share, a.shape), a, b]).reshape(3, parts, -1)
 
-    def _small_groups(self) -> Iterator[tuple[Ints, Floats]]:
+    def _unthinned(self) -> Iterator[tuple[Ints, Floats]]:
         nodes, small = self.nodes, self.fitted.copy()
         small[list(nodes.thinned)] = False
-        rows, parts = np.flatnonzero(small[self.groups.code]), COMPONENTS if self.level else 2
+        rows, parts = (
+            np.flatnonzero(small[self.groups.code]),
+            COMPONENTS if self.level else COMPONENTS_TO_RANK,
+        )
         found = [
-            (block.flat, self._pooled(block, *_of(nodes, block.groups), parts))
-            for block in self.blocks_of(rows, NODES)
+            (
+                block.flat,
+                self._pooled(block, nodes.points[block.groups], nodes.weight[block.groups], parts),
+            )
+            for block in self.blocks_of(rows, nodes.count)
         ]
         for begin in range(0, len(found), 32):
             units, arrays = zip(*found[begin : begin + 32], strict=True)
@@ -80,7 +94,7 @@ class TrueRates(Distribution):
     @cached_property
     def mixtures(self) -> list[tuple[Ints | slice, RateMixture]]:
         """Sets of units with their marginals. Those of a group with no data are in none."""
-        found: list[tuple[Ints | slice, Floats]] = list(self._small_groups())
+        found: list[tuple[Ints | slice, Floats]] = list(self._unthinned())
         for group, (kept, weight) in self.nodes.thinned.items():
             points = self.nodes.points[[group]][:, :, kept]
             for begin in range(0, self.groups.sizes[group], UNITS_AT_ONCE):
@@ -105,7 +119,7 @@ class TrueRates(Distribution):
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         drawn, nodes = np.full((count, len(self)), np.nan), self.nodes
         for group in np.flatnonzero(self.fitted & (self.groups.sizes > 0))[:, None]:
-            chosen = generator.choice(NODES, count, p=nodes.weight[group[0]])
+            chosen = generator.choice(nodes.count, count, p=nodes.weight[group[0]])
             points, step = nodes.points[group][:, :, chosen], 1 + 100_000 // max(count, 1)
             for begin in range(0, self.groups.sizes[group[0]], step):
                 block = self.groups.block(group, begin, begin + step)
@@ -155,8 +169,8 @@ class TrueRates(Distribution):
         used, nodes = np.flatnonzero(weights), self.nodes
         if not self.fitted[self.groups.code[used]].all():
             raise InputError("weights include a unit whose group has no counts")
-        sums = np.zeros((3, self.groups.count, NODES))
-        for block in self.blocks_of(used, NODES):
+        sums = np.zeros((3, self.groups.count, nodes.count))
+        for block in self.blocks_of(used, nodes.count):
             shapes = self.given(block, nodes.points[block.groups])
             parts = self.family.cumulants(
                 *shapes, None if size is None else block.take(size)[:, None]
@@ -174,10 +188,6 @@ class TrueRates(Distribution):
         whole = size is not None and bool(np.all(np.abs(weights[used]) == 1))
         ends = reach[reach < 0].sum(), reach[reach > 0].sum()
         return total_of(nodes.weight[main], cumulants, ends, whole)
-
-
-def _of(nodes: Nodes, groups: Ints) -> Pair:
-    return nodes.points[groups], nodes.weight[groups]
 
 
 class NextCounts(Discrete):
