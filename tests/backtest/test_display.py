@@ -19,6 +19,12 @@ def test_the_summary_gives_the_verdict_and_fits_a_terminal(result):
     assert max(len(line) for line in summary.splitlines() if "±" in line) <= 80
 
 
+def test_tiny_errors_fit_a_terminal_too():
+    first, later = np.random.default_rng(1).normal(0, 0.003, size=(2, 300))
+    lines = repr(sc.backtest(first, 0.002, later)).splitlines()
+    assert max(len(line) for line in lines if "±" in line) <= 80
+
+
 def test_a_loss_is_called_one():
     first, later = np.random.default_rng(0).normal(10, 1, size=(2, 30))
     finding = sc.backtest(first, 1, later, prior=sc.priors.Normal(0, 1)).findings()[1]

@@ -25,7 +25,8 @@ def tell(*paragraphs: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stderr
     width = min(shutil.get_terminal_size().columns, WIDEST_PROSE)
     for paragraph in map(printable, paragraphs):
-        if stream.isatty():
+        is_table_row = "  " in paragraph
+        if stream.isatty() and not is_table_row:
             paragraph = textwrap.fill(
                 paragraph, width, subsequent_indent="  ", break_on_hyphens=False
             )

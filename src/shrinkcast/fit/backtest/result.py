@@ -110,7 +110,7 @@ class Backtest:
             )
             label = name.replace("_", " ").replace("coverage", f"{100 * self.level:g}% coverage")
             rows.append([label, *(f"{mean:{of_mean}}" for mean in score[:3]), *differences])
-        return rows
+        return [[cell.replace("e-0", "e-") for cell in row] for row in rows]
 
     def __repr__(self) -> str:
         rows = self.cells()
