@@ -14,11 +14,14 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.proposals import Proposal, degrees_of_freedom
 from shrinkcast.numerics.weights import effective_size, normalise, resample
 
-MOST_MOVES = 20_000
 SURVIVING = 0.6
 ACCEPTED = 0.35
 TRAVEL, LAST_TRAVEL = 1.5, 6.0
 """Mean squared distances to move in a stage, in units of the points' own variance."""
+MOVES_A_UNIT = 60
+"""A limit on the moves for each unit of that distance, which narrow modes would never cover."""
+LARGEST_DISAGREEMENT = 10.0
+"""Nats between the two halves' log integrals. They are usually within one."""
 
 
 def anneal(
@@ -39,7 +42,7 @@ def anneal(
         return np.stack([base, log_density(points) - base], axis=1)
 
     logs = logs_at(points)
-    left, stride, log_integral, moves = 1.0, 0.5, np.zeros(2), 0
+    left, stride, log_integral = 1.0, 0.5, np.zeros(2)
     while left > 0:
         rise = _next_rise(logs[:, 1], left)
         weight, log_total = normalise(rise * logs[:, 1])
@@ -47,17 +50,19 @@ def anneal(
         fitted = fitted.refitted(points, weight, fitted.evaluate(points)[0])
         guide, kept = fitted.take(np.array([1, 0])), resample(weight, half)[:, None]
         points, logs = np.take_along_axis(points, kept, 2), np.take_along_axis(logs, kept, 2)
-        travelled = 0.0
-        while travelled < (TRAVEL if left > 0 else LAST_TRAVEL):
+        travelled, goal = 0.0, TRAVEL if left > 0 else LAST_TRAVEL
+        for _ in range(int(MOVES_A_UNIT * goal)):
             trial, correction = _nudged(guide, points, stride, generator)
             trial_logs = logs_at(trial)
             odds = np.array([1, 1 - left]) @ (trial_logs - logs) + correction
             accept = (odds > -generator.exponential(size=odds.shape))[:, None]
             points, logs = np.where(accept, trial, points), np.where(accept, trial_logs, logs)
             travelled += accept.mean() * stride**2
-            stride, moves = min(stride * float(np.exp(accept.mean() - ACCEPTED)), 1.0), moves + 1
-            if moves > MOST_MOVES:
-                raise AccuracyError("the integral over the prior's parameters did not converge")
+            stride = min(stride * float(np.exp(accept.mean() - ACCEPTED)), 1.0)
+            if travelled > goal:
+                break
+    if not abs(log_integral[0] - log_integral[1]) < LARGEST_DISAGREEMENT:
+        raise AccuracyError("the integral over the prior's parameters did not converge")
     return np.hstack(list(points))[None], normalise(log_integral[None])[1] - np.log(2)
 
 
