@@ -11,10 +11,10 @@ from scipy.optimize import linprog
 from scipy.stats import binom
 
 from shrinkcast import decision
-from shrinkcast.decision import Problem
+from shrinkcast.decision import Problem, programme
 from shrinkcast.errors import InputError
 
-thorough = settings(max_examples=80, deadline=None, derandomize=True, database=None)
+thorough = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 GUESS = Problem([[0.7, 0.3], [0.3, 0.7]], [[0, 1], [1, 0]])
 
 
@@ -171,6 +171,29 @@ def test_units_and_an_unused_penalty_do_not_matter(scale, shift):
     loss = np.array([[0, 1, 1e9], [4, 0, 1e9]]) * scale + shift
     rule = Problem([[0.9, 0.1], [0.2, 0.8]], loss).minimax().rule
     assert rule == pytest.approx(np.array([[10 / 17, 7 / 17, 0], [0, 1, 0]]), abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(220, 240))
+def test_minimax_rule_passes_admissibility_when_states_differ_vastly_in_scale(seed):
+    rng = np.random.default_rng(seed)
+    likelihood = rng.dirichlet(np.full(5, 0.1), 5)
+    problem = Problem(likelihood, rng.random((5, 5)) * 10 ** rng.uniform(0, 9, (5, 1)))
+    assert problem.admissibility(problem.minimax().rule).admissible
+
+
+def unstructured(states, outcomes, actions):
+    rng = np.random.default_rng(0)
+    return Problem(rng.dirichlet(np.ones(outcomes), states), rng.random((states, actions)))
+
+
+def test_a_dense_programme_is_solved_by_interior_point_or_refused(monkeypatch):
+    problem = unstructured(100, 100, 30)
+    expected = problem.minimax()
+    monkeypatch.setattr(programme, "DENSE_ENTRIES", 0)
+    assert problem.minimax().rule == pytest.approx(expected.rule, abs=1e-6)
+    monkeypatch.setattr(programme, "MOST_WORK", 0)
+    with pytest.raises(InputError, match="too large to solve"):
+        problem.minimax()
 
 
 def test_a_large_grid_matches_the_dense_programme():

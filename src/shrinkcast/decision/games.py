@@ -31,10 +31,7 @@ def solve_minimax(likelihood: Floats, loss: Floats) -> tuple[Floats, Floats]:
     for _ in range(PASSES):
         programme = RuleProgramme(likelihood, loss, np.zeros(len(loss)), rule)
         prior = programme.minimise_worst()
-        weights = programme.minimise_mean()
-        rule = programme.rule
-        if not _proves_admissible(likelihood, loss, rule, weights):
-            _, rule = _admissible_version(likelihood, loss, rule)
+        _, rule = _admissible_version(likelihood, loss, programme.rule)
         gap = risk_of(likelihood, loss, rule).max() - bayes_risk_of(likelihood, loss, prior)
         scale = risk_scale(likelihood, loss, rule)
         rounding = ROUNDING * np.abs(loss.min(axis=1)).max()
@@ -65,23 +62,12 @@ def solve_admissibility(
 def _admissible_version(likelihood: Floats, loss: Floats, rule: Floats) -> tuple[Floats, Floats]:
     """The rule, or one that dominates it, with a positive prior under which that is Bayes."""
     # One improvement is enough in theory, but a better rule is held to a finer tolerance.
-    for _ in range(PASSES + 1):
+    for _ in range(2 * PASSES):
         prior, better = _improve(likelihood, loss, rule)
         if better is None:
             return prior, rule
-        if _proves_admissible(likelihood, loss, better, prior):
-            return prior, better
         rule = better
     raise AccuracyError(f"admissibility could not be settled to the tolerance; {ADVICE}")
-
-
-def _proves_admissible(likelihood: Floats, loss: Floats, rule: Floats, weights: Floats) -> bool:
-    """Whether the rule is so nearly Bayes for positive weights that no state has room to gain."""
-    regret = regret_of(loss)
-    own_regret = risk_of(likelihood, regret, rule)
-    excess = weights @ own_regret - bayes_risk_of(likelihood, regret, weights)
-    rounding = ROUNDING * weights @ own_regret
-    return bool(excess + rounding <= (weights * negligible_risk(loss, own_regret)).min())
 
 
 def _improve(likelihood: Floats, loss: Floats, rule: Floats) -> tuple[Floats, Floats | None]:

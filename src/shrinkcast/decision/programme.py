@@ -10,10 +10,12 @@ programme starts small. Each round adds the Bayes actions of the current prior a
 the current rule neglects, and HiGHS carries on from its last basis.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shrinkcast.decision.tables import joint_loss, regret_of, risk_of, risk_scale
-from shrinkcast.errors import AccuracyError
+from shrinkcast.errors import AccuracyError, InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 
 SOLVER_TOLERANCE = 1e-10  # relative to `risk_scale`
@@ -36,6 +38,9 @@ ATTEMPTS = (
     (1, 1e-9, 2),
     (1, 1e-8, 0),
 )
+# Past this many coefficients a pivot is dear, and thousands cost more than an interior point does.
+DENSE_ENTRIES = 100_000
+MOST_WORK = 5e8  # states × coefficients, which the interior-point method's time follows
 # Holding t exactly can leave a single feasible point, which rounding then loses. So t may rise, at
 # a price that keeps the rise far below the tolerance.
 PRICE_OF_HARM = 1e9
@@ -117,19 +122,7 @@ class RuleProgramme:
 
     def _run(self) -> tuple[float, Floats, Floats]:
         """Update the rule; return t, each state's weight and each outcome's price."""
-        # Several times what a healthy solve takes, so that one that cycles moves on.
-        patience = 1000 + 50 * self.states.size + 10 * len(self.rule)
-        self.highs.setOptionValue("simplex_iteration_limit", patience)
-        for method, tolerance, scaling in ATTEMPTS:
-            self.highs.setOptionValue("simplex_scale_strategy", scaling)
-            self.highs.setOptionValue("primal_feasibility_tolerance", tolerance)
-            self.highs.setOptionValue("dual_feasibility_tolerance", tolerance)
-            self.highs.setOptionValue("simplex_strategy", method)
-            self.highs.run()
-            if self.highs.getModelStatus().name == "kOptimal":
-                break
-            self.highs.clearSolver()
-        else:
+        if not any(self._attempt(*settings) for settings in self._attempts()):
             raise AccuracyError(f"HiGHS could not solve the linear programme; {ADVICE}")
         solution = self.highs.getSolution()
         values, duals = np.array(solution.col_value), np.array(solution.row_dual)
@@ -139,6 +132,36 @@ class RuleProgramme:
         weights = np.zeros(len(self.loss))
         weights[self.states] = np.maximum(-duals[len(rule) :], 0)
         return values[0], weights, duals[: len(rule)]
+
+    def _attempts(self) -> Iterator[tuple[str, int, int, float, int]]:
+        """The solvers to try in turn, each with its most pivots and one of `ATTEMPTS`."""
+        states, entries = self.states.size, self.highs.getNumNz()
+        # Several times what a healthy solve takes, so that one that cycles moves on.
+        patience = 1000 + 50 * states + 10 * len(self.rule)
+        if entries > DENSE_ENTRIES:
+            yield "simplex", 2 * states + len(self.rule) // 2, *ATTEMPTS[0]
+            if states * entries > MOST_WORK:
+                raise InputError(
+                    f"the problem is too large to solve: {states:,} states and "
+                    f"{self.outcomes.size:,} pairs of outcome and action are in play at once; "
+                    "use fewer states or outcomes"
+                )
+            yield "ipm", patience, *ATTEMPTS[0]
+        for attempt in ATTEMPTS:
+            yield "simplex", patience, *attempt
+
+    def _attempt(self, solver: str, most: int, method: int, tolerance: float, scaling: int) -> bool:
+        self.highs.setOptionValue("solver", solver)
+        self.highs.setOptionValue("simplex_strategy", method)
+        self.highs.setOptionValue("primal_feasibility_tolerance", tolerance)
+        self.highs.setOptionValue("dual_feasibility_tolerance", tolerance)
+        self.highs.setOptionValue("simplex_scale_strategy", scaling)
+        self.highs.setOptionValue("simplex_iteration_limit", most)
+        self.highs.run()
+        solved = self.highs.getModelStatus().name == "kOptimal"
+        if not solved:
+            self.highs.clearSolver()
+        return solved
 
     def _entries(self, states: Ints, outcomes: Ints, actions: Ints) -> Floats:
         return self.likelihood[np.ix_(states, outcomes)] * self.loss[np.ix_(states, actions)]
