@@ -221,11 +221,25 @@ def test_treatment_choice_at_real_sample_sizes(n):
     assert solution.rule.tolist() == [[1, 0], [0.5, 0.5], [0, 1]]
 
 
-def test_treatment_bound_holds_over_all_pairs_of_rates():
+def test_treatment_bounds_hold_in_the_whole_problem():
     solution, whole = decision.treatment_choice(20).minimax(), two_arms(20)
-    rule = [solution.rule[1 + np.sign(b - a)] for a, b in whole.outcomes]
+    rule = [[solution.action(seen).get(arm, 0) for arm in "AB"] for seen in whole.outcomes]
     rates = list(product(np.linspace(0, 1, 61), repeat=2))
     assert 0.99 * solution.upper < whole.risk(rule, rates).max() <= solution.upper
+    prior = solution.rates, solution.prior.weights
+    assert whole.bayes_risk(prior) == pytest.approx(solution.lower, rel=1e-12)
+
+
+@pytest.mark.parametrize("rates", [(0.1, 0.15), (0.9, 0.6), (0, 0.02), (1, 0.97), (0.3, 0.3)])
+def test_regret_at_any_rates_sums_over_the_counts(rates):
+    whole, by_lead = two_arms(20), np.array([[0.9, 0.1], [1, 0], [0.3, 0.7]])
+    (expected,) = whole.risk([by_lead[1 + np.sign(b - a)] for a, b in whole.outcomes], rates)
+    assert decision.treatment_choice(20).regret_at(by_lead, *rates) == pytest.approx(expected)
+
+
+def test_regret_at_the_hardest_rates_meets_the_bounds_in_a_large_test():
+    solution = decision.treatment_choice(10**6).minimax()
+    assert_brackets(solution, solution.problem.regret_at(solution.rule, *solution.rates[0]))
 
 
 @pytest.mark.parametrize("regret", [0.12, 0.05, 0.01, 0.001, 2e-5])
@@ -260,6 +274,9 @@ def test_one_trial_is_enough_for_a_large_regret():
         (lambda: decision.bounded_normal_mean(0), "positive"),
         (lambda: decision.treatment_choice("10"), "finite number"),
         (lambda: decision.treatment_choice(3).minimax().action("C ahead"), "no outcome"),
+        (lambda: decision.treatment_choice(3).minimax().action((1, 4)), "past the limit of 3"),
+        (lambda: decision.treatment_choice(3).minimax().action(2), "must be a pair"),
+        (lambda: decision.treatment_choice(3).regret_at(["A"] * 3, 5, 0.1), "between 0 and 1"),
         (lambda: decision.bounded_normal_mean(1).minimax().action([0, 1]), "the form of"),
         (lambda: binomial(squared, outcomes=[(1, 2), 3]), "tuples of one length"),
         (lambda: decision.trials_for_regret(1e-300), "billions"),

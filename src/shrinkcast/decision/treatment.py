@@ -16,14 +16,17 @@ Effects beyond 4/√n are left out: by Hoeffding's inequality their regret is at
 """
 
 from bisect import bisect_left
-from dataclasses import replace
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from shrinkcast.decision import checks
 from shrinkcast.decision.continuous import TOLERANCE, ContinuousProblem
 from shrinkcast.decision.solutions import ContinuousMinimax, DiscretePrior
+from shrinkcast.decision.summary import Summary
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats
 
@@ -32,10 +35,42 @@ OUTCOMES = ("A ahead", "tie", "B ahead")
 FOLLOW_THE_LEADER = ((1, 0), (0.5, 0.5), (0, 1))
 
 
+class TreatmentMinimax(ContinuousMinimax):
+    """The minimax regret rule for two arms, with bounds for all rules and all pairs of rates."""
+
+    problem: "TreatmentChoice"
+
+    @property
+    def rates(self) -> Floats:
+        """The least favourable prior's atoms as pairs of rates, a row (p_A, p_B) for each."""
+        return (1 + np.outer(self.prior.atoms, [-1, 1])) / 2
+
+    def action(self, outcome: Hashable) -> Any:
+        """The chance of picking each arm, after `(successes of A, successes of B)` or a lead."""
+        (seen,) = checks.listed([outcome], "outcome")
+        if isinstance(seen, str):
+            return super().action(seen)
+        if not isinstance(seen, tuple) or len(seen) != 2:
+            raise InputError(
+                f"outcome must be a pair, (successes of A, successes of B), or one of {OUTCOMES}"
+            )
+        a, b = (checks.count(count, "a count of successes", 0, self.problem.n) for count in seen)
+        return super().action(OUTCOMES[1 + np.sign(b - a)])
+
+    def summary(self) -> Summary:
+        """The sentences and tables that the solution is displayed with."""
+        sentences, tables = super().summary()
+        meaning = (
+            "It holds for every pair of rates. The arm with more successes is ahead, and θ is "
+            "B's rate minus A's, at the hardest rates, (1 ∓ θ)/2."
+        )
+        return Summary([*sentences, meaning], tables)
+
+
 class TreatmentChoice(ContinuousProblem):
     """The reduced problem, which `treatment_choice` makes. Its loss is already the regret.
 
-    `minimax` speaks for the full problem. The other methods speak for the reduced one.
+    `minimax` and `regret_at` speak for the full problem, and the other methods for the reduced one.
     """
 
     def __init__(self, n: int) -> None:
@@ -50,7 +85,7 @@ class TreatmentChoice(ContinuousProblem):
             curvature=self._curvature,
         )
 
-    def minimax(self, regret: bool = True, *, tolerance: float = TOLERANCE) -> ContinuousMinimax:
+    def minimax(self, regret: bool = True, *, tolerance: float = TOLERANCE) -> TreatmentMinimax:
         """The minimax regret rule, with bounds that hold for all rules and all pairs of rates."""
         found = super().minimax(tolerance=tolerance)
         # The reduction needs exact symmetry. Averaging with the mirror image can only lower the
@@ -58,7 +93,26 @@ class TreatmentChoice(ContinuousProblem):
         rule = (found.rule + found.rule[::-1, ::-1]) / 2
         effect = found.prior.weights @ np.abs(found.prior.atoms)
         prior = DiscretePrior(np.array([-effect, effect]), np.array([0.5, 0.5]))
-        return replace(found, rule=rule, prior=prior, lower=self.bayes_risk(prior), regret=True)
+        lower = self.bayes_risk(prior)
+        return TreatmentMinimax(self, rule, prior, lower, found.upper, True, found.certified)
+
+    def regret_at(self, rule: ArrayLike, rate_a: float, rate_b: float) -> float:
+        """The rule's regret at any two rates, summed over the counts without the reduction.
+
+        >>> keep_a_at_a_tie = ["A", "A", "B"]
+        >>> round(treatment_choice(1).regret_at(keep_a_at_a_tie, 0.25, 0.5), 9)
+        0.15625
+        """
+        from scipy.stats import binom
+
+        a, b = checks.number(rate_a, "rate_a"), checks.number(rate_b, "rate_b")
+        if not (0 <= a <= 1 and 0 <= b <= 1):
+            raise InputError(f"rate_a and rate_b must lie between 0 and 1; got {a} and {b}")
+        # By Bernstein's inequality, A's counts beyond this reach have a chance below 1e-20.
+        n, reach = self.n, 10 * (self.n * a * (1 - a)) ** 0.5 + 40
+        x = np.arange(max(0, int(n * a - reach)), min(n, int(n * a + reach)) + 1)
+        leads = [binom.cdf(x - 1, n, b), binom.pmf(x, n, b), binom.sf(x, n, b)] @ binom.pmf(x, n, a)
+        return float(leads @ self._as_rule(rule) @ [max(b - a, 0), max(a - b, 0)])
 
     def _chances(self, effect: Floats, outcome: np.ndarray) -> Floats:
         n = self.n
@@ -83,6 +137,8 @@ def treatment_choice(n: int) -> TreatmentChoice:
     >>> solution = treatment_choice(10_000).minimax()
     >>> solution.action("tie"), round(solution.upper, 6)
     ({'A': 0.5, 'B': 0.5}, 0.001202)
+    >>> solution.action((412, 437))  # the successes of A and of B
+    {'B': 1.0}
     """
     return TreatmentChoice(n)
 
