@@ -47,6 +47,16 @@ def test_files_as_people_save_and_type_them(run):
     assert run(typed, encoding="utf-8-sig") == run(TABLES)
 
 
+def test_a_named_problem_takes_regret_and_any_spelling_of_its_size(run):
+    named = 'problem = "treatment_choice"\n'
+    assert run(named + "n = 1e3\nregret = true") == run(named + "n = 1000")
+
+
+def test_every_action_of_a_randomised_rule_is_printed(run):
+    guess = [[int(state != action) for action in range(8)] for state in range(8)]
+    assert run(f"likelihood = {[[1]] * 8}\nloss = {guess}").count("(12.5%)") == 8
+
+
 def test_names_are_neither_markup_nor_escapes(run):
     names = r'["[/red]:smile:", "\u001b[2J"]'
     text = f'title = "[/b]"\nstates = {names}\nactions = {names}\n{TABLES}[rules]\n"[/x]" = {names}'
@@ -68,6 +78,9 @@ def test_names_are_neither_markup_nor_escapes(run):
         (TABLES + "[rules]\nmine = [0, 2]", "rule 'mine': there is no action 2"),
         (TABLES + "[rules]\nprior = [1, 0]", r"move `prior` above \[rules\]"),
         (TABLES.replace("4", "inf"), "loss has a missing, infinite or huge value in row 2"),
+        (TABLES + 'prior = ["1/", "0"]', "'1/' where a number belongs"),
+        ("[problem]\n" + TABLES, "`problem` is written as a section"),
+        (TABLES.replace("0.1], [0.2", "0.2], [0.1"), "swap its rows and columns"),
         ('problem = "poisson"', "no problem 'poisson'"),
         ('problem = "treatment_choice"', "n or target_regret"),
         ('problem = "bounded_normal_mean"\nn = 3', "unknown key 'n'"),

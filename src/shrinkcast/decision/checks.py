@@ -63,9 +63,11 @@ def probabilities(array: Floats, argument: str) -> Floats:
     totals = array.sum(axis=-1, keepdims=True)
     off = np.abs(totals - 1) > SUM_TOLERANCE
     if off.any():
+        advice = "correct the probabilities, or divide them by their sum"
+        if array.ndim == 2 and (np.abs(array.sum(axis=0) - 1) <= SUM_TOLERANCE).all():
+            advice = "its columns do sum to 1, so swap its rows and columns"
         raise InputError(
-            f"{argument} must sum to 1 but sums to {totals[off][0]:.8g}{where(off)}; "
-            "correct the probabilities, or divide them by their sum"
+            f"{argument} must sum to 1 but sums to {totals[off][0]:.8g}{where(off)}; {advice}"
         )
     return array / totals
 

@@ -10,7 +10,6 @@ import numpy as np
 from shrinkcast.numerics.arrays import Floats
 
 ROWS_SHOWN = 12
-ACTIONS_SHOWN = 4
 INVISIBLE_CHANCE = 1e-9
 # Control characters, line breaks, lone surrogates, and marks that turn the text after them around.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -121,6 +120,4 @@ def prior_table(kind: str, atoms: Sequence[Any], weights: Floats) -> Table:
 def _mixture(chances: dict[Any, float]) -> str:
     if len(chances) == 1:
         return label(*chances)
-    parts = [f"{label(action)} ({100 * chance:.4g}%)" for action, chance in chances.items()]
-    rest = len(parts) - ACTIONS_SHOWN
-    return " or ".join(parts[:ACTIONS_SHOWN] + [f"{rest} more"] * (rest > 0))
+    return " or ".join(f"{label(a)} ({100 * chance:.4g}%)" for a, chance in chances.items())

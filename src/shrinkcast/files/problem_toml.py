@@ -11,7 +11,8 @@ from shrinkcast.decision import checks
 from shrinkcast.errors import InputError
 
 MOST_BYTES = 20_000_000
-TABLE_KEYS = ("states", "outcomes", "actions", "likelihood", "loss", "regret", "prior", "rules")
+SHARED_KEYS = ("title", "regret")
+TABLE_KEYS = ("states", "outcomes", "actions", "likelihood", "loss", "prior", "rules")
 NAMED_PROBLEMS: dict[str, tuple[Callable[[Any], decision.ContinuousProblem], str]] = {
     "binomial_estimation": (decision.binomial_estimation, "n"),
     "binomial_prediction": (decision.binomial_prediction, "n"),
@@ -35,8 +36,12 @@ def read_problem(path: Path) -> ProblemFile:
     """Read and check the file. Any fault raises `InputError`, naming the file."""
     try:
         settings = _load(path)
+        _refuse_sections(settings)
         title = str(settings.pop("title", ""))
-        return (_named if "problem" in settings else _tabled)(title, settings)
+        regret = settings.pop("regret", False)
+        if not isinstance(regret, bool):
+            raise InputError(f"regret must be true or false, without quotes; got {regret!r}")
+        return (_named if "problem" in settings else _tabled)(title, regret, settings)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -54,26 +59,24 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError("a TOML file must be UTF-8; save it again with that encoding") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f'not valid TOML: {error}. Text and fractions need straight quotes, as in "1/3"'
+            f"not valid TOML: {error}. Text, fractions and percentages need straight quotes, "
+            'as in "1/3"; a decimal needs its zero, as in 0.5; and commas part rows and numbers'
         ) from None
 
 
-def _tabled(title: str, settings: dict[str, Any]) -> ProblemFile:
+def _tabled(title: str, regret: bool, settings: dict[str, Any]) -> ProblemFile:
     _refuse_unknown(settings, TABLE_KEYS)
     rules = settings.get("rules", {})
     if not isinstance(rules, dict):
         raise InputError('rules must be a section: [rules], then lines of "name" = [actions]')
     # TOML gives every line after [rules] to that section, wherever the writer meant it to go.
-    if misplaced := [key for key in rules if key in ("title", *TABLE_KEYS)]:
+    if misplaced := [key for key in rules if key in (*SHARED_KEYS, *TABLE_KEYS)]:
         raise InputError(f"move `{misplaced[0]}` above [rules], or it is read as a rule's name")
     if missing := [key for key in ("likelihood", "loss") if key not in settings]:
         raise InputError(
             f"`{missing[0]}` is missing; give `likelihood` and `loss`, with a row for each state, "
             f"or a `problem`: one of {', '.join(NAMED_PROBLEMS)}"
         )
-    regret = settings.get("regret", False)
-    if not isinstance(regret, bool):
-        raise InputError(f"regret must be true or false, without quotes; got {regret!r}")
     problem = decision.Problem(
         _numbers(settings["likelihood"], "likelihood"),
         _numbers(settings["loss"], "loss"),
@@ -86,7 +89,7 @@ def _tabled(title: str, settings: dict[str, Any]) -> ProblemFile:
     return ProblemFile(title, problem, regret, prior, tables)
 
 
-def _named(title: str, settings: dict[str, Any]) -> ProblemFile:
+def _named(title: str, regret: bool, settings: dict[str, Any]) -> ProblemFile:
     name = str(settings.pop("problem"))
     checks.position(name, tuple(NAMED_PROBLEMS), "problem")
     make, size_key = NAMED_PROBLEMS[name]
@@ -99,14 +102,24 @@ def _named(title: str, settings: dict[str, Any]) -> ProblemFile:
     if key == "target_regret":
         size = decision.trials_for_regret(size)
     problem = make(size)
-    heading = f"{name.replace('_', ' ').capitalize()}, {size_key} = {size:,}"
+    heading = f"{name.replace('_', ' ').capitalize()}, {size_key} = {size:,.12g}"
     heading += " trials an arm" * (name == "treatment_choice")
-    return ProblemFile(f"{title}. {heading}" if title else heading, problem)
+    return ProblemFile(f"{title}. {heading}" if title else heading, problem, regret)
+
+
+def _refuse_sections(settings: dict[str, Any]) -> None:
+    for key, value in settings.items():
+        if isinstance(value, dict) and key != "rules":
+            raise InputError(
+                f"`{key}` is written as a section or with names, and only [rules] may be; "
+                'write plain lines such as states = ["well", "ill"] and loss = [[0, 1], [4, 0]]'
+            )
 
 
 def _refuse_unknown(settings: dict[str, Any], known: tuple[str, ...]) -> None:
     if unknown := [key for key in settings if key not in known]:
-        raise InputError(f"unknown key {unknown[0]!r}; the keys here are title, {', '.join(known)}")
+        keys = ", ".join(SHARED_KEYS + known)
+        raise InputError(f"unknown key {unknown[0]!r}; the keys here are {keys}")
 
 
 def _rule(name: str, rule: Any, problem: decision.Problem) -> Any:
@@ -125,11 +138,10 @@ def _numbers(value: Any, key: str) -> Any:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     try:
-        top, _, bottom = str(value).strip().partition("/")
-        if top.endswith("%") and not bottom:
-            top, bottom = top[:-1], "100"
-        return float(top) / float(bottom or 1)
+        text = str(value).strip()
+        top, slash, bottom = (f"{text[:-1]}/100" if text.endswith("%") else text).partition("/")
+        return float(top) / float(bottom if slash else 1)
     except (ValueError, ZeroDivisionError):
         raise InputError(
-            f'{key} has {value!r} where a number belongs; write it as 0.25, "1/4" or "25%"'
+            f'{key} has {value!r} where a number belongs; write it as 1500, 0.25, "1/4" or "25%"'
         ) from None
