@@ -18,7 +18,7 @@ from timing import compare, duration, heading, row
 import shrinkcast as sc
 
 SHAPES = ("plain", "trials to 1e9", "rare", "no spread", "zeros", "covariates", "groups", "events")
-CHAINS, STEPS = 200, 3000
+CHAINS, STEPS = 200, 2400
 
 
 def simulated(shape, p, seed=0):
@@ -140,7 +140,7 @@ def sampled_shapes(fit, count, size, binomial, rng):
 def mcmc(largest):
     title = "The worst of up to 50 units, beside MCMC"
     heading(title, "shape", "rows", "mean, in sds", "MCMC's own error", "sd", "2.5% tails")
-    for p in (p for p in (20, 300, 3000) if p <= largest):
+    for p in (p for p in (20, 300, 2000) if p <= largest):
         for shape in (s for s in SHAPES if s != "groups"):
             function, count, size, keywords = simulated(shape, p, seed=1)
             fit, binomial = function(count, size, **keywords), function is sc.shrink_rates

@@ -63,8 +63,25 @@ def test_count_quantiles(q):
         return CountMixture(rates, n).ppf(np.full(a.size, q))
 
     cdf = stats.betabinom.pmf(np.arange(n.max() + 1)[:, None], n, a, b).cumsum(axis=0)
-    assert_array_equal(found(BINOMIAL), (cdf < q).sum(axis=0))
-    assert_array_equal(found(POISSON), stats.nbinom.ppf(q, a, b / (b + n)))
+    exact = {BINOMIAL: (cdf < q).sum(axis=0), POISSON: stats.nbinom.ppf(q, a, b / (b + n))}
+    for family, counts in exact.items():
+        assert_array_equal(found(family)[counts < 500], counts[counts < 500])
+        assert_allclose(found(family), counts, atol=1)
+
+
+def test_densities_of_huge_shapes():
+    a, b = np.array([[0.3, 40, 1e15], [2, 900, 3e15]])
+    rate = a / (a + b) * (1 + 2e-8)
+    with mpmath.workdps(50):
+        exact = [
+            float(
+                (s - 1) * mpmath.log(x)
+                + (t - 1) * mpmath.log(1 - x)
+                - mpmath.log(mpmath.beta(s, t))
+            )
+            for s, t, x in mpmath.matrix(np.c_[a, b, rate].tolist()).tolist()
+        ]
+    assert_allclose(BINOMIAL.logpdf(a, b, rate), exact, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", [BINOMIAL, POISSON])

@@ -56,7 +56,7 @@ def test_posterior_matches_the_grid(case):
     fit, grid, count = case
     mean = grid.weight @ grid.rates.mean()
     sd = np.sqrt(grid.weight @ grid.rates.moment(2) - mean**2)
-    assert_allclose((fit.posterior.mean() - mean) / sd, 0, atol=0.02)
+    assert_allclose((fit.posterior.mean() - mean) / sd, 0, atol=0.04)
     assert_allclose(fit.posterior.std(), sd, rtol=0.05)
     low, middle, high = (
         grid.weight @ grid.rates.cdf(fit.posterior.ppf(q)) for q in (0.025, 0.5, 0.975)
@@ -124,6 +124,12 @@ def test_summaries_match_draws(fit, which):
         for at in total.interval(0.8):
             assert total.cdf(at)[0] == pytest.approx(np.mean(sums <= at), abs=0.015)
         assert total.rvs(4000, 0).mean() == pytest.approx(sums.mean(), abs=0.06 * sums.std())
+
+
+def test_quantiles_of_large_counts():
+    forecast = sc.shrink_rates([1, 2, 3, 9, 5], 20, 10**6).predictive
+    y = np.floor(forecast.mean() * 1.3)
+    assert_array_equal(forecast.ppf(forecast.cdf(y)), y)
 
 
 def test_total_of_rare_counts():

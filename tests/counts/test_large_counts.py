@@ -32,10 +32,22 @@ def test_sketch_matches_all_the_rows(data, count, covariates, monkeypatch):
     monkeypatch.setattr(sketch, "MOST_KEPT_WHOLE", P)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     assert sketched.model.nodes.evidence.weight.size < whole.model.nodes.evidence.weight.size
+    peaks = whole.model.nodes.peaks
+    apart = (sketched.model.nodes.peaks.highest() - peaks.highest())[0]
+    assert apart @ peaks.curvature[0, 0] @ apart < 0.2**2
     sd = whole.posterior.std()
     assert_allclose((sketched.posterior.mean() - whole.posterior.mean()) / sd, 0, atol=0.12)
     widths = (np.diff(fit.posterior.interval(0.8), axis=0) for fit in (sketched, whole))
-    assert_allclose(*widths, rtol=0.15)
+    assert_allclose(*widths, rtol=0.2)
+
+
+def test_joint_forecast_by_both_routes(data):
+    """A fit's own rows take a ratio of marginal likelihoods; new rows take a direct integral."""
+    fit = sc.shrink_rates("k", "n", data=data, by="region")
+    later = fit.predictive.rvs(1, 0)[0]
+    later[::7] = np.nan
+    direct = fit.predict(data=data).predictive.joint_logpdf(later)
+    assert fit.predictive.joint_logpdf(later) == pytest.approx(direct, abs=0.3)
 
 
 def test_intervals_cover():

@@ -1,4 +1,4 @@
-"""Differences of gamma functions, and beta quantiles, for shapes of any size."""
+"""Gamma functions and densities, and beta quantiles, for shapes of any size."""
 
 from functools import lru_cache
 
@@ -41,6 +41,14 @@ def _by_gammaln(a: Floats, k: Floats) -> Floats:
 def _by_stirling(a: Floats, k: Floats) -> Floats:
     top = a + k
     return np.asarray((top - 0.5) * np.log1p(k / a) + k * (np.log(a) - 1 - 1 / (12 * a * top)))
+
+
+def log_gamma_bell(a: Floats, t: Floats | float) -> Floats:
+    """The log density of log T at log t, where T is a gamma of shape a and mean 1."""
+    stirling = np.log(a / (2 * np.pi)) / 2 - 1 / (12 * a)
+    peak = np.where(a < LARGE, a * (np.log(a) - 1) - gammaln(a), stirling)
+    with np.errstate(divide="ignore"):
+        return peak + a * (np.log(t) - (t - 1))
 
 
 def digamma_rise(a: Floats, k: Floats) -> Floats:

@@ -11,13 +11,15 @@ from scipy import special
 
 from shrinkcast.numerics import beta_binomial
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.gammas import digamma_rise, log_odds_quantile, log_rising
+from shrinkcast.numerics.gammas import digamma_rise, log_gamma_bell, log_odds_quantile, log_rising
 
 Pair = tuple[Floats, Floats]
 Cumulants = tuple[Floats, Floats, Floats]
 
-ENDLESS = 1e18
-"""A gamma is a rescaled beta whose second shape is this large."""
+TINY = 1e-305
+ENDLESS = 1e12
+"""A gamma is a rescaled beta whose second shape is this many times its first."""
+LARGEST_POISSON_MEAN = 1e18
 
 
 class Family(ABC):
@@ -135,9 +137,9 @@ class BetaBinomial(Family):
         return n * mean, variance, variance * lean * (total + 2 * n)
 
     def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
-        fewer = np.minimum(a, b)
-        constant = log_rising(np.maximum(a, b), fewer) - special.gammaln(fewer)
-        return special.xlogy(a - 1, rate) + special.xlog1py(b - 1, -rate) + constant
+        total, rate, rest = a + b, np.maximum(rate, TINY), np.maximum(1 - rate, TINY)
+        parts = log_gamma_bell(a, rate * total / a) + log_gamma_bell(b, rest * total / b)
+        return parts - log_gamma_bell(total, 1) - np.log(rate * rest)
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.betaincc if upper else special.betainc)(a, b, rate)
@@ -209,13 +211,14 @@ class GammaPoisson(Family):
         return n * mean, variance, variance * (1 + 2 * n / b)
 
     def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
-        return special.xlogy(a - 1, b * rate) - b * rate + np.log(b) - special.gammaln(a)
+        rate = np.maximum(rate, TINY)
+        return log_gamma_bell(a, rate * b / a) - np.log(rate)
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.gammaincc if upper else special.gammainc)(a, b * rate)
 
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
-        endless = 1e12 * (1 + a)
+        endless = ENDLESS * (1 + a)
         return log_odds_quantile(a, endless, q) + np.log(endless / b)
 
     def rate(self, link: Floats) -> Floats:
@@ -248,7 +251,7 @@ class GammaPoisson(Family):
         return generator.gamma(a) / b
 
     def draw_count(self, rate: Floats, n: Floats, generator: np.random.Generator) -> Floats:
-        return generator.poisson(np.minimum(rate * n, ENDLESS)).astype(float)
+        return generator.poisson(np.minimum(rate * n, LARGEST_POISSON_MEAN)).astype(float)
 
 
 def _about_spread(precision: Floats, signal: Floats) -> Floats:

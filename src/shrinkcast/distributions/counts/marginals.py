@@ -12,9 +12,11 @@ from shrinkcast.distributions.counts.families import Family, Pair
 from shrinkcast.distributions.mixture import Marginals, log_average
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.beta_binomial import MOST_SUMMED
 
 MOST_STEPS = 200
 LARGEST_COUNT = 2.0**52
+MOST_CHECKED = 100
 
 
 def pooled_moments(weight: Floats, mean: Floats, variance: Floats) -> Pair:
@@ -51,7 +53,6 @@ class RateMixture(Marginals):
     def logpdf(self, y: Floats) -> Floats:
         outside = (y < 0) | (y > self.family.top) | np.isinf(y)
         logs = self.family.logpdf(self.a, self.b, np.where(outside, 0.5, y))
-        logs = np.minimum(logs, np.finfo(float).max)
         return np.where(outside, -np.inf, log_average(self.weight, logs))
 
     def cdf(self, y: Floats) -> Floats:
@@ -145,17 +146,36 @@ class CountMixture(Marginals):
         return tail
 
     def ppf(self, q: Floats) -> Floats:
-        """The least count whose cdf reaches q, searched for from Cornish and Fisher's guess."""
+        """The least count whose cdf reaches q. In a long table, a large one may be out by 1."""
         rates, most = self.rates, self.rates.family.most(self.size)
         z = ndtri(np.nan_to_num(q[:1] if q.min() == q.max() else q).clip(1e-300, 1 - 1e-16))
         z = np.broadcast_to(z, q.shape)
+        guess = self._cornish_fisher(z)
+        last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
+        large = np.flatnonzero(np.minimum(guess, last - guess) > MOST_SUMMED)
+        if large.size:
+            block = CountMixture(rates.take(large), self.size[large])
+            guess[large] = block._as_if_continuous(q[large], z[large])
+        settled = (np.minimum(guess, last - guess) > MOST_SUMMED) & (q.size > MOST_CHECKED)
+        found = _least(
+            lambda units, y: self._reaches(units, y, q[units], z[units]), guess, last * ~settled
+        )
+        return np.where(q < 1, np.where(settled, guess, found), np.where(q == 1, most, np.nan))
+
+    def _cornish_fisher(self, z: Floats) -> Floats:
+        rates = self.rates
         mean, variance, third = rates.family.cumulants(rates.a, rates.b, self.size)
         sd = np.sqrt(variance)
         lean = (third / (variance + 1e-300)).clip(-3 * sd, 3 * sd)
-        guess = np.ceil(rates.average(mean + sd * z + lean * (z * z - 1) / 6) - 0.5)
-        last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
-        found = _least(lambda units, y: self._reaches(units, y, q[units], z[units]), guess, last)
-        return np.where(q < 1, found, np.where(q == 1, most, np.nan))
+        return np.ceil(rates.average(mean + sd * z + lean * (z * z - 1) / 6) - 0.5)
+
+    def _as_if_continuous(self, q: Floats, z: Floats) -> Floats:
+        """From betas or gammas with the moments of count/size, corrected for their greater skew."""
+        rates, size = self.rates, self.size
+        mean, variance, _ = rates.family.cumulants(rates.a, rates.b, size)
+        a, b = rates.family.matching(mean / size, variance / size**2)
+        rate = replace(rates, a=a, b=b).ppf(q)
+        return np.ceil(size * rate - (1 - 2 * rate / rates.family.top) * (z * z - 1) / 6 - 0.5)
 
     def _reaches(self, units: Ints, y: Floats, q: Floats, probit: Floats) -> Bools:
         """Whether cdf(y) ≥ q. The exact cdf is needed only where the rough one is too near q."""

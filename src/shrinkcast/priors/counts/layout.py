@@ -4,7 +4,7 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.median import medians
+from shrinkcast.numerics.median import Values, medians
 from shrinkcast.priors.counts.rows import Counts, median_sizes
 
 SD_PER_MAD = 1.4826
@@ -16,13 +16,12 @@ class Layout:
     """For each group: 1, the covariates' independent combinations, and standardised log size."""
 
     def __init__(self, table: Chunks[Counts], size_trend: bool) -> None:
-        self.measured, self.events, self.exposure = table.reduce(_totals)
+        self.measured, self.events, self.exposure = table.reduce(totals)
         self.typical_size = median_sizes(table)
         self.middle = np.log(self.typical_size)
         self.size_sd = np.full(self.middle.size, np.inf)
         if size_trend:
             sd = SD_PER_MAD * medians(table.map(self._deviations), self.measured.astype(np.intp))
-            # A trend over sizes that hardly differ would be noise, so the unit has a floor.
             usable = (self.measured >= FEWEST_FOR_TREND) & (sd > 0)
             self.size_sd = np.where(usable, sd, np.inf)
         gram, low, high = table.reduce(self._survey, fieldwise(np.add, np.minimum, np.maximum))
@@ -44,7 +43,7 @@ class Layout:
         typical = rows.groups.spread(self.typical_size)
         return np.log(np.where(rows.measured, rows.size / typical, 1))
 
-    def _deviations(self, rows: Counts) -> tuple:
+    def _deviations(self, rows: Counts) -> Values:
         return rows.groups.take(rows.measured), np.abs(self._log_size(rows)[rows.measured])
 
     def _standard_size(self, rows: Counts) -> Floats:
@@ -71,12 +70,16 @@ class Layout:
         if self.trended:
             size = np.clip(self._standard_size(rows), *map(groups.spread, self.reach))
             regressors[-1] = size - groups.spread(self.centre[:, -1])
+            # Slopes are per sd of log size, or per unit of it where sizes differ less than that.
             regressors[-1] *= groups.spread(np.minimum(self.size_sd, 1))
         return regressors
 
 
-def _totals(rows: Counts) -> Floats:
-    return np.array([rows.groups.sum(x) for x in (rows.measured * 1.0, rows.count, rows.size)])
+def totals(rows: Counts) -> Floats:
+    """Each group's measured units, and the sums of their counts and of their sizes."""
+    return np.array(
+        [rows.groups.sum(x) for x in (rows.measured.astype(float), rows.count, rows.size)]
+    )
 
 
 def _rotation(covariance: Floats, extent: Floats) -> Floats:

@@ -49,7 +49,7 @@ class CountModel(RateModel):
         self.notes = [*self._scarcity_notes(), *self._trend_notes()]
 
     def posterior(self, rows: Counts, new: bool) -> TrueRates:
-        return TrueRates(self.nodes, rows, self.layout(rows))
+        return TrueRates(self.nodes, self.layout, rows, new)
 
     def predictive(self, rows: Counts, posterior: Distribution) -> NextCounts:
         assert isinstance(posterior, TrueRates)

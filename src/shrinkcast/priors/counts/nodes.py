@@ -21,11 +21,21 @@ MANY_ROWS = 100
 SPARE_WORK = 300_000
 """Rows × effective sample size that cost too little to save."""
 BATCH = 160
+ROWS_AT_ONCE = 600
 PROBES = 100
 THINNING_TOLERANCE = 0.01
 ALIKE = 0.1
 """Nodes make one component if each unit's second moment varies this little among them."""
 MOST_UNTHINNED = 20_000
+
+
+def samples(
+    density: LogDensity, peaks: Peaks, groups: Ints, effective: Floats | float
+) -> list[Sample]:
+    """Integrate a density of some groups' hyperparameters, starting from their peaks."""
+    peaks = Peaks(*(array[groups] for array in peaks))
+    found = integrate(lambda k, points: density(groups[k], points), peaks, effective, BATCH)
+    return [sample._replace(problems=groups[sample.problems]) for sample in found]
 
 
 @dataclass
@@ -51,8 +61,8 @@ class Nodes:
         # With many rows, less of each unit's uncertainty is that of the hyperparameters.
         effective = np.where(measured > MANY_ROWS, EFFECTIVE_OF_MANY, EFFECTIVE)
         effective = np.maximum(effective, min(SPARE_WORK / evidence.weight.size, MOST_EFFECTIVE))
-        for batch in evidence.groups.batches(1, 600):
-            for sample in nodes.sample(evidence.log_density, batch, effective[batch]):
+        for batch in evidence.groups.batches(1, ROWS_AT_ONCE):
+            for sample in samples(evidence.log_density, peaks, batch, effective[batch]):
                 nodes._keep(sample)
         for group in np.flatnonzero(measured > MANY_ROWS).tolist():
             nodes._thin(group, always=measured[group] > MOST_UNTHINNED)
@@ -61,12 +71,6 @@ class Nodes:
     @property
     def count(self) -> int:
         return self.weight.shape[1]
-
-    def sample(self, density: LogDensity, groups: Ints, effective: Floats | float) -> list[Sample]:
-        """Integrate a density of some groups' hyperparameters, starting from the peaks."""
-        peaks = Peaks(*(array[groups] for array in self.peaks))
-        samples = integrate(lambda k, points: density(groups[k], points), peaks, effective, BATCH)
-        return [sample._replace(problems=groups[sample.problems]) for sample in samples]
 
     def _keep(self, sample: Sample) -> None:
         """Resample, and reweight so as to keep the first two moments of every coordinate."""

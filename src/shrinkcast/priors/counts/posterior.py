@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,13 +22,16 @@ from shrinkcast.distributions.ranks import Rivals
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
-from shrinkcast.priors.counts.nodes import EFFECTIVE, Nodes
+from shrinkcast.priors.counts.joint import log_joint_of_next
+from shrinkcast.priors.counts.layout import Layout
+from shrinkcast.priors.counts.nodes import EFFECTIVE, ROWS_AT_ONCE, Nodes, samples
 from shrinkcast.priors.counts.rows import Counts
 
 COMPONENTS, COMPONENTS_TO_RANK = 16, 2
 UNITS_AT_ONCE = 8192
 
 
+@dataclass(repr=False, eq=False)
 class TrueRates(Distribution):
     """Given a node, the units are independent betas or gammas.
 
@@ -35,8 +39,17 @@ class TrueRates(Distribution):
     with their mean and variance. A group whose nodes were thinned has a single component.
     """
 
-    def __init__(self, nodes: Nodes, rows: Counts, regressors: Floats, level: bool = True) -> None:
-        self.nodes, self.rows, self.regressors, self.level = nodes, rows, regressors, level
+    nodes: Nodes
+    layout: Layout
+    rows: Counts
+    new: bool
+    """Whether the rows are other than those that were fitted."""
+    level: bool = True
+    """Whether to keep the uncertainty in the level that the units share."""
+
+    def __post_init__(self) -> None:
+        nodes, rows = self.nodes, self.rows
+        self.regressors = self.layout(rows)
         self.groups, self.family = rows.groups, rows.family
         self.fitted = nodes.evidence.groups.sizes > 0
 
@@ -114,7 +127,7 @@ class TrueRates(Distribution):
         return result
 
     def for_comparison(self) -> TrueRates:
-        return TrueRates(self.nodes, self.rows, self.regressors, level=False)
+        return replace(self, level=False)
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         drawn, nodes = np.full((count, len(self)), np.nan), self.nodes
@@ -140,6 +153,8 @@ class TrueRates(Distribution):
         groups, nodes = self.groups.take(seen), self.nodes
         if not self.fitted[groups.code].all():
             return np.nan
+        if size is not None and not self.new:
+            return log_joint_of_next(nodes, self.layout, self.rows, y, size)
 
         def density(chosen: Ints, points: Floats) -> Floats:
             total = nodes.evidence.log_density(chosen, points)
@@ -157,8 +172,8 @@ class TrueRates(Distribution):
 
         return sum(
             float(np.sum(sample.log_integral - nodes.log_integral[sample.problems]))
-            for batch in groups.batches(1, 600)
-            for sample in nodes.sample(density, batch, EFFECTIVE / 2)
+            for batch in groups.batches(1, ROWS_AT_ONCE)
+            for sample in samples(density, nodes.peaks, batch, EFFECTIVE / 2)
         )
 
     def total(self, weights: Floats) -> Distribution:

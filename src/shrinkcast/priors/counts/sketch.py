@@ -25,8 +25,11 @@ from shrinkcast.priors.counts.rows import Counts
 MOST_KEPT_WHOLE = 1500
 SAMPLED, SAMPLED_PER_DIMENSION = 400, 60
 MOST_PASSES = 40
+MOST_RAKES = 60
 SETTLED = 0.3
 """In posterior sds. What is left after a move is a small part of that move."""
+MATCHED = 0.05
+"""How near the sample's score must be to the table's, in sds."""
 STARTING_SPREADS = (1.0, 0.05)
 
 Drawn = list[tuple[Ints, Floats, Floats]]
@@ -44,21 +47,21 @@ class Sketcher:
     def settle(self, table: Chunks[Counts]) -> tuple[Evidence, Peaks]:
         evidence = self._gathered(table.reduce(lambda rows: self._draw(rows, 0.0)))
         peaks = self._climbed(evidence, self._starts(), 0.01)
-        for _ in range(MOST_PASSES if self.large.any() else 0):
+        if not self.large.any():
+            return evidence, peaks
+        for _ in range(MOST_PASSES):
             best = np.arange(self.large.size), peaks.height.argmax(axis=1)
-            point, curvature = peaks.point[best], peaks.curvature[best]
-            whitener = np.linalg.inv(np.linalg.cholesky(curvature))
+            point, root = peaks.point[best], np.linalg.cholesky(peaks.curvature[best])
+            whitener = np.linalg.inv(root)
             drawn, sums = table.reduce(
                 partial(self._pass, point, whitener), fieldwise(list.__add__, np.add)
             )
-            evidence = self._calibrated(self._gathered(drawn), point, whitener, sums)
+            evidence, miss = self._calibrated(self._gathered(drawn), point, whitener, sums)
             peaks = self._climbed(evidence, peaks.point, 1e-4)
-            move = (peaks.highest() - point)[self.large]
-            if np.einsum("ga,gab,gb->g", move, curvature[self.large], move).max() < SETTLED**2:
+            move = np.linalg.norm((peaks.highest() - point)[:, None] @ root, axis=(1, 2))
+            if move[self.large].max() < SETTLED and miss < MATCHED:
                 return evidence, peaks
-        if self.large.any():
-            raise AccuracyError("the fit to the counts did not settle")
-        return evidence, peaks
+        raise AccuracyError("the fit to the counts did not settle")
 
     def _starts(self) -> Floats:
         layout, prior = self.layout, self.prior
@@ -72,7 +75,8 @@ class Sketcher:
         flat = np.tile(np.eye(starts.shape[2]), (*starts.shape[:2], 1, 1))
         peaks = Peaks(starts.copy(), np.zeros(starts.shape[:2]), flat)
         for batch in evidence.groups.batches(starts.shape[2]):
-            found = climb(lambda k, t, g=batch: evidence.slope(g[k], t), starts[batch], tolerance)  # type: ignore[misc]
+            slope = partial(_slope_of_batch, evidence, batch)
+            found = climb(slope, starts[batch], tolerance)
             for kept, new in zip(peaks, found, strict=True):
                 kept[batch] = new
         return peaks
@@ -98,23 +102,31 @@ class Sketcher:
             scores = self.prior.scores(groups, point[groups], block.take(self._columns(rows)))
             controls = _controls(whitener[groups] @ scores)
             influence[block.flat] = controls[:, point.shape[1] :].mean(axis=1).ravel()
-            sums[groups] += (
-                controls if isinstance(block.real, float) else controls * block.real[:, None]
-            ).sum(axis=2)
-        # Unlike its square, a row's influence cannot be large for many rows when the fit is poor.
-        return self._draw(rows, self.sampled * influence / (1 + influence)), sums
+            real = np.broadcast_to(block.real, scores[:, 0].shape)
+            sums[groups] += (controls @ real[:, :, None])[:, :, 0]
+        return self._draw(rows, self.sampled * influence), sums
 
     def _calibrated(
         self, evidence: Evidence, point: Floats, whitener: Floats, sums: Floats
-    ) -> Evidence:
-        weight = evidence.weight.copy()
+    ) -> tuple[Evidence, float]:
+        """With the weights of large groups raked, and the worst miss in a score."""
+        weight, n, miss = evidence.weight.copy(), point.shape[1], 0.0
         for group in np.flatnonzero(self.large)[:, None]:
-            rows = evidence.groups.block(group).flat
+            rows, count = evidence.groups.block(group).flat, self.layout.measured[group[0]]
             scores = self.prior.scores(group, point[group], evidence.rows[None, :, rows])
             controls = np.vstack([_controls(whitener[group] @ scores)[0], np.ones(scores.shape[2])])
-            totals = np.append(sums[group], self.layout.measured[group])
-            weight[rows] = _raked(weight[rows], controls, totals)
-        return replace(evidence, weight=weight)
+            totals = np.append(sums[group], count)
+            # Squares have long tails, which a sample cannot always match, so they get more slack.
+            slack = np.repeat([1e-5, 0.3 / count, 1e-5 * count], [n, n, 1])
+            weight[rows] = _raked(weight[rows], controls, totals, slack)
+            miss = max(miss, np.abs(controls @ weight[rows] - totals)[:n].max())
+        return replace(evidence, weight=weight), miss
+
+
+def _slope_of_batch(
+    evidence: Evidence, batch: Ints, problems: Ints, point: Floats
+) -> tuple[Floats, Floats, Floats]:
+    return evidence.slope(batch[problems], point)
 
 
 def _controls(scores: Floats) -> Floats:
@@ -122,18 +134,22 @@ def _controls(scores: Floats) -> Floats:
     return np.concatenate([scores, scores * scores], axis=1)
 
 
-def _raked(weight: Floats, controls: Floats, totals: Floats) -> Floats:
-    """The nearest positive weights that give these totals (Deville and Särndal, 1992).
+def _raked(weight: Floats, controls: Floats, totals: Floats, slack: Floats) -> Floats:
+    """Positive weights near these that all but give the totals (Deville and Särndal, 1992).
 
-    A row of weight 1 stands for itself alone, and is left as it is.
+    A row of weight 1 stands for itself alone, and is left as it is. `slack` is a ridge.
     """
     missing, extra = totals - controls.sum(axis=1), weight - 1
-    for _ in range(30):
+    tilt = np.zeros(totals.size)
+    for _ in range(MOST_RAKES):
         squares = (controls * extra) @ controls.T
-        squares += np.diag(1e-9 * squares.diagonal() + 1e-30)
-        change = np.linalg.solve(squares, missing - controls @ extra) @ controls * (extra > 0)
-        largest = np.abs(change).max()
-        extra = extra * np.exp(change / max(largest, 1))
+        squares += np.diag(slack + 1e-10 * squares.diagonal())
+        step = np.linalg.solve(squares, missing - controls @ extra - slack * tilt)
+        change = step @ controls * (extra > 0)
+        # Weights that are already negligible may fall as far as they like.
+        largest = max(change.max(), -change[extra > 1e-6].min(initial=0), 1e-300)
+        length = min(1, 1.5 / largest)
+        tilt, extra = tilt + length * step, extra * np.exp(length * change)
         if largest < 1e-8:
             break
     return extra + 1
