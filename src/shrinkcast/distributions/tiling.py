@@ -15,8 +15,8 @@ from shrinkcast.numerics.compression import Tile, cut_into_tiles
 from shrinkcast.numerics.groups import Groups
 
 FEWEST_TILED = 64
-NEAR_TOP = 1e-4
-"""Added to c, which is 0 for the noisiest unit."""
+NEAR_TOP = 1e-12
+"""Added to c, which is 0 for the noisiest unit. Tiles are sound while b/a is below its inverse."""
 
 
 class Tiling(NamedTuple):

@@ -77,8 +77,9 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
     """
     a, b, (d0, c0), (level_sd, split_sd) = _near_mode(likelihood)
     level = a * d0 + b * c0
-    # A blank row's variance is the level's mean, which needs more of the tail than the rest.
-    emphasis = np.where(free > 4, 1 / (2 * level), 0)
+    # A blank row's variance needs the mean of a, and so more of its tail than the rest does.
+    # b gets no such weight: when all but one se are equal, it has no mean.
+    emphasis = np.where(free > 4, d0 / (2 * level), 0)
     typical = np.array([d0, c0, emphasis])[:, :, None, None]
 
     def integrand(which: Ints, log_level: Floats, split: Floats) -> tuple[Floats, Floats]:
@@ -89,7 +90,7 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
         part = level / (1 + odds)
         a, b = part * odds / d0, part / c0
         log_m, node = likelihood(which, a, b)
-        return log_m + np.log(a * (1 + emphasis * level)) + log_half_cauchy(b), node
+        return log_m + np.log(a * (1 + emphasis * a)) + log_half_cauchy(b), node
 
     centre = np.log(level)
     split = np.log(a * d0 / (b * (c0 + level)))
@@ -104,8 +105,7 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
         ([21, 47], 50 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
     )
     rule = integrate(integrand, spans, sizes, tolerance)
-    d0, c0, emphasis = typical[:, rule.problem, 0, 0]
-    weight = rule.weight / (1 + emphasis * (rule.values[:, 0] * d0 + rule.values[:, 1] * c0))
+    weight = rule.weight / (1 + emphasis[rule.problem] * rule.values[:, 0])
     total = np.bincount(rule.problem, weight)
     return Rule(
         rule.problem, weight / total[rule.problem], rule.values, rule.log_integral + np.log(total)
@@ -141,6 +141,10 @@ def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
         if (step * slope).sum(axis=1).max() < 4:
             break
     typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
+    # Where all but a few units share the largest se, b hardly touches the level, however large.
+    weighted = count * shape[:, 1]
+    few = np.minimum(count.sum(axis=1) / 8, 30)
+    typical[weighted.sum(axis=1) ** 2 < few * (weighted * shape[:, 1]).sum(axis=1), 1] = 0
     typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-40])
     share = spread * typical
     turn = (share / share.sum(axis=1, keepdims=True))[:, ::-1] * [1, -1]

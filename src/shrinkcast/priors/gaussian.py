@@ -23,6 +23,7 @@ from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.priors.hierarchy import NodePrior
+from shrinkcast.priors.pivoting import NEEDED_BELOW, Pivoting
 from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
 
@@ -143,6 +144,8 @@ class Likelihood:
             gram[:, :, range(q), range(q)] += self.dead[which, None]
             inverse, log_det = np.linalg.inv(gram), np.linalg.slogdet(gram)[1]
             coefficients = np.einsum("gkab,gkb->gka", inverse, moments)
+            # The sum of squares at this β, so that the inverse's rounding enters only squared.
+            moments = 2 * moments - np.einsum("gkab,gkb->gka", gram, coefficients)
             covariance = np.asarray(inverse, float).reshape(*sums.shape[:2], q * q)
         misfit = sums[:, :, -1] - (coefficients * moments).sum(axis=2)
         return coefficients, covariance, log_det, np.maximum(misfit, 0)
@@ -181,6 +184,13 @@ class GaussianPrior(NodePrior):
         """Integrate the likelihood of each of its groups against the hyperprior."""
 
     def integrate(self, table: Chunks[Units], scaling: Scaling) -> tuple[Nodes, Floats]:
+        if scaling.noise_range[0].min() >= NEEDED_BELOW:
+            return self._integrate(table, scaling)
+        pivoting = Pivoting.of(table, *scaling.whitening.dead.shape)
+        nodes, log_marginal = self._integrate(table.map(pivoting), scaling)
+        return pivoting.undo(nodes), log_marginal
+
+    def _integrate(self, table: Chunks[Units], scaling: Scaling) -> tuple[Nodes, Floats]:
         log_marginal, parts = np.zeros(scaling.count.size), []
         for likelihood in table.reduce(Sums.of).likelihoods(scaling):
             for recast in scaling.recasts:

@@ -87,6 +87,8 @@ class Scaling:
         """Rows that are not `fitted` get the prior of a unit of median precision."""
         spread = rows.groups.spread
         scale = self.scale.take(rows.groups.code)
+        if not fitted.all():
+            _check_range(rows, np.where(spread(self.count) > 0, scale, np.nan))
         noise = (rows.se / scale) ** 2
         shape = np.empty((2, noise.size))
         np.divide(noise / spread(self.largest_gap), 1 + (rows.se_next / rows.se) ** 2, out=shape[0])
@@ -154,12 +156,23 @@ class Scaling:
             most = [groups.max(values) for values in (noise / ratio, noise, ratio, x * x)]
         extremes = np.array([most[0], least[0], most[1], least[1], most[2], most[3]])
         if not (extremes <= WIDEST_RATIO**2).all():
-            raise InputError(
-                f"an estimate or standard error differs from the median standard error by a "
-                f"factor of over {WIDEST_RATIO:.0e}; look for a coded blank or a wrong column"
-            )
+            raise _out_of_range()
         gram = groups.gram(np.concatenate([columns, x[None]]), 1 / (1 + noise))
         return gram, groups.sum(np.log(ratio)), extremes
+
+
+def _check_range(rows: Estimates, scale: Floats) -> None:
+    """The limit that `_sums` applies to the rows in the fit. Blanks pass."""
+    sizes = np.array([rows.se, rows.se_next, np.abs(rows.estimate)])
+    if (sizes / WIDEST_RATIO > scale).any() or (sizes[:2] < scale / WIDEST_RATIO).any():
+        raise _out_of_range()
+
+
+def _out_of_range() -> InputError:
+    return InputError(
+        f"an estimate or standard error differs from the median standard error by a "
+        f"factor of over {WIDEST_RATIO:.0e}; look for a coded blank or a wrong column"
+    )
 
 
 def _count(rows: Estimates) -> tuple[Ints, Ints]:

@@ -18,6 +18,7 @@ from shrinkcast.priors.scaling import Scaling
 
 TOLERANCE = 1e-12
 MOST_NODES = 5000
+MOST_PRECISE = 1e-6
 # This far above the bulk in log t, the integrand is a power of t to the last digit.
 POWER_LAW_FROM = 70
 SUPERHARMONIC = Claim("proved", f"The prior is superharmonic (Theorem 1), so {NEVER_WORSE}.")
@@ -62,6 +63,12 @@ class SphericalPrior(GaussianPrior):
         return np.minimum(np.ceil(2 * self.decay(free)) - 1, 2).astype(np.intp)
 
     def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
+        if likelihood.dead.size and scaling.noise_range[0].min() < MOST_PRECISE**2:
+            # It pulls such a row as hard as any, so the row's variance would be lost in rounding.
+            raise InputError(
+                f"{type(self).__name__} cannot fit a centre when an se is under {MOST_PRECISE:g} "
+                "of the median. Use Exchangeable(), or give toward a point."
+            )
         metric = (scaling.largest_gap * scaling.ratio_range[1])[likelihood.groups, None]
 
         def kernel(which: Ints, t: Floats) -> tuple[Floats, Floats]:
