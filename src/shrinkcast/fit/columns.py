@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import reprlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -47,22 +48,25 @@ class Sheet(Memo):
         raise InputError(Fault(str(column), problem, rows[:ROWS_NAMED].tolist(), rows.size, advice))
 
     def is_numeric(self, column: Column) -> bool:
-        if column.values is not None:
-            values = column.values
-            return values.dtype.kind in "biuf" or (
-                values.dtype.kind == "O" and _all_numbers(values)
-            )
-        import narwhals as nw
+        if column.values is None:
+            import narwhals as nw
 
+            # pandas holds decimals, and many numbers read from a database, as objects.
+            if self.frame.schema[column.name] not in (nw.Object, nw.Unknown):
+                return self._has_numeric_type(column)
+        values = self._values(column)
+        return values.dtype.kind in "biuf" or (values.dtype.kind == "O" and _all_numbers(values))
+
+    def _has_numeric_type(self, column: Column) -> bool:
         dtype = self.frame.schema[column.name]
-        return bool(dtype.is_numeric() or dtype == nw.Boolean)
+        return bool(dtype.is_numeric() or dtype.is_boolean())
 
     def numbers(self, column: Column) -> Floats:
         """The column as doubles, with NaN for blanks."""
         return self.once((column, "numbers"), lambda: self._numbers(column))
 
     def _numbers(self, column: Column) -> Floats:
-        if column.values is None and self.is_numeric(column):
+        if column.values is None and self._has_numeric_type(column):
             import narwhals as nw
 
             return np.array(self.frame.get_column(column.name).cast(nw.Float64).to_numpy(), float)
@@ -74,7 +78,7 @@ class Sheet(Memo):
         numbers = [_number(cell) if values.dtype.kind in "OUST" else None for cell in cells]
         wrong = np.array([number is None for number in numbers])
         if wrong.any():
-            self._fail(column, wrong, f"is not a number ({cells[wrong.argmax()]!r})")
+            self._fail(column, wrong, f"is not a number ({reprlib.repr(cells[wrong.argmax()])})")
         return np.array(numbers, dtype=float)
 
     def _values(self, column: Column) -> NDArray[Any]:

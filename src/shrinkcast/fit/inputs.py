@@ -59,6 +59,7 @@ class _ArgumentReader:
     def __init__(self, data: Any) -> None:
         self.has_data = data is not None
         self.index = data.index if _is_pandas(data) else None
+        self.labels = data.columns if _is_pandas(data) and data.ndim == 2 else ()
         self.names: set[str] = set()
 
     def one(self, role: str, given: Any, name: str | None = None) -> Column:
@@ -66,6 +67,11 @@ class _ArgumentReader:
             if not self.has_data:
                 raise InputError(f"{role}={given!r} names a column, so pass the table as data=")
             return Column(role, given)
+        if isinstance(given, int | np.integer) and given in self.labels:
+            raise InputError(
+                f"{role}={given} could be a number or a column of data. "
+                f"Give data[{given}] for the column, or {given}.0 for the number."
+            )
         if _is_pandas(given):
             self._check_index(role, given.index)
         values = _array(role, given)
@@ -82,10 +88,13 @@ class _ArgumentReader:
             return []
         if isinstance(given, str):
             return [self.one(role, given)]
-        if self.has_data and isinstance(given, list | tuple) and isinstance(given[0], str):
-            return [self.one(role, name) for name in dict.fromkeys(given)]
+        if self._lists_columns(given):
+            distinct = {each if isinstance(each, str) else id(each): each for each in given}
+            return [self.one(role, each) for each in distinct.values()]
         if isinstance(given, Mapping):
             return [self.one(role, values, str(name)) for name, values in given.items()]
+        if hasattr(given, "collect"):
+            raise InputError(f"{role} is a lazy table; pass that as data=, and name its columns")
         if hasattr(given, "columns"):
             names = getattr(given, "column_names", given.columns)
             return [self.one(role, given[name], str(name)) for name in names]
@@ -93,6 +102,14 @@ class _ArgumentReader:
         if values.ndim != 2:
             return [self.one(role, given)]
         return [self.one(role, column, f"{role}_{k + 1}") for k, column in enumerate(values.T)]
+
+    def _lists_columns(self, given: Any) -> bool:
+        """Whether it holds names or Series, such as `data.columns[2:]`, rather than rows."""
+        if isinstance(given, list | tuple):
+            first = given[0]
+            return type(first).__name__ == "Series" or (self.has_data and isinstance(first, str))
+        is_index = type(given).__name__ == "Index"
+        return is_index and all(isinstance(name, str) and name in self.labels for name in given)
 
     def _check_index(self, role: str, index: Any) -> None:
         if self.index is None:

@@ -51,6 +51,11 @@ class Reader(Generic[R]):
         values = {keyword: given.get(keyword) for keyword in self.keywords}
         first, second = self.keywords[:2]
         if values[first] is None:
+            if data is not None and self.columns.values[first].values is not None:
+                raise InputError(
+                    f"the fit was given its {first} as values, so it knows no column for them. "
+                    f"Name it with {first}=, or give math.nan and {second} if there is none."
+                )
             values[first] = np.nan
             values[second] = np.nan if values[second] is None else values[second]
         if values[second] is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,8 @@ class ArraySource(InMemorySource):
     def _cells(self, column: Column) -> Any:
         assert column.values is not None
         values = np.broadcast_to(column.values, self.sheet.size)
+        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in ("h", "m", "s"):
+            return values.astype(f"{values.dtype.kind}8[ms]")  # Polars has no coarser clock
         if values.dtype.kind != "O":
             return values.copy()
         labels, code = self.sheet.labels(column)
@@ -90,7 +93,7 @@ class LazySource(Source):
     def __init__(self, frame: Any, used: list[str]) -> None:
         self.frame, self.used = frame, frame.select(used)
         self.names = frame.collect_schema().names()
-        self.sheets = Streamed(lambda: _batches(self.used))
+        self.sheets = Streamed(partial(_batches, self.used))
 
     def whole(self) -> Sheet:
         return sheet_of(self.used.collect())

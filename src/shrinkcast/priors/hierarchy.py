@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class NodePrior(Prior):
 
     def __post_init__(self) -> None:
         as_target(self.toward)
-        if not isinstance(self.noise_limit, int | float) or not self.noise_limit >= 1:
+        if not isinstance(self.noise_limit, Real) or not float(self.noise_limit) >= 1:
             raise InputError(f"noise_limit must be at least 1, or inf; got {self.noise_limit!r}")
 
     @abstractmethod
