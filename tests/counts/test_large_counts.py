@@ -41,6 +41,12 @@ def test_sketch_matches_all_the_rows(data, count, covariates, monkeypatch):
     assert_allclose(*widths, rtol=0.2)
 
 
+def test_many_zeros():
+    trials = np.ceil(np.random.default_rng(0).lognormal(5, 1, 600_000))
+    (rate,) = sc.shrink_rates(0, trials).predict().posterior.mean()
+    assert 0.3 < rate * trials.sum() < 0.8  # Jeffreys' prior gives 0.5 to one pooled count
+
+
 def test_joint_forecast_by_both_routes(data):
     """A fit's own rows take a ratio of marginal likelihoods; new rows take a direct integral."""
     fit = sc.shrink_rates("k", "n", data=data, by="region")

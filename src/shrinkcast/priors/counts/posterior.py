@@ -27,7 +27,9 @@ from shrinkcast.priors.counts.layout import Layout
 from shrinkcast.priors.counts.nodes import EFFECTIVE, ROWS_AT_ONCE, Nodes, samples
 from shrinkcast.priors.counts.rows import Counts
 
-COMPONENTS, COMPONENTS_TO_RANK = 16, 2
+NODES_A_COMPONENT = 16
+SHAPE_BANDS = 16
+COMPONENTS_TO_RANK = 2
 UNITS_AT_ONCE = 8192
 
 
@@ -72,9 +74,9 @@ class TrueRates(Distribution):
         a, b = self.given(block, points)
         mean, variance = self.family.moments(a, b)
         weight = weight[:, :, None]
-        if parts == COMPONENTS:
+        if parts >= SHAPE_BANDS:
             # The smaller shape is the one that sets the skew.
-            order = np.argsort(np.minimum(a, b) if self.family.top == 1 else a, axis=1)
+            order = _banded(np.minimum(a, b) if self.family.top == 1 else a, mean, parts)
             weight, mean, variance = (
                 np.take_along_axis(x, order, 1) for x in (weight, mean, variance)
             )
@@ -91,7 +93,7 @@ class TrueRates(Distribution):
         small[list(nodes.thinned)] = False
         rows, parts = (
             np.flatnonzero(small[self.groups.code]),
-            COMPONENTS if self.level else COMPONENTS_TO_RANK,
+            nodes.count // NODES_A_COMPONENT if self.level else COMPONENTS_TO_RANK,
         )
         found = [
             (
@@ -203,6 +205,16 @@ class TrueRates(Distribution):
         whole = size is not None and bool(np.all(np.abs(weights[used]) == 1))
         ends = reach[reach < 0].sum(), reach[reach > 0].sum()
         return total_of(nodes.weight[main], cumulants, ends, whole)
+
+
+def _banded(shape: Floats, mean: Floats, parts: int) -> Ints:
+    """Each unit's nodes in bands of like shape and, if a band will be divided, then by mean."""
+    order = np.argsort(shape, axis=1)
+    if parts == SHAPE_BANDS:
+        return order
+    bands = len(order), SHAPE_BANDS, -1, order.shape[2]
+    within = np.argsort(np.take_along_axis(mean, order, 1).reshape(bands), axis=2)
+    return np.take_along_axis(order.reshape(bands), within, 2).reshape(order.shape)
 
 
 class NextCounts(Discrete):

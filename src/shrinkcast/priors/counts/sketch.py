@@ -117,7 +117,7 @@ class Sketcher:
             controls = np.vstack([_controls(whitener[group] @ scores)[0], np.ones(scores.shape[2])])
             totals = np.append(sums[group], count)
             # Squares have long tails, which a sample cannot always match, so they get more slack.
-            slack = np.repeat([1e-5, 0.3 / count, 1e-5 * count], [n, n, 1])
+            slack = np.repeat([1e-3 / count, 0.3 / count, 1e-5 * count], [n, n, 1])
             weight[rows] = _raked(weight[rows], controls, totals, slack)
             miss = max(miss, np.abs(controls @ weight[rows] - totals)[:n].max())
         return replace(evidence, weight=weight), miss
