@@ -19,13 +19,12 @@ from shrinkcast.errors import counted
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.numerics.median import medians
+from shrinkcast.numerics.median import SD_PER_MAD, medians
 from shrinkcast.priors.base import Claim, Estimates, Model, NormalModel, Prior
 
 Measure = Callable[[Estimates], Floats]
 """Rows → one value for each."""
 
-SD_PER_MAD = 1.4826
 BULK_SDS = 2.5
 WILD_SDS = 3.0
 SLOPE_SD = 0.5

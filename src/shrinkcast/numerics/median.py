@@ -8,6 +8,7 @@ from shrinkcast.numerics.groups import Groups
 
 Values = tuple[Groups, Floats]
 
+SD_PER_MAD = 1.4826
 MOST_GATHERED = 2_000_000
 HISTOGRAM_CELLS = 2_000_000
 

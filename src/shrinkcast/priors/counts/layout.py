@@ -4,10 +4,9 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.median import Values, medians
+from shrinkcast.numerics.median import SD_PER_MAD, Values, medians
 from shrinkcast.priors.counts.rows import Counts, median_sizes
 
-SD_PER_MAD = 1.4826
 BULK_SDS = 1.5
 FEWEST_FOR_TREND = 8
 
