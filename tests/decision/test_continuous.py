@@ -197,6 +197,11 @@ def test_regret_takes_off_the_best_loss():
     assert_brackets(problem.minimax(regret=True), 1 / 36)
 
 
+def test_a_minimax_risk_of_zero():
+    solution = binomial(lambda theta, stake: stake**2 / 2 - theta * stake).minimax()
+    assert -1e-9 < solution.lower <= solution.upper < 1e-9  # at θ = 0, any stake loses
+
+
 def test_a_loss_that_jumps():
     solution = binomial(lambda theta, high: (theta > 0.3) != high, actions=[False, True]).minimax()
     assert solution.upper == pytest.approx(0.5)  # no test can separate rates either side of 0.3

@@ -47,10 +47,11 @@ class Search:
         risk = model.risk(self.points, self.first_rule)
         self.first_spread = float(np.ptp(risk))
         self.rounding = 1e-13 * float(np.abs(risk + model.baseline(self.points)).max())
+        self.near_zero = 1e-3 * self.first_spread
 
     def allowed(self, value: float) -> float:
-        """The widest gap that meets the tolerance. Near zero only rounding limits it."""
-        return max(self.tolerance * abs(value), 100 * self.rounding)
+        """The widest gap that meets the tolerance. A value of zero cannot set the scale."""
+        return max(self.tolerance * max(abs(value), self.near_zero), 100 * self.rounding)
 
     def worst_case(self, rule: Floats) -> supremum.Supremum:
         """The rule's largest risk over the whole range, and a bound on it."""
