@@ -191,7 +191,7 @@ def test_a_dense_programme_is_solved_by_interior_point_or_refused(monkeypatch):
     expected = problem.minimax()
     monkeypatch.setattr(programme, "DENSE_ENTRIES", 0)
     assert problem.minimax().rule == pytest.approx(expected.rule, abs=1e-6)
-    monkeypatch.setattr(programme, "MOST_WORK", 0)
+    monkeypatch.setattr(programme, "MOST_ENTRIES", 0)
     with pytest.raises(InputError, match="too large to solve"):
         problem.minimax()
 
@@ -220,6 +220,7 @@ def test_a_large_grid_matches_the_dense_programme():
         (lambda: Problem(np.eye(2), np.subtract), "numeric `states` and `actions`"),
         (lambda: Problem(np.full((1, 4000), 1 / 4000), np.ones((1, 4000))), "too many"),
         (lambda: Problem(np.full((1, 30_000), 1 / 30_000), [[0]]).minimax(), "past the limit"),
+        (lambda: Problem(np.eye(501), np.ones((501, 1))).minimax(), "at most 500"),
         (lambda: GUESS.risk([0]), "needs 2 actions"),
         (lambda: GUESS.risk([0, "go"]), "no action 'go'"),
         (lambda: GUESS.risk(np.ones((2, 2))), "rule must sum to 1"),

@@ -19,6 +19,7 @@ MOST_CELLS = 10_000_000  # in the likelihood, the loss or a rule
 # The linear programme has a row for each outcome, and dense ones for the states that matter.
 MOST_OUTCOMES_TO_SOLVE = 20_000
 MOST_CELLS_TO_SOLVE = 1_000_000
+MOST_OF_BOTH_TO_SOLVE = 500  # states or outcomes, whichever are fewer
 
 
 class Problem:
@@ -273,4 +274,9 @@ class Problem:
             raise InputError(
                 f"{len(self.outcomes):,} outcomes are past the limit of "
                 f"{MOST_OUTCOMES_TO_SOLVE:,}; merge them by a sufficient statistic"
+            )
+        if min(self.likelihood.shape) > MOST_OF_BOTH_TO_SOLVE:
+            raise InputError(
+                f"{len(self.states):,} states and {len(self.outcomes):,} outcomes are too many to "
+                f"solve: one of the two must be at most {MOST_OF_BOTH_TO_SOLVE}; use a coarser grid"
             )

@@ -19,7 +19,8 @@ from shrinkcast.errors import AccuracyError, InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 
 SOLVER_TOLERANCE = 1e-10  # relative to `risk_scale`
-STATES_PER_ROUND = 256
+STATES_PER_ROUND = 512
+PAIRS_PER_ROUND = 50
 
 ADVICE = "if the losses span many orders of magnitude, cap the largest"
 
@@ -40,7 +41,7 @@ ATTEMPTS = (
 )
 # Past this many coefficients a pivot is dear, and thousands cost more than an interior point does.
 DENSE_ENTRIES = 100_000
-MOST_WORK = 5e8  # states × coefficients, which the interior-point method's time follows
+MOST_ENTRIES = 800_000  # for the interior-point method, which then takes several seconds a round
 # Holding t exactly can leave a single feasible point, which rounding then loses. So t may rise, at
 # a price that keeps the rise far below the tolerance.
 PRICE_OF_HARM = 1e9
@@ -114,8 +115,11 @@ class RuleProgramme:
             gains = prices[:, None] - self.mean_risk
             gains -= joint_loss(self.likelihood, self.loss, weights)
             gains[self.outcomes, self.actions] = 0
-            wanting = np.flatnonzero(gains.max(axis=1) > SOLVER_TOLERANCE)
-            self._add_pairs(wanting, gains[wanting].argmax(axis=1))
+            # With few outcomes, one action for each would take a round for every action in use.
+            each = min(1 + PAIRS_PER_ROUND // len(gains), gains.shape[1])
+            best = np.argpartition(-gains, each - 1, axis=1)[:, :each]
+            wanting, place = np.nonzero(np.take_along_axis(gains, best, 1) > SOLVER_TOLERANCE)
+            self._add_pairs(wanting, best[wanting, place])
             added = self._add_states(self._excess(), above=worst + SOLVER_TOLERANCE)
             if not (added or wanting.size):
                 return weights + base_weight
@@ -140,7 +144,7 @@ class RuleProgramme:
         patience = 1000 + 50 * states + 10 * len(self.rule)
         if entries > DENSE_ENTRIES:
             yield "simplex", 2 * states + len(self.rule) // 2, *ATTEMPTS[0]
-            if states * entries > MOST_WORK:
+            if entries > MOST_ENTRIES:
                 raise InputError(
                     f"the problem is too large to solve: {states:,} states and "
                     f"{self.outcomes.size:,} pairs of outcome and action are in play at once; "
