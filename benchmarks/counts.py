@@ -185,8 +185,9 @@ def tasks(folder):
             stats.betabinom(size_next, a, b) if binomial else stats.nbinom(a, b / (b + size_next))
         )
         ours, theirs = (d.logpmf(later)[size_next > 0].mean() for d in (fit.predictive, peer))
-        scores = [arcsine_score(data, fit.posterior.mean())] if binomial else []
+        scores = []
         if "pitcher" in data.columns:
+            scores.append(arcsine_score(data, fit.posterior.mean()))
             informed = sc.shrink_rates(count, size, covariates=data["pitcher"])
             scores.append(arcsine_score(data, informed.posterior.mean()))
         arcsine = ", with pitcher ".join(f"{score:.3f}" for score in scores)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import betainccinv, betaincinv, digamma, gammaln
+from scipy.special import betainc, betainccinv, betaincinv, digamma, gammaln, logit
 
 from shrinkcast.numerics.arrays import Floats
 
@@ -87,13 +87,13 @@ def log_odds_quantile(a: Floats, b: Floats, q: Floats | float) -> Floats:
 
 
 def _inverted(a: Floats, b: Floats, q: Floats | float) -> Floats:
-    """The smaller of X and 1 − X is the one whose digits count."""
+    """Solve for whichever of X and 1 − X is not near 1, where it would have no digits."""
     a, b, q = np.broadcast_arrays(a, b, q)
-    x = betaincinv(a, b, q)
-    rest, high = 1 - x, x > 0.99
-    rest[high] = betainccinv(b[high], a[high], q[high])
-    with np.errstate(divide="ignore"):
-        return np.log(x) - np.log(rest)
+    high = betainc(a, b, 0.5) < q
+    near = np.empty(a.shape)
+    near[~high] = betaincinv(a[~high], b[~high], q[~high])
+    near[high] = betainccinv(b[high], a[high], q[high])
+    return np.where(high, -1, 1) * logit(near)
 
 
 def _basis(x: Floats, count: int) -> Floats:
