@@ -62,3 +62,11 @@ def test_predict_does_not_ignore_estimates_whose_column_it_cannot_know():
     named, given = fit.predict("x", "se", data=data), fit.predict(X, 1)
     assert_array_equal(named.posterior.mean(), given.posterior.mean())
     assert np.ptp(fit.predict(np.nan, "se", data=data).posterior.mean()) < 1e-12
+
+
+def test_a_covariate_counts_however_large_it_is_in_other_rows():
+    z = np.linspace(0, 1, 12)
+    x, expected = X + 5 * z, means(X + 5 * z, 1, covariates=z)
+    grouped = means([*x, *x], 1, covariates=[*z, *(1e8 * z)], by=np.arange(24) // 12)
+    assert_allclose(grouped, np.tile(expected, 2), atol=1e-6)
+    assert_allclose(means([*x, np.nan], 1, covariates=[*z, 1e8])[:12], expected, atol=1e-6)

@@ -41,7 +41,7 @@ class GaussianPosterior(NodePosterior):
 
     def terms(self, weights: Floats) -> list[Normals]:
         # A total of many units depends on the nodes more finely than any one unit does.
-        return (super() if len(self) < 20_000 else self._thinned).terms(weights)
+        return super().terms(weights) if len(self) < 20_000 else self._thinned.terms(weights)
 
     def for_comparison(self) -> NodePosterior:
         return self._thinned.for_comparison()

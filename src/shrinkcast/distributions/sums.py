@@ -73,7 +73,7 @@ def merge_alike(node: Ints, mixture: Normals) -> tuple[Ints, Normals]:
     starts = np.append(True, np.diff(keys[:, order]).any(axis=0))
     cell = np.empty(order.size, dtype=np.intp)
     cell[order] = starts.cumsum() - 1
-    merged_weight = np.bincount(cell, weight) + 1e-300
+    merged_weight = np.bincount(cell, weight).astype(float) + 1e-300
     merged_mean = np.bincount(cell, weight * mean) / merged_weight
     squares = np.bincount(cell, weight * (variance + (mean - merged_mean[cell]) ** 2))
     return node[order[starts]], Normals(merged_weight, merged_mean, squares / merged_weight)

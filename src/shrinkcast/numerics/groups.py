@@ -120,7 +120,7 @@ class Groups:
             end = begin + 1 + elements // (sizes[begin] * max(costs[begin], 1))
             end = min(end, np.searchsorted(sizes, 1.5 * sizes[begin], side="right"))
             padded = np.maximum.accumulate(costs[begin:end]) * sizes[begin:end]
-            end = begin + max(1, np.sum(padded * np.arange(1, padded.size + 1) <= elements))
+            end = begin + max(1, int(np.sum(padded * np.arange(1, padded.size + 1) <= elements)))
             yield by_size[begin:end]
             begin = end
 

@@ -5,7 +5,6 @@ Apart from the pilot fit, which only moves the origin, nothing here looks at the
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
@@ -24,6 +23,8 @@ from shrinkcast.priors.targets import Subspace
 from shrinkcast.priors.whitening import Whitening, apply_by_group
 
 WIDEST_RATIO = 1e30
+NARROW, ROUNDING = 1e-2, 1e-13
+"""Shares of a covariate's range over the whole table."""
 
 
 class Scaling:
@@ -31,12 +32,14 @@ class Scaling:
 
     recasts: tuple[Callable[..., Any], ...] = ()
     """(likelihood, prior, table, scaling) → that for correlated errors or an unknown scale."""
+    stretch: Floats | None = None
+    """(2, covariates, groups): what to take off each covariate, and what to divide it by."""
 
     def __init__(
         self, table: Chunks[Estimates], target: Subspace | float | None, noise_limit: float
     ) -> None:
         self.target = target
-        self.rows, self.measured = table.reduce(_count, fieldwise(operator.add, operator.add))
+        self.rows, self.measured, width = table.reduce(_count, fieldwise(np.add, np.add, max))
         self._check_target()
         self.count = self.measured
         self.se_limit = np.full(self.count.size, np.inf)
@@ -47,6 +50,9 @@ class Scaling:
             self.count = table.reduce(lambda rows: self._chosen(rows)[1].sizes)
             if (self.count < self.measured).any():
                 self.scale = self._median_se(table)
+        if width and self.count.min() < self.rows.sum():
+            ends = table.reduce(self._covariate_ends, lambda a, b: np.maximum(a, b))
+            self.stretch = _stretch(*ends)
 
         gram, log_ratio, extremes = table.reduce(self._sums, fieldwise(np.add, np.add, np.maximum))
         extremes = np.where(self.count > 0, extremes, 1)
@@ -115,7 +121,7 @@ class Scaling:
         ones = np.ones((1, noise.size))
         if self.target is None:
             trend = [np.log(np.nan_to_num(noise, nan=1))[None]] if rows.precision_trend else []
-            return 0.0, np.concatenate([ones, _of_rows(rows.covariates, chosen), *trend])
+            return 0.0, np.concatenate([ones, self._covariates(rows, chosen), *trend])
         if len(rows.covariates) or rows.precision_trend:
             raise InputError(
                 "this prior sets its own centre, so it cannot use covariates or precision_trend"
@@ -127,6 +133,19 @@ class Scaling:
         size = np.abs(basis).max(axis=0)
         offset = np.broadcast_to(self.target.offset, len(basis))[here][chosen]
         return offset, np.vstack([ones, (basis[here][chosen] / np.where(size, size, 1)).T])
+
+    def _covariates(self, rows: Estimates, chosen: slice | Bools) -> Floats:
+        covariates = _of_rows(rows.covariates, chosen)
+        if self.stretch is None:
+            return covariates
+        middle, half = self.stretch.take(rows.groups.code[chosen], axis=2)
+        return (covariates - middle) / half
+
+    def _covariate_ends(self, rows: Estimates) -> Floats:
+        """(2, covariates, groups): −min and max over the rows in the fit."""
+        chosen, groups = self._chosen(rows)
+        columns = _of_rows(rows.covariates, chosen)
+        return np.array([[-groups.min(z) for z in columns], [groups.max(z) for z in columns]])
 
     def _check_target(self) -> None:
         if isinstance(self.target, Subspace) and len(self.target.basis) != self.rows.sum():
@@ -175,8 +194,18 @@ def _out_of_range() -> InputError:
     )
 
 
-def _count(rows: Estimates) -> tuple[Ints, Ints]:
-    return rows.groups.sizes, rows.groups.take(rows.measured).sizes
+def _count(rows: Estimates) -> tuple[Ints, Ints, int]:
+    return rows.groups.sizes, rows.groups.take(rows.measured).sizes, len(rows.covariates)
+
+
+def _stretch(below: Floats, high: Floats) -> Floats | None:
+    """Covariates come scaled by the whole table, so in one fit they might pass for constants."""
+    half = (high + below) / 2
+    narrow = (half > ROUNDING) & (half < NARROW)
+    if not narrow.any():
+        return None
+    half = np.where(narrow, half, 1)
+    return np.array([np.where(narrow, high - half, 0), half])
 
 
 def _of_rows(columns: Floats, chosen: slice | Bools) -> Floats:
