@@ -62,8 +62,10 @@ def test_the_harmonic_prior_with_a_precise_row():
     span = sc.Subspace(np.column_stack([1 / se, z / se]))
     standardised = sc.shrink(x / se, 1, prior=Harmonic(toward=span))
     assert_allclose(fit.posterior.mean()[1:], standardised.posterior.mean()[1:], atol=1e-6)
-    with pytest.raises(sc.InputError, match="under 1e-06 of the median"):
+    with pytest.raises(sc.InputError, match="under about 1e-06"):
         sc.shrink(x, se**2, prior=Harmonic())
+    with pytest.raises(sc.InputError, match="under about 1e-06"):
+        sc.shrink(1000 * x, se, se_next=1, covariates=z, prior=Harmonic())
 
 
 @pytest.mark.parametrize(("x", "se"), [(1, 1e200), (1e200, 100), (1, 1e-200)])

@@ -114,7 +114,9 @@ def leverage(nodes: Nodes, design: Floats) -> Floats | float:
     if nodes.covariance is None or q == 0:
         return 0.0
     products = (design[:, :, None] * design[:, None]).reshape(groups, q * q, rows)
-    return _product(nodes.covariance.reshape(groups, -1, q * q), products)[:, :, None]
+    levers = _product(nodes.covariance.reshape(groups, -1, q * q), products)[:, :, None]
+    # For a very precise row the terms all but cancel, and rounding can leave less than zero.
+    return levers if q == 1 else np.maximum(levers, 0, out=levers)
 
 
 def _product(left: Floats, right: Floats) -> Floats:

@@ -63,18 +63,27 @@ class SphericalPrior(GaussianPrior):
         return np.minimum(np.ceil(2 * self.decay(free)) - 1, 2).astype(np.intp)
 
     def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
-        if likelihood.dead.size and scaling.noise_range[0].min() < MOST_PRECISE**2:
-            # It pulls such a row as hard as any, so the row's variance would be lost in rounding.
-            raise InputError(
-                f"{type(self).__name__} cannot fit a centre when an se is under {MOST_PRECISE:g} "
-                "of the median. Use Exchangeable(), or give toward a point."
-            )
+        self._check_precision(likelihood, scaling)
         metric = (scaling.largest_gap * scaling.ratio_range[1])[likelihood.groups, None]
 
         def kernel(which: Ints, t: Floats) -> tuple[Floats, Floats]:
             return likelihood(which, t * metric[which], np.zeros_like(t))
 
         return self.over_scales(kernel, scaling.free[likelihood.groups], *likelihood.rough_spread())
+
+    def _check_precision(self, likelihood: Likelihood, scaling: Scaling) -> None:
+        """A precise row that is pulled toward a fitted centre inherits the centre's rounding."""
+        if not likelihood.dead.size:
+            return
+        noise, d = likelihood.variances[:, 0], likelihood.variances[:, 1]
+        spread = likelihood.rough_spread()[0][:, None]
+        pulled = noise / (noise + spread / scaling.typical_d[likelihood.groups, None] * d) ** 2
+        if ((1 + spread) * pulled).max() > MOST_PRECISE**-2:
+            raise InputError(
+                f"{type(self).__name__} cannot fit a centre when an se is under about "
+                f"{MOST_PRECISE:g} of the median se, or of the spread of the estimates. "
+                "Use Exchangeable(), or give toward a point."
+            )
 
     def over_scales(self, kernel: Kernel, free: Ints, spread: Floats, sd: Floats) -> Rule:
         """∫ kernel(t) g(t) dt, given a guess at t and at the sd of its log for each problem."""
