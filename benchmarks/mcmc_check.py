@@ -33,7 +33,6 @@ COVARIATES = {
 }
 CASES = [f"{name}:{p}" for name in EFFECTS for p in (6, 20, 200, 3000)]
 CASES += ["rare-dummy:3000", "3-covariates:30", "3-covariates:3000"]
-CHAINS = 200
 
 
 @dataclass
@@ -95,10 +94,11 @@ def traded(draws):
     return other
 
 
-def sample(table, steps, kept=4000, seed=1):
+def sample(table, steps, kept=4000, chains=200, seed=1):
     """Draws of (log a, log b, logit w, m/√(1 + T), log T, log K, β), in the order made."""
     rng = np.random.default_rng(seed)
-    spread = 1 + np.median(np.abs(table.x - np.median(table.x)))
+    gaps = np.abs(table.x - np.median(table.x))
+    spread = 1 + (np.median(gaps) if gaps.size > 10 else gaps.mean())
     centre = np.r_[1, 0, -1, 0, 2, 2, np.median(table.x), np.zeros(table.covariates.shape[1])]
     width = np.r_[3, 3, 2, 3, 4, 3, np.full(centre.size - 6, 2 * spread)]
 
@@ -106,44 +106,58 @@ def sample(table, steps, kept=4000, seed=1):
         start = -4 * np.log1p(((points - centre) / width) ** 2 / 7).sum(axis=1)
         return np.array([start, table.log_posterior(points) - start])
 
-    def offer(points, logs, heat, chains, trial):
+    def offer(points, logs, heat, chosen, trial, log_jacobian=0):
         trial_logs = logs_at(trial)
-        accept = [1, heat] @ (trial_logs - logs[:, chains]) > -rng.exponential(size=chains.size)
-        points[chains[accept]], logs[:, chains[accept]] = trial[accept], trial_logs[:, accept]
+        odds = [1, heat] @ (trial_logs - logs[:, chosen]) + log_jacobian
+        accept = odds > -rng.exponential(size=chosen.size)
+        points[chosen[accept]], logs[:, chosen[accept]] = trial[accept], trial_logs[:, accept]
 
     def move(points, logs, heat):
         # Each half moves by differences within the other, in a random set of coordinates.
-        for mine, others in np.arange(CHAINS).reshape(2, -1)[[[0, 1], [1, 0]]]:
+        for mine, others in np.arange(chains).reshape(2, -1)[[[0, 1], [1, 0]]]:
             first, second = points[rng.choice(others, (2, mine.size))]
             used = rng.random(first.shape) < rng.choice([0.2, 0.5, 1, 1], (mine.size, 1))
             length = rng.choice([0.03, 0.1, 0.3, 0.3, 0.6, 1], (mine.size, 1))
             offer(points, logs, heat, mine, points[mine] + used * length * (first - second))
-        chains = rng.choice(CHAINS, CHAINS // 8, replace=False)
-        offer(points, logs, heat, chains, traded(points[chains]))
+        chosen = rng.choice(chains, chains // 8, replace=False)
+        offer(points, logs, heat, chosen, traded(points[chosen]))
 
-    points = centre + width * rng.standard_t(7, (CHAINS, centre.size))
+    def slide(points, logs):
+        # A distant cluster fixes m, so T can only move with m held where it is.
+        chosen = np.flatnonzero(np.abs(points[:, 3]) > 20)
+        trial = points[chosen]
+        trial[:, 4] += rng.normal(size=chosen.size)
+        factor = np.sqrt(expit(-trial[:, 4]) / expit(-points[chosen, 4]))
+        trial[:, 3] *= factor
+        stays = np.abs(trial[:, 3]) > 20
+        offer(points, logs, 1, chosen[stays], trial[stays], np.log(factor[stays]))
+
+    points = centre + width * rng.standard_t(7, (chains, centre.size))
     logs, heat = logs_at(points), 0.0
     while heat < 1:
         rise = 1 - heat
         while (
             weight := np.exp(rise * logs[1] - logsumexp(rise * logs[1]))
-        ) @ weight > 1.3 / CHAINS:
+        ) @ weight > 1.3 / chains:
             rise *= 0.8
-        chosen = rng.choice(CHAINS, CHAINS, p=weight)
+        chosen = rng.choice(chains, chains, p=weight)
         points, logs, heat = points[chosen], logs[:, chosen], min(heat + rise + 1e-12, 1)
         for _ in range(15):
             move(points, logs, heat)
     draws = []
     for step in range(-steps // 4, steps):
         move(points, logs, 1)
-        if step >= 0 and step % max(steps * CHAINS // kept, 1) == 0:
+        slide(points, logs)
+        if step >= 0 and step % max(steps * chains // kept, 1) == 0:
             draws.append(points.copy())
     return np.vstack(draws)
 
 
 def long_run(table, steps):
-    """Short tables have the widest posteriors and the cheapest steps, so they get more."""
-    return sample(table, steps, 4000) if table.x.size > 100 else sample(table, 4 * steps, 40_000)
+    """A short table has the most modes, whose weights only many chains can settle."""
+    if table.x.size > 100:
+        return sample(table, steps)
+    return sample(table, steps // 4, kept=40_000, chains=4000)
 
 
 def summarise(table, draws, ends, next_ends):
@@ -186,7 +200,7 @@ def rms(values):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE:ROWS")
-    parser.add_argument("--steps", type=int, default=1000, help=f"for each of {CHAINS} chains")
+    parser.add_argument("--steps", type=int, default=1000, help="for each of 200 chains")
     options = parser.parse_args()
     print("Errors as rms and largest. `noise` is the chains' own rms error in the means.")
     print(f"{'':20}{'mean':>14}{'sd':>14}{'tail':>14}{'next tail':>14}{'noise':>8}")

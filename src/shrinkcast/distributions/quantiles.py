@@ -49,24 +49,24 @@ def normal_mixture_quantile(
             ends = (low - y) / width, (high - y) / width
             problem = weight, (mean - y) / width, sd / width, target, *ends, np.zeros_like(y)
             single = (array.astype(np.float32) for array in problem)
-            step, unfinished = _newton(*single, ROUGH_MISS, MOST_ROUGH_STEPS)
+            step, unfinished = _newton(*single, ROUGH_MISS, MOST_ROUGH_STEPS, y.size // 30)
             y = np.fmin(np.fmax(y + width * step, low), high)
             unit = unit if exact else unfinished
         problem = weight, mean, sd, target, low, high, y
-        y[unit], unfinished = _newton(*(a[..., unit] for a in problem), EXACT_MISS, MOST_STEPS)
+        y[unit], unfinished = _newton(*(a[..., unit] for a in problem), EXACT_MISS, MOST_STEPS, 0)
     if unfinished.size:
         raise AccuracyError("a quantile did not converge")
     return side * y
 
 
 def _newton(*problem: Any) -> tuple[Array, Ints]:
-    """The roots, and the units that ran out of steps.
+    """The roots, and the units left unfinished: a few may be `spared` for a later call.
 
     It works on the scale √(−2 log F), on which a normal's tail is nearly straight. The
     components' own quantiles bracket the root, and a step that leaves the bracket, or that
     follows one that gained little, is replaced by bisection.
     """
-    weight, mean, sd, target, low, high, y, tolerance, steps = problem
+    weight, mean, sd, target, low, high, y, tolerance, steps, spared = problem
     found, unit = y.copy(), np.arange(y.size)
     height, last_miss = weight / sd, np.full_like(y, np.inf)
     resolution = 2 * np.finfo(y.dtype).eps
@@ -92,8 +92,8 @@ def _newton(*problem: Any) -> tuple[Array, Ints]:
         going = np.flatnonzero(~close)
         if 2 * going.size <= unit.size:
             found[unit] = y
-            if going.size == 0:
-                return found, going
+            if going.size <= spared:
+                return found, unit[going]
             state = weight, height, mean, sd, unit, y, target, low, high, last_miss
             weight, height, mean, sd, unit, y, target, low, high, last_miss = (
                 array.take(going, axis=-1) for array in state

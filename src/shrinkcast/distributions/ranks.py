@@ -99,7 +99,8 @@ class Field:
             rows = block.take(chosen)
             field = self.paired.block(block.groups)
             others = field.take(self.normals).swapaxes(0, 1)
-            above[rows] = _mass_above(rivals.normals[1:, rows], others[0] * field.real, others[1:])
+            chance = _chance_above(rivals.normals[1:, rows], others[1:])
+            above[rows] = np.vecdot(chance, (others[0] * field.real)[:, None])
         for group, grid in self.grids.items():
             if rivals.groups.sizes[group]:
                 read = grid.read(self.above[group], self._placed(rivals, group))
@@ -115,19 +116,15 @@ def _normals_of(rivals: Rivals, group: int) -> Floats:
     return rivals.normals[:, rivals.of_group(group) if rivals.groups.sizes[group] else slice(0)]
 
 
-def _mass_above(own: Floats, weight: Floats, others: Floats, precision: type = float) -> Floats:
-    """Σⱼ weightⱼ P(N(meansⱼ, sdsⱼ²) > N(mean, sd²)), for `own` and `others` of mean and sd.
-
-    Each mean, sd and weight has a leading axis of groups.
-    """
+def _chance_above(own: Floats, others: Floats, precision: type = float) -> Floats:
+    """P(other > own), as (groups, own, others), for arrays of (mean and sd, groups, normals)."""
     (mean, sd), (means, sds) = own, others
     size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
     spread = np.sqrt(((sd / size) ** 2)[:, :, None] + ((sds / size) ** 2)[:, None])
     spread *= size[:, :, None]
     gap = means[:, None] - mean[:, :, None]
     gap /= spread
-    chance = cdf(gap.clip(-40, 40, out=gap).astype(precision, copy=False))
-    return (chance @ weight[:, :, None])[:, :, 0]
+    return cdf(gap.clip(-40, 40, out=gap).astype(precision, copy=False))
 
 
 @dataclass(frozen=True)
@@ -220,13 +217,14 @@ class _Grid:
         """For each occupied cell, the expected weight above a normal placed there."""
         occupied = np.flatnonzero(mass)
         knot, level = np.divmod(occupied, self.levels.size)
-        field = np.array([mass[occupied], self.knots[knot], np.exp(self.levels[level])])[:, None]
+        weight, cells = mass[occupied], np.array([[self.knots[knot]], [np.exp(self.levels[level])]])
         above = np.zeros(mass.size)
+        # Each pair is compared once, from the higher mean, whose small chance keeps its digits.
         for begin in range(0, occupied.size, 64):
-            part = slice(begin, begin + 64)
-            above[occupied[part]] = _mass_above(
-                field[1:, :, part], field[0], field[1:], np.float32
-            )[0]
+            part, end = slice(begin, begin + 64), begin + 64
+            chance = _chance_above(cells[..., part], cells[..., :end], np.float32)[0].astype(float)
+            above[occupied[part]] += chance @ weight[:end]
+            above[occupied[:begin]] += weight[part].sum() - weight[part] @ chance[:, :begin]
         return above
 
     def read(self, above: Floats, pieces: list[_Placed]) -> Floats:

@@ -51,11 +51,12 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
     live = np.arange(problem.size)
     for _ in range(MOST_STEPS):
         # Damping holds back the flat directions, where the curvature says least.
-        damping = (DAMPING / np.minimum(stride[live], 1))[:, None, None] * np.eye(n)
+        caution = np.minimum(stride[live], 1)
+        damping = (DAMPING / caution)[:, None, None] * np.eye(n)
         newton = np.linalg.solve(curvature[live] + damping, gradient[live, :, None])[:, :, 0]
         rise = np.einsum("mn,mn->m", newton, gradient[live])
         behind = height.reshape(problems, each).max(axis=1)[problem[live]] - height[live]
-        going = (rise * stride[live].clip(0.3, 1) > 2 * tolerance) & (behind < HOPELESS + 10 * rise)
+        going = (rise * np.maximum(caution, 0.3) > 2 * tolerance) & (behind < HOPELESS + 10 * rise)
         live, newton, rise = live[going], newton[going], rise[going]
         if live.size == 0:
             break
@@ -64,7 +65,7 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
         found = slope(problem[live], trial)
         achieved = (found[0] - height[live]) / (rise * length)
         stride[live] = length * np.where(achieved > 0.7, 2.5, np.where(achieved > 0.2, 1, 0.35))
-        better = achieved > 0
+        better = np.flatnonzero(achieved > 0)
         for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
             kept[live[better]] = new[better]
     return Peaks(*(a.reshape(problems, each, *a.shape[1:]) for a in (point, height, curvature)))

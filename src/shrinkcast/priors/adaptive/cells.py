@@ -40,7 +40,11 @@ class Cells(NamedTuple):
         size = units.groups.spread(sizes)
         leverage = np.einsum("qn,qn->n", units.design, units.design) / size
         keep = (size <= MOST_KEPT_WHOLE) | (leverage >= LEAST_KEPT_LEVERAGE)
-        kept, rest = units.where(keep), units.where(~keep)
+        kept = units.where(keep)
+        if keep.all():
+            whole = columns_of(kept)
+            return cls(kept.groups.code, whole, np.empty(0, np.intp), np.empty((len(whole) + 1, 0)))
+        rest = units.where(~keep)
         columns = [*columns_of(rest), rest.x**2]
         return cls(kept.groups.code, columns_of(kept), *_added(_key(rest, sizes, spread), columns))
 
@@ -69,7 +73,7 @@ class Cells(NamedTuple):
 
 def _key(units: Units, sizes: Ints, spread: Floats) -> Ints:
     of_row = units.groups.spread
-    fineness = of_row(np.clip(sizes / 1000, 1, 100) ** 0.25)
+    fineness = of_row(np.clip(sizes / 1000, 1, 15) ** 0.4)
     log_noise = np.log(units.noise)
     noise = np.rint(log_noise * (fineness / NOISE_WIDTH))
     ratio = np.rint((np.log(units.shape[0]) - log_noise) * (fineness / RATIO_WIDTH))

@@ -31,6 +31,8 @@ LOG_CONSTANT = 3 * LOG_STUDENT_PEAK - log(
 )
 
 SHAPE_COORDINATES = 6
+LOGARITHMIC = np.array([0, 1, 2, 4, 5])
+"""The shape coordinates that are logarithms."""
 PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2, 0.25, 0.25)
 """Roughly what the prior alone knows about each shape coordinate."""
 
@@ -53,10 +55,10 @@ class Guess(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """Coordinates in which each group's posterior is roughly normal. They leave the prior as it is.
+    """Coordinates in which each group's posterior is roughly normal.
 
     With A = a d + b c at a typical row, they are β / √(slack + A), log A, log(a d / b c),
-    logit w, m / √(slack + T), log T and log K.
+    logit w, m / √(slack + T), log T and log K. They depend on the data; the prior does not.
     """
 
     d: Floats
@@ -77,22 +79,20 @@ class Chart(NamedTuple):
         groups, n, k = points.shape
         q = n - SHAPE_COORDINATES
         d, c, slack, sign = np.array(self, dtype=points.dtype)[:, :, None]
-        log_bulk, log_split, logit, lean, log_slab, log_far = points[:, q:].swapaxes(0, 1)
-        bulk, split, odds, slab, far = map(np.exp, (log_bulk, log_split, logit, log_slab, log_far))
+        _, _, logit, lean, log_slab, log_far = points[:, q:].swapaxes(0, 1)
+        bulk, split, odds, slab, far = np.exp(points[:, q + LOGARITHMIC]).swapaxes(0, 1)
+        unit, reach, ratio = np.sqrt(slack + bulk), np.sqrt(slack + slab), np.sqrt(1 + far)
 
         values = np.zeros((groups, COEFFICIENTS.start + q, k), points.dtype)
         a, b, w0, w1, w2, _, m1, m2, _, t1, t2 = values[:, : COEFFICIENTS.start].swapaxes(0, 1)
         rest = bulk / (1 + split)
         a[:], b[:] = rest * split / d, rest / c
         w0[:] = 1 / (1 + odds)
-        ratio = np.sqrt(1 + far)
         w2[:] = odds * w0 * FAR_SHARE / ratio
         w1[:] = odds * w0 - w2
-        reach = np.sqrt(slack + slab)
         m1[:] = sign * lean * reach
         m2[:] = m1 * ratio
         t1[:], t2[:] = slab, slab * (1 + far)
-        unit = np.sqrt(slack + bulk)
         values[:, COEFFICIENTS] = points[:, :q] * (sign * unit)[:, None]
 
         stretch = reach / np.sqrt(1 + slab)

@@ -45,8 +45,9 @@ def _components(table: Floats, values: Floats) -> tuple[Floats, Floats, Floats, 
 
     The densities lack that factor, which keeps them from underflowing, and 1/√(2π).
     """
-    one = np.ones_like(values[:, :1])
-    spread, slopes = np.hstack([values[:, SPREAD], one]), np.hstack([one, -values[:, COEFFICIENTS]])
+    one = np.ones((len(values), 1, values.shape[2]), values.dtype)
+    spread = np.concatenate([values[:, SPREAD], one], axis=1)
+    slopes = np.concatenate([one, -values[:, COEFFICIENTS]], axis=1)
     variance = _rows_by_nodes(table[:, SHAPE.start : X], spread, _per_component(values, EXTRA))
     residual = _rows_by_nodes(table[:, X:], slopes, -_per_component(values, SHIFT))
     density = residual * residual
@@ -164,7 +165,7 @@ class Expansion:
         typical = regression.typical
         by_shape = self.table[:, SHAPE].swapaxes(0, 1) * self.by_spread
         by_share, by_level = self.belonging / self.share - 1, typical.T[:, :, None] * self.by_centre
-        scores = np.vstack([by_shape, by_share, self.by_mean, self.by_variance, by_level])
+        scores = np.concatenate([by_shape, by_share, self.by_mean, self.by_variance, by_level])
         scores = scores.swapaxes(0, 1)
         # A row that fits no component would swamp the outer product, and stall the climb.
         misfit = (self.by_mean * self.residual).sum(axis=0)

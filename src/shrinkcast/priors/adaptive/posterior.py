@@ -15,7 +15,7 @@ from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.priors.adaptive.pooling import KINDS, Pooled, pool
 from shrinkcast.priors.scaling import Scaling
 
-FEWER_STRATA_FROM = (5_000, 30_000, 300_000)
+FEWER_STRATA_FROM = (500, 30_000, 300_000)
 """Rows. A short table has four strata, and a longer one, whose nodes differ less, has fewer."""
 ROUGH_QUANTILES_FROM = 30_000
 NORMALS_AT_ONCE = 48_000

@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkcast.distributions.nodes import Units
 from shrinkcast.errors import AccuracyError
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.climbing import Peaks, climb
 from shrinkcast.numerics.groups import Block, Groups
@@ -32,7 +32,7 @@ from shrinkcast.priors.scaling import Scaling
 
 MOST_PASSES = 40
 CLIMB_TOLERANCE = 0.3
-GROUPS_AT_ONCE = 48
+ROWS_AT_ONCE = 960
 
 Summarise = Callable[[Floats, Floats], Sequence[Floats]]
 """(table, one node's parameters a group) → arrays that add over rows."""
@@ -82,18 +82,20 @@ def _batches(units: Chunks[Units], frame: Frame, scaling: Scaling) -> Iterator[t
     cells = units.reduce(lambda chunk: Cells.of(chunk, scaling.count, frame.spread))
     groups, columns = cells.rows(scaling.count.size)
     has_cells = np.bincount(cells.group, minlength=groups.count) > 0
-    widest = groups.max(np.maximum(np.abs(columns[X]), np.sqrt(columns[NOISE]))).clip(1)
-    single = (widest**2 * groups.max(1 / columns[NOISE]) < 1e8) & (scaling.count < 3e6)
-    kinds = 4 * scaling.whitening.rank + 2 * has_cells + single
-    for kind in np.unique(kinds[groups.sizes > 0]):
+    single, rank = _suits_single_precision(groups, columns, scaling.count), scaling.whitening.rank
+    kinds = 4 * rank + 2 * has_cells + single
+    for kind in set(kinds[groups.sizes > 0].tolist()):
         rows = np.flatnonzero(kinds[groups.code] == kind)
-        alike, live = (
-            Groups(groups.code[rows], groups.count),
-            columns[: DESIGN.start + kind // 4, rows],
-        )
-        for batch in alike.batches(1, GROUPS_AT_ONCE * 20):
+        alike, live = groups.take(rows), columns[: DESIGN.start + rank[groups.code[rows[0]]], rows]
+        for batch in alike.batches(1, ROWS_AT_ONCE):
             table = _table(live, alike.block(batch))
             yield Target.of(batch, table, frame, single[batch[0]]), has_cells[batch[0]]
+
+
+def _suits_single_precision(groups: Groups, columns: Floats, sizes: Ints) -> Bools:
+    """Whether rounding to seven digits leaves the log likelihood within about 0.05."""
+    widest = groups.max(np.maximum(columns[X] ** 2, columns[NOISE])).clip(1)
+    return (widest * groups.max(1 / columns[NOISE]) < 1e8) & (sizes < 3_000_000)
 
 
 def _table(columns: Floats, block: Block) -> Floats:

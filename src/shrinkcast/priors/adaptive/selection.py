@@ -20,11 +20,11 @@ from shrinkcast.priors.adaptive.likelihood import COUNT, DESIGN, NOISE, X, shrin
 from shrinkcast.priors.adaptive.search import Located
 
 MOST_NODES = 300
-WORK_A_COLUMN = 30_000
+WORK_A_COLUMN = 25_000
 """Rows × nodes. The error that thinning adds to a mean goes as √(columns / work)."""
 RECOMBINED_FROM = 1500
 """Rows. From here on, choosing a few nodes with care is quicker than using them all."""
-PROBES, PROBE_TOLERANCE = 24, 0.02
+PROBES, PROBE_TOLERANCE = 24, 0.012
 
 
 def effective_wanted(rows: Ints) -> Floats:

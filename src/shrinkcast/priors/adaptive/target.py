@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.priors.adaptive.family import COEFFICIENTS, PRIOR_CURVATURE, Chart, prior_scores
+from shrinkcast.priors.adaptive.family import (
+    COEFFICIENTS,
+    LOGARITHMIC,
+    PRIOR_CURVATURE,
+    Chart,
+    prior_scores,
+)
 from shrinkcast.priors.adaptive.frame import Frame
 from shrinkcast.priors.adaptive.likelihood import (
     COUNT,
@@ -78,8 +84,8 @@ class Target:
         return self.chart.take(problems).parameters(self._bounded(points))[0]
 
     def _bounded(self, points: Floats) -> Floats:
-        limit = np.full((points.shape[1], 1), LARGEST_LOG[points.dtype], points.dtype)
-        limit[: self.rank] = limit[self.rank + 3] = np.inf
+        limit = np.full((points.shape[1], 1), np.inf, points.dtype)
+        limit[self.rank + LOGARITHMIC] = LARGEST_LOG[points.dtype]
         return np.minimum(np.maximum(points, -limit), limit)
 
     def log_density(self, problems: Ints, points: Floats) -> Floats:
