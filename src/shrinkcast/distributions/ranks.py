@@ -165,7 +165,7 @@ class _Survey:
 
     def grid(self) -> _Grid:
         digits = np.log10(self.counts.sum())
-        knots = np.unique(self.means[self._landmarks(int(10 * digits))[0]])
+        knots = np.unique(self.means[self._landmarks(int(14 * digits))[0]])
         low, high = np.log(self.sd_range)
         levels = min(2 + int((high - low) * 0.7 * digits), SD_LEVELS)
         knots = np.append(knots, knots[-1] + self.sd_range[1])

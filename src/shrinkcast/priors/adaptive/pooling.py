@@ -87,7 +87,9 @@ def _pooled(table: Floats, values: Floats, weights: Floats) -> list[Floats]:
     """The fields of `Pooled`, for the block's rows end to end."""
     x, noise = table[:, X, :, None], table[:, NOISE, :, None]
     reach = max((x * x / noise).max(), noise.max() / noise.min())
-    precision: type = np.float32 if reach < 1e5 and np.abs(values).max() < 1e25 else float
+    worthwhile = x.size * values.shape[2] > ELEMENTS_AT_ONCE / 4
+    single = worthwhile and reach < 1e5 and np.abs(values).max() < 1e25
+    precision: type = np.float32 if single else float
     table, values, weights = (a.astype(precision, copy=False) for a in (table, values, weights))
     share, moved, squares = shrinkage(table, values)
     # Moments about the unit's mean at any one node lose few digits.
