@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shrinkcast.cli.text import printable
+from shrinkcast.printable import printable
 from shrinkcast.report.text import plain
 
 NARROWEST_NAME, USUAL_NAME, WIDEST_NAME = 6, 16, 32

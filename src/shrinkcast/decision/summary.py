@@ -1,6 +1,5 @@
 """A solution in words and small tables, for the terminal and the notebook."""
 
-import re
 from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -8,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.printable import printable
 
 ROWS_SHOWN = 12
 INVISIBLE_CHANCE = 1e-9
-# Control characters, line breaks, lone surrogates, and marks that turn the text after them around.
-UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Table(NamedTuple):
@@ -73,7 +71,7 @@ def label(name: Any) -> str:
     if isinstance(name, tuple | list):
         return f"({', '.join(map(label, name))})"
     text = f"{name:.6g}" if isinstance(name, float) else str(name)
-    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return printable(text)
 
 
 def measure(regret: bool) -> str:

@@ -93,6 +93,11 @@ class Sheet(Memo):
         """The column's distinct values, with None for a blank, and each row's place among them."""
         return self.once((column, "labels"), lambda: self._labels(column))
 
+    def unlabelled(self, column: Column) -> Bools:
+        """The rows whose label is blank."""
+        labels, code = self.labels(column)
+        return np.array([label is None for label in labels])[code]
+
     def _labels(self, column: Column) -> tuple[list[Hashable], Ints]:
         values = np.broadcast_to(self._values(column), self.size)
         if values.dtype.kind in "biuf":

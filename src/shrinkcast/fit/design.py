@@ -82,10 +82,9 @@ class _Categories:
 
     @staticmethod
     def labels(sheet: Sheet, column: Column) -> tuple[list[Hashable], Ints]:
-        labels, code = sheet.labels(column)
-        blank = np.array([label is None for label in labels])[code]
+        blank = sheet.unlabelled(column)
         sheet.refuse(column, blank, "is blank", 'Give those rows a category, such as "unknown".')
-        return labels, code
+        return sheet.labels(column)
 
     def encode(self, sheet: Sheet, column: Column, out: Floats) -> None:
         place = _recode(sheet, column, *self.labels(sheet, column), _places(self.tally))
@@ -108,7 +107,7 @@ class Design:
             raise _too_wide(columns[widest], self.codings[widest].width)
         self.notes = [
             f"In {column}, {counted(lone, 'category value')} had one row only; "
-            "such a row has nothing to be compared with, and is not shrunk."
+            "such a row has no others of its kind to learn from, so merge it if you can."
             for column, coding in zip(columns, self.codings, strict=True)
             if isinstance(coding, _Categories) and (lone := list(coding.tally.values()).count(1))
         ]

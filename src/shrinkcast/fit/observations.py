@@ -41,8 +41,7 @@ class Tally:
         column, unit = others.pop("value"), others.pop("unit")
         value = sheet.numbers(column)
         sheet.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
-        labels, code = sheet.labels(unit)
-        nameless = np.array([label is None for label in labels])[code]
+        nameless = sheet.unlabelled(unit)
         sheet.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
         _check_descriptions(sheet, others.get("n_next"), columns.covariates)
         seen = ~np.isnan(value)
@@ -119,8 +118,7 @@ def _check_descriptions(sheet: Sheet, n_next: Column | None, covariates: list[Co
         if sheet.is_numeric(column):
             blank = ~np.isfinite(sheet.numbers(column))
         else:
-            labels, code = sheet.labels(column)
-            blank = np.array([label is None for label in labels])[code]
+            blank = sheet.unlabelled(column)
         sheet.refuse(
             column, blank, "is blank or infinite", "Fill it in, or leave out the covariate."
         )

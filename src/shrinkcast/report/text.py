@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.printable import UNPRINTABLE
 
 LONGEST_NAME = 60
 BLANK = "–"
-_REORDERING = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
 def plain(value: Any, longest: int = LONGEST_NAME) -> str:
@@ -26,13 +25,7 @@ def plain(value: Any, longest: int = LONGEST_NAME) -> str:
     text = "(blank)" if value is None else str(value)
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"
-    return text if text.isprintable() else "".join(map(_visible, text))
-
-
-def _visible(character: str) -> str:
-    """A space for what SVG cannot hold, or would turn the text after it around."""
-    unsafe = unicodedata.category(character) in ("Cc", "Cs") or character in "\ufffe\uffff"
-    return " " if unsafe or character in _REORDERING else character
+    return UNPRINTABLE.sub(" ", text)
 
 
 def percent(level: float) -> str:

@@ -88,7 +88,7 @@ def backtest_means(
 
 def _later_rows(sheet: Sheet, column: Column, later_is: Any) -> Bools:
     labels, code = sheet.labels(column)
-    blank = np.array([label is None for label in labels])[code]
+    blank = sheet.unlabelled(column)
     sheet.refuse(column, blank, "is blank", "Every observation needs its period.")
     texts = list(map(_text, labels))
     if later_is is None:
