@@ -57,7 +57,7 @@ def test_chunks_give_the_same_nodes(covariates):
     frame = pl.DataFrame({"x": table.x, "se": table.se, "z": np.cos(rows), "g": rows % 100 == 0})
     fit = sc.shrink("x", "se", data=frame, covariates=covariates, by="g")
     units = fit.model.fitted_units(fit.whole.rows)
-    chunks = Streamed(lambda: map(units.take, np.split(rows, [1, 700, 4000])))
+    chunks = Streamed(lambda: map(units.take, np.split(rows, [0, 1, 700, 4000])))
     nodes, log_marginal = sc.priors.Adaptive().integrate(chunks, fit.model.scaling)
     assert_allclose(nodes.weight, fit.model.nodes.weight, atol=1e-5)
     assert_allclose(nodes.coefficients, fit.model.nodes.coefficients, atol=1e-5)

@@ -99,10 +99,13 @@ class NormalMixture(Marginals):
 
     def as_normals(self) -> tuple[Floats, Floats, Floats]:
         """One normal of each kind, with that kind's weight, mean and variance."""
-        shape = (-1, self.kinds, self.mean.shape[1])
-        weight = np.broadcast_to(self.weight, self.mean.shape).reshape(shape)
-        means, total = self.mean.reshape(shape), weight.sum(axis=0) + 1e-300
-        mean = np.einsum("kjn,kjn->jn", weight, means) / total
-        squares = self.variance.reshape(shape) + (means - mean) ** 2
-        variance = np.einsum("kjn,kjn->jn", weight, squares) / total
+        total = np.broadcast_to(self.weight, self.mean.shape)
+        mean, variance = self.mean, self.variance
+        if len(mean) > self.kinds:
+            shape = (-1, self.kinds, mean.shape[1])
+            weight, means = total.reshape(shape), mean.reshape(shape)
+            total = weight.sum(axis=0) + 1e-300
+            mean = np.einsum("kjn,kjn->jn", weight, means) / total
+            squares = variance.reshape(shape) + (means - mean) ** 2
+            variance = np.einsum("kjn,kjn->jn", weight, squares) / total
         return total, self.location + self.scale * mean, self.scale * np.sqrt(variance)

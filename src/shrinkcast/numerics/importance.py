@@ -7,7 +7,7 @@ A problem is finished when it reaches its effective sample size, so its answer d
 on the other problems. One that never does is annealed instead.
 
 The error of a posterior mean is about its posterior sd over √(effective size), or less, and
-that of the log integral is about 1/√(effective size). `weights.resample` thins the result.
+that of the log integral is about 1/√(effective size). `weights.by_priority` thins the result.
 """
 
 from collections.abc import Callable, Iterator

@@ -33,6 +33,7 @@ from shrinkcast.priors.scaling import Scaling
 MOST_PASSES = 40
 CLIMB_TOLERANCE = 0.3
 ROWS_AT_ONCE = 960
+ROWS_SUMMED_AT_ONCE = 8000
 
 Summarise = Callable[[Floats, Floats], Sequence[Floats]]
 """(table, one node's parameters a group) → arrays that add over rows."""
@@ -145,14 +146,13 @@ def _with_remainder(found: Located, values: Floats, exact: Regression) -> Locate
     if found.target.remainder is None:
         return found
     gradient, curvature = map(np.subtract, exact.tilt(), short.tilt())
+    # A difference of two curvatures can be slightly negative, and then has no peak.
     sizes, axes = np.linalg.eigh(curvature)
     curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
-    target = replace(
-        found.target, remainder=Remainder(values[:, COEFFICIENTS], gradient, curvature)
-    )
-    return found._replace(
-        target=target, peaks=climb(target.slope, found.peaks.point, CLIMB_TOLERANCE)
-    )
+    remainder = Remainder(values[:, COEFFICIENTS], gradient, curvature)
+    target = replace(found.target, remainder=remainder)
+    peaks = climb(target.slope, found.peaks.point, CLIMB_TOLERANCE)
+    return found._replace(target=target, peaks=peaks)
 
 
 def _over_rows(
@@ -175,9 +175,10 @@ def _batch_sums(
     groups: Groups, columns: Floats, batch: Ints, values: Floats, summarise: Summarise
 ) -> list[Floats]:
     live = columns[: DESIGN.start + values[0, COEFFICIENTS].size]
+    # The sums over no rows are zeros of the right shapes.
     totals = list(summarise(np.empty((batch.size, len(live), 0)), values))
     present = np.flatnonzero(groups.sizes[batch])
-    step = 8000 // batch.size
+    step = ROWS_SUMMED_AT_ONCE // batch.size
     for begin in range(0, groups.sizes[batch].max(), step):
         table = _table(live, groups.block(batch[present], begin, begin + step))
         for total, part in zip(totals, summarise(table, values[present]), strict=True):

@@ -57,6 +57,7 @@ class Target:
     symmetric: Bools
     """Whether negating x leaves a group's table as it was."""
     precision: type
+    """Of the sampled points. The climb is always in double precision."""
     starts: Floats
     remainder: Remainder | None = None
 
@@ -89,6 +90,7 @@ class Target:
         return np.minimum(np.maximum(points, -limit), limit)
 
     def log_density(self, problems: Ints, points: Floats) -> Floats:
+        """(problems, k), but for the factors of √(2π) in the likelihood."""
         bounded = self._bounded(points)
         values, log_prior = self.chart.take(problems).parameters(bounded)
         total = log_likelihood(self.table[problems], values) + log_prior
@@ -115,9 +117,8 @@ class Target:
             height += more[:, 0]
             gradient[:, COEFFICIENTS] += tilt[:, :, 0]
             curvature[:, COEFFICIENTS, COEFFICIENTS] += self.remainder.curvature[problems]
-        curvature = jacobian.mT @ curvature @ jacobian + np.diag(
-            (0.1,) * self.rank + PRIOR_CURVATURE
-        )
+        prior_curvature = np.diag((0.1,) * self.rank + PRIOR_CURVATURE)
+        curvature = jacobian.mT @ curvature @ jacobian + prior_curvature
         return (
             height + log_prior[:, 0].real,
             (gradient[:, None] @ jacobian)[:, 0] + log_prior.imag / COMPLEX_STEP,
