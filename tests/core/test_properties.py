@@ -72,11 +72,15 @@ def test_draws_agree_with_moments_and_combine(fit, which):
     draws = distribution.rvs(count, random_state=1)
     assert draws.shape == (count, 32)
     assert np.all(np.abs(draws.mean(0) - distribution.mean()) < 4.5 * distribution.std() / 200)
-    assert_allclose(draws.var(0), distribution.var(), rtol=0.08)
-    for weights in (np.ones(32), np.eye(32)[0] - np.eye(32)[2], np.eye(32)[5] + np.eye(32)[7]):
+    assert_allclose((draws < distribution.ppf(0.9)).mean(0), 0.9, atol=0.01)
+    # Under the default prior a blank row has no fourth moment, so its sample variance is erratic.
+    steady = ~np.isin(np.arange(32), [5, 7] if fit.model.name == "Adaptive" else [])
+    assert_allclose(draws.var(0)[steady], distribution.var()[steady], rtol=0.08)
+    for weights in (np.ones(32), 1.0 * steady, np.eye(32)[0] - np.eye(32)[2], np.eye(32)[5] + np.eye(32)[7]):
         total, sums = distribution.combine(weights), draws @ weights
         assert total.mean()[0] == pytest.approx(weights @ distribution.mean(), abs=1e-4)
-        assert total.var()[0] == pytest.approx(sums.var(), rel=0.06)
+        if not weights[~steady].any():
+            assert total.var()[0] == pytest.approx(sums.var(), rel=0.06)
         assert np.mean(sums < total.ppf(0.1)[0]) == pytest.approx(0.1, abs=0.008)
 
 
@@ -85,7 +89,7 @@ def test_ranks_and_best_agree_with_draws(fit):
     for group in (slice(0, None, 2), slice(1, None, 2)):
         ranks = 1 + np.argsort(np.argsort(-draws[:, group]))
         assert_allclose(fit.posterior.expected_rank()[group], ranks.mean(0), atol=0.4)
-        assert_allclose(fit.posterior.prob_best()[group], (ranks == 1).mean(0), atol=0.03)
+        assert_allclose(fit.posterior.prob_best()[group], (ranks == 1).mean(0), atol=0.01)
     assert_allclose(fit.posterior.lfsr(), 0.5 - abs((draws > 0).mean(0) - 0.5), atol=0.012)
 
 
@@ -131,3 +135,16 @@ def test_groups_are_separate_fits(prior):
         rows = by == group
         alone = sc.shrink(x[rows], se[rows], covariates=z[rows], prior=prior).table()
         assert_allclose(together.filter(rows)[:, -9:], alone[:, -9:], atol=2e-3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("p", [12, 400])
+def test_prob_best_ignores_row_order_and_matches_draws(p):
+    rng = np.random.default_rng(6)
+    x, se = rng.normal(0, 1.6, p), rng.uniform(0.7, 1.4, p)
+    x[1], se[1] = x[0], se[0] = x.max(), 1
+    posterior = sc.shrink(x, se).posterior
+    best, winners = posterior.prob_best(), posterior.rvs(20_000, 0).argmax(axis=1)
+    assert best[0] == best[1]
+    assert best.sum() == pytest.approx(1)
+    assert_allclose(best, np.bincount(winners, minlength=p) / winners.size, atol=0.02)
+    assert_allclose(sc.shrink(x[::-1], se[::-1]).posterior.prob_best()[::-1], best, atol=1e-4)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.distributions.best import probability_of_best
+from shrinkcast.distributions.best import probability_of_best, share_of_wins
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.ranks import Field, Rivals
 from shrinkcast.errors import InputError
@@ -22,6 +22,7 @@ Summary = Callable[..., Sequence[Floats] | Floats]
 """(a block's `Marginals`, *arguments for its units) → several values for each of those units."""
 
 MOST_DRAWN = 1_000_000_000
+SMALL_GROUP, MOST_ROWS_COUNTED = 200, 2000
 
 
 class Distribution(ABC):
@@ -148,7 +149,14 @@ class Distribution(ABC):
         return Field(InMemory(rivals)).ranks(rivals)
 
     def prob_best(self) -> Floats:
-        """The probability that each unit is the highest of its group."""
+        """The probability that each unit is the highest of its group.
+
+        The units of a small group share much of their uncertainty, so there it is counted in a
+        fixed set of joint draws, with a standard error of 0.001 at 20 rows and at most 0.0036.
+        """
+        sizes = self.groups.sizes
+        if len(self) <= MOST_ROWS_COUNTED and sizes[sizes > 0].min() <= SMALL_GROUP:
+            return share_of_wins(self.groups, self.draw, self._moments)
         return probability_of_best(self.rivals())
 
     def _at(

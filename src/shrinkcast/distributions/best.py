@@ -1,18 +1,43 @@
 """The probability that each unit is the highest of its group."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import ndtr
 
 from shrinkcast.distributions.ranks import Rivals
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
 
 LARGEST_STEP = 0.02
 MOST_HALVINGS = 60
 REACH = 7.0
+FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN = 20_000, 400_000, 4_000_000
+
+
+def share_of_wins(
+    groups: Groups, draw: Callable[[int, np.random.Generator], Floats], traits: Floats
+) -> Floats:
+    """How often each unit is highest in a fixed set of joint draws. Ties share the win.
+
+    Units of a group that have the same `traits`, such as mean and sd, get the same answer.
+    """
+    size, generator = groups.code.size, np.random.default_rng(0)
+    count, step = int(np.clip(VALUES_DRAWN // size, FEWEST_DRAWS, MOST_DRAWS)), VALUES_DRAWN // size
+    members = [groups.block(group).flat for group in np.flatnonzero(groups.sizes)[:, None]]
+    wins = np.zeros(size)
+    for begin in range(0, count, step):
+        draws = draw(min(step, count - begin), generator)
+        for rows in members:
+            highest = draws[:, rows] == np.fmax.reduce(draws[:, rows], axis=1, keepdims=True)
+            wins[rows] += 1 / np.maximum(highest.sum(axis=1), 1) @ highest
+    wins[np.isnan(draws[0])] = np.nan
+    alike = np.unique(np.vstack([groups.code, traits]), axis=1, return_inverse=True)[1]
+    return (np.bincount(alike, wins) / np.bincount(alike))[alike] / count
 
 
 def probability_of_best(rivals: Rivals) -> Floats:
-    """∫ H d log Fᵢ, where H = Πⱼ Fⱼ is the distribution of the group's maximum.
+    """For independent units: ∫ H d log Fᵢ, where H = Πⱼ Fⱼ is the distribution of the maximum.
 
     The line is cut until H gains little on each piece, and each piece's gain is shared among
     the units in proportion to their part of log H. So the probabilities sum to 1.

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from shrinkcast.distributions.base import Summary
+from shrinkcast.distributions.best import share_of_wins
 from shrinkcast.distributions.conditionals import Conditionals
 from shrinkcast.distributions.mixture import NormalMixture
 from shrinkcast.distributions.normal import NormalBased
@@ -22,7 +23,6 @@ ELEMENTS_AT_ONCE = 200_000
 MOST_CLUSTERS = 64
 CLUSTERED_PAIRS = 2_000_000
 """Ranking compares this many pairs in all, or each pair once if there are more."""
-FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN = 20_000, 400_000, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,15 +141,5 @@ class Correlated(NormalBased):
         yield from np.split(order, np.flatnonzero(np.diff(cluster)) + 1)
 
     def prob_best(self) -> Floats:
-        """The probability that each unit is the highest.
-
-        Under correlation there is no formula, so it is the share of a fixed set of joint draws:
-        400,000 up to 25 units, falling to 20,000. Its standard error is at most 0.0036.
-        """
-        generator, wins = np.random.default_rng(0), np.zeros(len(self))
-        count = int(np.clip(VALUES_DRAWN // len(self), FEWEST_DRAWS, MOST_DRAWS))
-        step = VALUES_DRAWN // len(self)
-        for begin in range(0, count, step):
-            best = self.draw(min(step, count - begin), generator).argmax(axis=1)
-            wins += np.bincount(best, minlength=len(self))
-        return wins / count
+        """The probability that each unit is the highest. Under correlation it is always counted."""
+        return share_of_wins(self.groups, self.draw, np.arange(len(self), dtype=float))

@@ -13,7 +13,7 @@ from shrinkcast.distributions.mixture import NormalMixture
 from shrinkcast.distributions.nodes import Conditional, Nodes, Units, condition, leverage
 from shrinkcast.distributions.normal import NormalBased, draw_from, terms_of
 from shrinkcast.distributions.sums import MOST_CONVOLVED, Normals, sum_given_nodes
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
 
 
@@ -110,23 +110,26 @@ class NodePosterior(_UnderNodes):
 
         The numerator gets nodes of its own, because those fitted to x miss a surprising y.
         """
-        fitted = np.isfinite(self.units.noise)
-        blank = np.flatnonzero(~fitted)
-        total = 0.0
-        if blank.size:
-            alone = UnseenPosterior(self.nodes, self.units.take(blank))
-            total += alone.log_joint_with_noise(y[blank], sd[blank])
-        if not fitted.any():
+        blank = np.isinf(self.units.noise)
+        total = self._own_densities(blank, y[blank], sd[blank]) if blank.any() else 0.0
+        if blank.all():
             return total
-        units, y, sd = self.units.take(np.flatnonzero(fitted)), y[fitted], sd[fitted]
+        units, y, sd = self.units.where(~blank), y[~blank], sd[~blank]
         seen = ~np.isnan(y)
         change = np.where(seen, (y - units.location) / units.scale - units.x, 0)
         v, u = units.noise, (sd / units.scale) ** 2
-        naive = -(np.log(2 * np.pi * (v + u)) + change**2 / (v + u)) / 2 - np.log(units.scale)
         pooled = replace(
             units, x=units.x + change * v / (v + u), noise=np.where(seen, v * u / (v + u), v)
         )
-        return total + naive[seen].sum() + self.log_marginal_ratio(pooled)
+        total -= np.log(np.sqrt(2 * np.pi * (v + u)) * units.scale)[seen].sum()
+        return total + self._evidence(pooled, seen, change**2 / (v + u))
+
+    def _own_densities(self, blank: Bools, y: Floats, sd: Floats) -> float:
+        return UnseenPosterior(self.nodes, self.units.where(blank)).log_joint_with_noise(y, sd)
+
+    def _evidence(self, pooled: Units, seen: Bools, misfit: Floats) -> float:
+        """The log of p_U's kernel, given each (y − x)²/(v + u), and of the ratio of marginals."""
+        return self.log_marginal_ratio(pooled) - misfit.sum() / 2
 
     def _each_group(self, rows: Ints) -> Iterator[tuple[Nodes, Ints]]:
         """Each group's nodes, with a leading axis of one, and its part of `rows`."""
@@ -136,7 +139,8 @@ class NodePosterior(_UnderNodes):
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         draws = np.empty((count, len(self)))
-        for nodes, rows in self._each_group(np.arange(len(self))):
+        # In this order a unit gets the same draws wherever its row is.
+        for nodes, rows in self._each_group(np.lexsort((self.units.noise, self.units.x))):
             chosen = generator.choice(nodes.weight.size, count, p=nodes.weight[0])
             error = np.zeros((count, len(self.units.design)))
             if nodes.covariance is not None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkcast.distributions.nodes import Conditional, Nodes, Units
 from shrinkcast.distributions.posterior import NodePosterior, UnseenPosterior
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
 
 Evidence = Callable[[Units, Ints, Floats], float]
@@ -48,21 +48,11 @@ class ScaledPosterior(NodePosterior):
         return _with_next_noise(truth, nodes, self.units, self.se_next, block)
 
     def log_joint_with_noise(self, y: Floats, sd: Floats) -> float:
-        """Lemma 2 with λ integrated out: Student's forecast, times M(w, s′)/M(x, s)."""
-        sd, blank = np.hypot(sd, self.se_next), np.isinf(self.units.noise)
-        total = 0.0
-        if blank.any():
-            alone = ScaledUnseen(self.nodes, self.units.where(blank), sd[blank])
-            total += alone.log_joint(y[blank])
-        if blank.all():
-            return total
-        units, y, sd = self.units.where(~blank), y[~blank], sd[~blank]
-        seen = ~np.isnan(y)
-        change = np.where(seen, (y - units.location) / units.scale - units.x, 0)
-        v, u = units.noise, (sd / units.scale) ** 2
-        pooled = replace(
-            units, x=units.x + change * v / (v + u), noise=np.where(seen, v * u / (v + u), v)
-        )
-        total -= np.log(np.sqrt(2 * np.pi * (v + u)) * units.scale)[seen].sum()
-        count, misfit = units.groups.take(seen).sizes, units.groups.sum(change**2 / (v + u))
-        return total + self.evidence(pooled, count, misfit)
+        return super().log_joint_with_noise(y, np.hypot(sd, self.se_next))
+
+    def _own_densities(self, blank: Bools, y: Floats, sd: Floats) -> float:
+        return ScaledUnseen(self.nodes, self.units.where(blank), sd).log_joint(y)
+
+    def _evidence(self, pooled: Units, seen: Bools, misfit: Floats) -> float:
+        """With λ integrated out: Student's kernel, times M(w, s′)/M(x, s)."""
+        return self.evidence(pooled, pooled.groups.take(seen).sizes, pooled.groups.sum(misfit))
