@@ -118,6 +118,20 @@ def test_redundant_covariates_change_nothing():
         assert_allclose(means(count, trials, covariates=covariates), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("stabilize", [False, True])
+def test_a_covariate_that_is_small_in_one_group_is_kept(stabilize):
+    rng = np.random.default_rng(3)
+    z = rng.normal(size=40)
+    trials = np.ceil(np.exp(5 + z / 2 + rng.normal(0, 0.2, 40))).astype(int)
+    count = rng.binomial(trials, 0.3 + 0.08 * z)
+    alone = sc.shrink_rates(count, trials, covariates=z, stabilize=stabilize).posterior
+    both = {"covariates": [*z, *(1e8 * z)], "by": np.repeat([0, 1], 40), "stabilize": stabilize}
+    grouped = means(np.tile(count, 2), np.tile(trials, 2), **both).reshape(2, 40)
+    assert_allclose((grouped - alone.mean()) / alone.std(), 0, atol=0.05)
+    blank = means([*count, None], [*trials, None], covariates=[*z, 1e8], stabilize=stabilize)
+    assert_allclose((blank[:40] - alone.mean()) / alone.std(), 0, atol=0.05)
+
+
 def test_groups_are_separate_fits():
     count, trials = batters(p=60)
     by = np.array(["a", "b", "a"] * 19 + ["c", "c", "empty"])

@@ -21,6 +21,7 @@ from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.median import SD_PER_MAD, medians
 from shrinkcast.priors.base import Claim, Estimates, Model, NormalModel, Prior
+from shrinkcast.priors.stretch import Stretch
 
 Measure = Callable[[Estimates], Floats]
 """Rows → one value for each."""
@@ -63,7 +64,10 @@ class SizeTrend:
 
     def __init__(self, table: Chunks[Estimates], log_size: Measure) -> None:
         self.log_size = log_size
-        count = table.reduce(lambda rows: _measured_groups(rows).sizes)
+        count, covariates = table.reduce(
+            lambda rows: (_measured_groups(rows).sizes, len(rows.covariates)),
+            fieldwise(np.add, max),
+        )
         self.middle, size_sd = _median_and_sd(table, log_size, count)
         self.size_sd = np.where(size_sd > 1e-6, size_sd, np.inf)
         self.slope = self.slope_sd = self.chance = np.zeros(count.size)
@@ -74,6 +78,7 @@ class SizeTrend:
         self.scale = np.maximum(spread, typical_se)
         self.signal = np.maximum(1 - (typical_se / self.scale) ** 2, 0.1)
         """Roughly the variance of the true values, in units of `scale`."""
+        self.stretch = Stretch.of(table, lambda rows: rows.measured) if covariates else Stretch()
         gram, self.reach = table.reduce(self._sums, fieldwise(np.add, np.maximum))
         self._weigh(*_regress(gram, count))
 
@@ -83,7 +88,7 @@ class SizeTrend:
         variance = spread(self.signal) + self._noise(rows)
         x = np.nan_to_num((rows.estimate - spread(self.centre)) / spread(self.scale))
         wild = WILD_SDS * np.sqrt(variance)
-        columns = np.vstack([np.ones_like(x), rows.covariates, size, np.clip(x, -wild, wild)])
+        columns = np.vstack([np.ones_like(x), self.stretch(rows), size, np.clip(x, -wild, wild)])
         reach = np.maximum([rows.groups.max(-size), rows.groups.max(size)], 0)
         return rows.groups.gram(columns, 1 / variance), reach
 

@@ -19,12 +19,11 @@ from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.median import medians
 from shrinkcast.priors.base import Estimates
+from shrinkcast.priors.stretch import Stretch
 from shrinkcast.priors.targets import Subspace
 from shrinkcast.priors.whitening import Whitening, apply_by_group
 
 WIDEST_RATIO = 1e30
-NARROW, ROUNDING = 1e-2, 1e-13
-"""Shares of a covariate's range over the whole table."""
 
 
 class Scaling:
@@ -32,8 +31,7 @@ class Scaling:
 
     recasts: tuple[Callable[..., Any], ...] = ()
     """(likelihood, prior, table, scaling) → that for correlated errors or an unknown scale."""
-    stretch: Floats | None = None
-    """(2, covariates, groups): what to take off each covariate, and what to divide it by."""
+    stretch = Stretch()
 
     def __init__(
         self, table: Chunks[Estimates], target: Subspace | float | None, noise_limit: float
@@ -51,8 +49,7 @@ class Scaling:
             if (self.count < self.measured).any():
                 self.scale = self._median_se(table)
         if width and self.count.min() < self.rows.sum():
-            ends = table.reduce(self._covariate_ends, lambda a, b: np.maximum(a, b))
-            self.stretch = _stretch(*ends)
+            self.stretch = Stretch.of(table, self.within_limit)
 
         gram, log_ratio, extremes = table.reduce(self._sums, fieldwise(np.add, np.add, np.maximum))
         extremes = np.where(self.count > 0, extremes, 1)
@@ -121,7 +118,7 @@ class Scaling:
         ones = np.ones((1, noise.size))
         if self.target is None:
             trend = [np.log(np.nan_to_num(noise, nan=1))[None]] if rows.precision_trend else []
-            return 0.0, np.concatenate([ones, self._covariates(rows, chosen), *trend])
+            return 0.0, np.concatenate([ones, _of_rows(self.stretch(rows), chosen), *trend])
         if len(rows.covariates) or rows.precision_trend:
             raise InputError(
                 "this prior sets its own centre, so it cannot use covariates or precision_trend"
@@ -133,19 +130,6 @@ class Scaling:
         size = np.abs(basis).max(axis=0)
         offset = np.broadcast_to(self.target.offset, len(basis))[here][chosen]
         return offset, np.vstack([ones, (basis[here][chosen] / np.where(size, size, 1)).T])
-
-    def _covariates(self, rows: Estimates, chosen: slice | Bools) -> Floats:
-        covariates = _of_rows(rows.covariates, chosen)
-        if self.stretch is None:
-            return covariates
-        middle, half = self.stretch.take(rows.groups.code[chosen], axis=2)
-        return (covariates - middle) / half
-
-    def _covariate_ends(self, rows: Estimates) -> Floats:
-        """(2, covariates, groups): −min and max over the rows in the fit."""
-        chosen, groups = self._chosen(rows)
-        columns = _of_rows(rows.covariates, chosen)
-        return np.array([[-groups.min(z) for z in columns], [groups.max(z) for z in columns]])
 
     def _check_target(self) -> None:
         if isinstance(self.target, Subspace) and len(self.target.basis) != self.rows.sum():
@@ -196,16 +180,6 @@ def _out_of_range() -> InputError:
 
 def _count(rows: Estimates) -> tuple[Ints, Ints, int]:
     return rows.groups.sizes, rows.groups.take(rows.measured).sizes, len(rows.covariates)
-
-
-def _stretch(below: Floats, high: Floats) -> Floats | None:
-    """Covariates come scaled by the whole table, so in one fit they might pass for constants."""
-    half = (high + below) / 2
-    narrow = (half > ROUNDING) & (half < NARROW)
-    if not narrow.any():
-        return None
-    half = np.where(narrow, half, 1)
-    return np.array([np.where(narrow, high - half, 0), half])
 
 
 def _of_rows(columns: Floats, chosen: slice | Bools) -> Floats:

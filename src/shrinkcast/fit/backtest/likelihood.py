@@ -42,7 +42,6 @@ def most_likely_shapes(rows: Counts) -> Pair:
         return groups.sum(family.log_kernel(*prior, *counts)), gradient, curvature
 
     starts = np.zeros((rows.groups.count, 1, len(design) + 1))
-    rest = layout.exposure - (layout.events - 0.5) / family.top
-    starts[:, 0, 0] = np.log((layout.events + 0.5) / np.where(rest > 0, rest, 1))
+    starts[:, 0, 0] = layout.pooled_centre(family)
     starts[:, 0, -1] = FIRST_LOG_SPREAD
     return shapes(rows.groups, climb(slope, starts, TOLERANCE).highest(), design)

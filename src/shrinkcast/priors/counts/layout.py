@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from shrinkcast.distributions.counts.families import Family
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.median import SD_PER_MAD, Values, medians
 from shrinkcast.priors.counts.rows import Counts, median_sizes
+from shrinkcast.priors.stretch import Stretch
 
 BULK_SDS = 1.5
 FEWEST_FOR_TREND = 8
@@ -15,7 +17,11 @@ class Layout:
     """For each group: 1, the covariates' independent combinations, and standardised log size."""
 
     def __init__(self, table: Chunks[Counts], size_trend: bool) -> None:
-        self.measured, self.events, self.exposure = table.reduce(totals)
+        sums, covariates = table.reduce(
+            lambda rows: (totals(rows), len(rows.covariates)), fieldwise(np.add, max)
+        )
+        self.measured, self.events, self.exposure = sums
+        self.stretch = Stretch.of(table, lambda rows: rows.measured) if covariates else Stretch()
         self.typical_size = median_sizes(table)
         self.middle = np.log(self.typical_size)
         self.size_sd = np.full(self.middle.size, np.inf)
@@ -37,6 +43,11 @@ class Layout:
     def width(self) -> int:
         return 1 + self.rotation.shape[1] + self.trended
 
+    def pooled_centre(self, family: Family) -> Floats:
+        """The logit or log of each group's overall rate, which half a count keeps finite."""
+        rest = self.exposure - (self.events - 0.5) / family.top
+        return np.log((self.events + 0.5) / np.where(rest > 0, rest, 1))
+
     def _log_size(self, rows: Counts) -> Floats:
         """Relative to the group's median, where unseen units are put."""
         typical = rows.groups.spread(self.typical_size)
@@ -50,7 +61,9 @@ class Layout:
         return np.clip(self._log_size(rows) / sd, -BULK_SDS, BULK_SDS)
 
     def _survey(self, rows: Counts) -> tuple[Floats, Floats, Floats]:
-        columns = np.vstack([np.ones(rows.size.size), rows.covariates, self._standard_size(rows)])
+        columns = np.vstack(
+            [np.ones(rows.size.size), self.stretch(rows), self._standard_size(rows)]
+        )
         groups, seen = rows.groups.take(rows.measured), columns[1:, rows.measured]
         low, high = (np.array([end(c) for c in seen]).T for end in (groups.min, groups.max))
         return rows.groups.gram(columns, rows.measured.astype(float)), low, high
@@ -62,8 +75,9 @@ class Layout:
     def _regressors(self, rows: Counts) -> Floats:
         groups, rank = rows.groups, self.rotation.shape[1]
         regressors = np.ones((self.width, rows.size.size))
-        for block in groups.blocks(len(rows.covariates)) if rank else ():
-            centred = block.take(rows.covariates) - self.centre[block.groups, :-1, None]
+        covariates = self.stretch(rows)
+        for block in groups.blocks(len(covariates)) if rank else ():
+            centred = block.take(covariates) - self.centre[block.groups, :-1, None]
             rotated = self.rotation[block.groups] @ centred
             regressors[1 : 1 + rank, block.flat] = rotated.swapaxes(0, 1).reshape(rank, -1)
         if self.trended:

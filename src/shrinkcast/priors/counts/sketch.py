@@ -64,10 +64,9 @@ class Sketcher:
         raise AccuracyError("the fit to the counts did not settle")
 
     def _starts(self) -> Floats:
-        layout, prior = self.layout, self.prior
-        rest = layout.exposure - layout.events + 0.5 if prior.family.top == 1 else layout.exposure
-        starts = np.zeros((rest.size, len(STARTING_SPREADS), prior.precision.size))
-        level = np.log((layout.events + 0.5) / np.where(rest > 0, rest, 1)) - prior.offset
+        prior = self.prior
+        level = self.layout.pooled_centre(prior.family) - prior.offset
+        starts = np.zeros((level.size, len(STARTING_SPREADS), prior.precision.size))
         starts[:, :, 0], starts[:, :, prior.width] = level[:, None], np.log(STARTING_SPREADS)
         return starts
 
