@@ -79,6 +79,7 @@ BUILDERS = {
         [0, 2, 9, 14, 31, 0, 5, 700], [0.5, 1, 3.5, 8, 12, 2, 1, 300]
     ),
     "only zeros": lambda: sc.shrink_rates([0] * 8, 100),
+    "a group with no counts": lambda: sc.shrink_rates([1, 5, 3, 9, None], 20, by=[*"aaaab"]),
     "no next trials": lambda: sc.shrink_rates([1, 5, 3, 9], 20, trials_next=0),
 }
 

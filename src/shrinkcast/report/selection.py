@@ -10,7 +10,9 @@ import numpy as np
 
 from shrinkcast.distributions.base import Distribution, Summary
 from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.distributions.normal import Independent
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,15 @@ class Selection:
 
         wanted = np.zeros(len(distribution))
         wanted[units] = 1
-        block, place = distribution.evaluate(keep, wanted)[:, units].astype(np.intp)
-        return cls(blocks, block, place)
+        block, place = distribution.evaluate(keep, wanted)[:, units]
+        # A unit of a group with no counts is in no block.
+        lost = np.isnan(block)
+        if lost.any():
+            blank = np.full(1, np.nan)
+            nobody = Independent.normal(Groups(np.zeros(1, dtype=np.intp), 1), blank, blank)
+            block[lost], place[lost] = len(blocks), 0
+            blocks.append((nobody.mixture, 1))
+        return cls(blocks, block.astype(np.intp), place.astype(np.intp))
 
     @classmethod
     def whole(cls, marginals: Marginals, size: int) -> Selection:
