@@ -85,3 +85,8 @@ def test_a_failure_while_writing_keeps_the_earlier_output(
 )
 def test_only_keywords_become_options(library, command):
     assert with_options(library) == command
+
+
+def test_closed_standard_input(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "standard input is closed" in run("shrink -").refusal

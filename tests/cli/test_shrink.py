@@ -109,3 +109,13 @@ def test_a_count_is_not_misread_as_a_decimal(run, folder, cell, other):
     (folder / "ads.csv").write_text(f"successes,trials\n6,{cell}\n3,{other}\n")
     assert run("shrink ads.csv --trials trials -o out.parquet").status == 0
     assert pl.read_parquet("out.parquet")["trials"].to_list() == [12_000, 300]
+
+
+@pytest.mark.parametrize(
+    "options", ["--by region", "--covariate region", "--value estimate --unit region"]
+)
+def test_labels_that_differ_only_in_case_are_pointed_out(run, folder, options):
+    assert "spell them alike" not in run(f"shrink in.csv {options}").err
+    path = folder / "in.csv"
+    path.write_text(path.read_text().replace("north", "North", 1))
+    assert "'region' has both 'North' and 'north'" in run(f"shrink in.csv {options}").err

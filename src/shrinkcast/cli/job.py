@@ -72,7 +72,11 @@ class Job:
     def summary(self, result: Any) -> list[str]:
         """What a result prints, and the notes on reading the file."""
         lines = [with_options(line) for line in repr(result).splitlines()]
-        return lines + [f"Note: {note}" for note in self.table.notes]
+        # Only labels that gather rows together can change a result.
+        gathering = [*self.keywords["by"], *self.keywords["covariates"]]
+        gathering += [self.keywords["unit"]] * (self.form is OBSERVATIONS)
+        notes = [*self.table.notes, *self.table.case_notes(gathering)]
+        return lines + [f"Note: {note}" for note in notes]
 
     def save(self, result: Any, write_report: Callable[[str], None]) -> list[str]:
         """Write the files that were asked for, and say so."""

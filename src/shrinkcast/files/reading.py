@@ -59,6 +59,8 @@ def _open(
     if path is not None and path.is_file():
         with path.open("rb") as file:
             data = file.read(len(PARQUET_START))
+    elif path is None and sys.stdin is None:
+        raise InputError("standard input is closed")
     else:  # A pipe can be read only once.
         data, path = path.read_bytes() if path else sys.stdin.buffer.read(), None
 

@@ -1,6 +1,6 @@
 """A file's table, ready to be fitted, and the way back to the cells as they were written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -56,6 +56,19 @@ class Table:
             for i, (name, dtype) in enumerate(result.collect_schema().items())
             if dtype == pl.String and name in types
         )
+
+    def case_notes(self, names: Iterable[str]) -> Iterator[str]:
+        """Labels that differ only in case may be a slip of the keyboard, or may be meant."""
+        schema = self.frame.collect_schema()
+        for name in (name for name in dict.fromkeys(names) if schema[name] == pl.String):
+            labels = self.frame.select(label=pl.nth(schema.names().index(name))).unique()
+            folded = pl.col("label").str.to_lowercase()
+            twins = labels.filter(folded.is_duplicated()).sort(folded, "label").head(2)
+            if pair := twins.collect(engine="streaming")["label"].to_list():
+                yield (
+                    f"Column {name!r} has both {pair[0]!r} and {pair[1]!r}, which were kept "
+                    "apart. If they are the same, spell them alike."
+                )
 
     def lines(self, rows: Iterable[int]) -> list[int]:
         """The lines of the file, or rows of the sheet, for a few rows of `frame` counted from 0."""
