@@ -51,7 +51,7 @@ def run_ashr(rscript: str, tasks: list[pd.DataFrame]) -> tuple[list[pd.DataFrame
 
 def ashr_results(task: pd.DataFrame, forecasts: pd.DataFrame) -> dict[str, Result]:
     scored = task.y.notna().to_numpy()
-    x, se, y, se_next = task.fillna({"se_next": task.se})[scored].to_numpy().T
+    x, se, y, se_next = task[COLUMNS].fillna({"se_next": task.se})[scored].to_numpy().T
     variance = se**2 + se_next**2
     naive = -(np.log(2 * np.pi * variance) + (y - x) ** 2 / variance) / 2
     return {

@@ -2,7 +2,8 @@
 
 A task is a frame with a first estimate `x` and its `se`, and a later or held-out one `y` and its
 `se_next`. Proportions are on the arcsine scale and Poisson rates on the square-root scale, where
-the noise is near normal and its size does not depend on the estimate.
+the noise is near normal and its size does not depend on the estimate. Those tasks come first, and
+also keep their counts.
 """
 
 from collections.abc import Iterator
@@ -54,16 +55,19 @@ def folder_tasks(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
 
 def _periods(first: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
     """Every unit of the first period, whether or not it has a later value."""
-    return first.join(later.rename(columns={"x": "y", "se": "se_next"})).astype(float)
+    return first.join(later.rename(columns={"x": "y"}), rsuffix="_next").astype(float)
 
 
 def _arcsine(successes: pd.Series, trials: pd.Series | int) -> pd.DataFrame:
     x = np.arcsin(np.sqrt((successes + 0.25) / (trials + 0.5)))
-    return pd.DataFrame({"x": x, "se": 0.5 / np.sqrt(trials)})
+    return pd.DataFrame(
+        {"x": x, "se": 0.5 / np.sqrt(trials), "successes": successes, "trials": trials}
+    )
 
 
 def _root(events: pd.Series, exposure: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame({"x": np.sqrt((events + 0.25) / exposure), "se": 0.5 / np.sqrt(exposure)})
+    x, se = np.sqrt((events + 0.25) / exposure), 0.5 / np.sqrt(exposure)
+    return pd.DataFrame({"x": x, "se": se, "events": events, "exposure": exposure})
 
 
 def _seasons(stints: pd.DataFrame, successes: str, trials: str, year: int) -> pd.DataFrame:

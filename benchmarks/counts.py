@@ -3,15 +3,15 @@
 python benchmarks/counts.py speed     # beside a SciPy maximum-likelihood fit
 python benchmarks/counts.py shapes    # awkward tables, from 20 rows to a million
 python benchmarks/counts.py mcmc      # beside a long MCMC run of the same model
-python benchmarks/counts.py tasks --folder DIR   # CSV files with counts and next counts
+python benchmarks/counts.py tasks     # real two-period counts, beside the same fit
 """
 
 import argparse
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from scipy import optimize, special, stats
 from timing import compare, duration, heading, row
 
@@ -161,37 +161,53 @@ def mcmc(largest):
             row(shape, p, *worst, f"{tails.min():.1%} to {tails.max():.1%}")
 
 
-def arcsine_score(data, rate):
+def arcsine_score(task, rate):
     """Brown's: squared error less the next noise, over the same for the raw estimates."""
-    x, y, noise = (data[name].to_numpy() for name in ("x", "y", "se_next"))
+    x, y, noise = (task[name].to_numpy() for name in ("x", "y", "se_next"))
     errors = [np.nansum((y - guess) ** 2 - noise**2) for guess in (np.arcsin(np.sqrt(rate)), x)]
     return errors[0] / errors[1]
 
 
+def count_tasks(folder):
+    """Frames with successes and trials, or events and exposure, and each with `_next`."""
+    import pandas as pd
+    from accuracy_tasks import built_in_tasks
+
+    def has_counts(named):
+        return {"successes_next", "events_next"} & set(named[1])
+
+    yield from takewhile(has_counts, built_in_tasks())
+    batting = pd.read_csv(Path(__file__).parents[1] / "examples/batting_2023.csv")
+    names = {"hits": "successes", "at_bats": "trials"}
+    names |= {f"{old}_2024": f"{new}_next" for old, new in names.items()}
+    yield "batters of 2023", batting.rename(columns=names)
+    paths = sorted(Path(folder).glob("*.csv")) if folder else []
+    yield from filter(has_counts, ((path.stem, pd.read_csv(path)) for path in paths))
+
+
 def tasks(folder):
-    heading("Mean log score of the next count", "task", "shrinkcast", "plug-in", "gain", "arcsine")
-    for path in sorted(Path(folder).glob("*.csv")):
-        data = pl.read_csv(path, infer_schema_length=None)
-        binomial = "successes" in data.columns
+    columns = "task", "shrinkcast", "no trend", "plug-in", "gain", "arcsine"
+    heading("Mean log score of the next count", *columns)
+    for name, task in count_tasks(folder):
+        binomial = "successes" in task
         names = ("successes", "trials") if binomial else ("events", "exposure")
-        if names[0] not in data.columns:
-            continue
         count, size, later, size_next = (
-            data[name + end].to_numpy() for end in ("", "_next") for name in names
+            task[name + end].fillna(0).to_numpy() for end in ("", "_next") for name in names
         )
-        fit = (sc.shrink_rates if binomial else sc.shrink_counts)(count, size, size_next)
+        shrink = sc.shrink_rates if binomial else sc.shrink_counts
+        fit, level = (shrink(count, size, size_next, size_trend=flag) for flag in (True, False))
         a, b = plug_in(count, size, binomial)
         peer = (
             stats.betabinom(size_next, a, b) if binomial else stats.nbinom(a, b / (b + size_next))
         )
-        ours, theirs = (d.logpmf(later)[size_next > 0].mean() for d in (fit.predictive, peer))
+        forecasts = fit.predictive, level.predictive, peer
+        logs = [forecast.logpmf(later)[size_next > 0].mean() for forecast in forecasts]
         scores = []
-        if "pitcher" in data.columns:
-            scores.append(arcsine_score(data, fit.posterior.mean()))
-            informed = sc.shrink_rates(count, size, covariates=data["pitcher"])
-            scores.append(arcsine_score(data, informed.posterior.mean()))
+        if "pitcher" in task:
+            informed = sc.shrink_rates(count, size, covariates=task["pitcher"])
+            scores = [arcsine_score(task, f.posterior.mean()) for f in (fit, informed)]
         arcsine = ", with pitcher ".join(f"{score:.3f}" for score in scores)
-        row(path.stem, f"{ours:.4f}", f"{theirs:.4f}", f"{ours - theirs:+.4f}", arcsine)
+        row(name, *(f"{log:.3f}" for log in logs), f"{logs[0] - logs[2]:+.3f}", arcsine)
 
 
 if __name__ == "__main__":
@@ -199,7 +215,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("job", choices=["speed", "shapes", "mcmc", "tasks"])
-    parser.add_argument("--folder", default=".", help="where the tasks are")
+    parser.add_argument("--folder", help="further tasks, as CSV files")
     parser.add_argument("--largest", type=int, default=10**6, help="the most rows in a table")
     options = parser.parse_args()
     {
