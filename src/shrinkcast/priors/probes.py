@@ -12,7 +12,8 @@ from shrinkcast.priors.scaling import Scaling
 PROBES = 12
 TAILS = (-2.6, -1.2, 0.6, 2.0)
 """Where each probe's distribution function is matched, in sds from its mean."""
-TOLERANCE = 5e-8
+TOLERANCE_A_ROW, LOOSEST = 5e-11, 1e-5
+"""Each node costs more in a long table, and the probes limit the accuracy there anyway."""
 MOST_WORK = 250_000
 """In rows × nodes. Below this, using every node is quicker than choosing among them."""
 FEWEST_FITTED = 100
@@ -29,7 +30,8 @@ def thin_large_groups(nodes: Nodes, scaling: Scaling, rows: Ints) -> Nodes:
     for group in np.flatnonzero(large).tolist():
         own = nodes.of(np.array([group]))
         features = _features(own, _probes(own, scaling, group))
-        kept, weight = thin(own.weight[0], features, TOLERANCE)
+        tolerance = min(TOLERANCE_A_ROW * max(scaling.count[group], 1000), LOOSEST)
+        kept, weight = thin(own.weight[0], features, tolerance)
         part = nodes.take(np.flatnonzero(nodes.groups.code == group)[kept])
         part.weight[:] = weight
         parts.append(part)
