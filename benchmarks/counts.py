@@ -163,7 +163,11 @@ def mcmc(largest):
 
 def arcsine_score(task, rate):
     """Brown's: squared error less the next noise, over the same for the raw estimates."""
-    x, y, noise = (task[name].to_numpy() for name in ("x", "y", "se_next"))
+    from accuracy_tasks import FEWEST_TRIALS, arcsine
+
+    x = arcsine(task.successes, task.trials).x
+    trials_next = task.trials_next.where(task.trials_next >= FEWEST_TRIALS)
+    y, noise = arcsine(task.successes_next, trials_next)[["x", "se"]].to_numpy().T
     errors = [np.nansum((y - guess) ** 2 - noise**2) for guess in (np.arcsin(np.sqrt(rate)), x)]
     return errors[0] / errors[1]
 
