@@ -25,7 +25,9 @@ class Stretch:
     @classmethod
     def of(cls, table: Chunks[R], fitted: Callable[[R], Bools]) -> Stretch:
         """One pass over a table that has covariates. Only the `fitted` rows count."""
-        below, high = table.reduce(lambda rows: _ends(rows, fitted(rows)), np.maximum)
+        below, high = table.reduce(
+            lambda rows: _ends(rows, fitted(rows)), lambda a, b: np.maximum(a, b)
+        )
         half = (high + below) / 2
         narrow = (half > ROUNDING) & (half < NARROW)
         if not narrow.any():
