@@ -44,6 +44,7 @@ def values(fit):
         ({"covariates": [1, 2, None, 4, 5, 6]}, "covariate is blank or infinite in row 3"),
         ({"covariates": {"team": [*"aabb", None, "a"]}}, "'team'.* is blank in row 5"),
         ({"estimate": [*X[:5], 1e200]}, "coded blank"),
+        ({"estimate": [*X[:5], 1e17]}, "coded blank"),
         ({"prior": "harmonic"}, "sc.priors"),
         ({"prior": sc.priors.Harmonic(toward=[1, 2])}, "toward has 2 rows"),
         ({"prior": sc.priors.Harmonic(toward=0), "covariates": SE}, "cannot use covariates"),

@@ -18,7 +18,7 @@ from shrinkcast.files.reading import read_table
 from shrinkcast.files.table import Table
 from shrinkcast.files.writing import check_destination, write_table
 
-MOST_CELLS_HELD = 20_000_000
+MOST_ROWS_HELD, MOST_CELLS_HELD = 1_200_000, 20_000_000
 
 
 class Form(NamedTuple):
@@ -66,7 +66,8 @@ class Job:
     def run(self, **more: Any) -> Any:
         frame = self.table.frame
         cells = self.table.rows * len(self.table.grid.header)
-        stream = self.table.grid.streamed and cells > MOST_CELLS_HELD
+        large = self.table.rows > MOST_ROWS_HELD or cells > MOST_CELLS_HELD
+        stream = self.table.grid.streamed and large
         return self.function(data=frame if stream else frame.collect(), **self.keywords, **more)
 
     def summary(self, result: Any) -> list[str]:

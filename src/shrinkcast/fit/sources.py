@@ -17,7 +17,7 @@ from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
 
 Results = Callable[[Sheet], dict[str, Floats]]
 
-ROWS_A_CHUNK = 500_000
+ROWS_A_CHUNK = 100_000
 
 
 class Source(ABC):

@@ -24,6 +24,8 @@ from shrinkcast.priors.targets import Subspace
 from shrinkcast.priors.whitening import Whitening, apply_by_group
 
 WIDEST_RATIO = 1e30
+FURTHEST_ESTIMATE = 1e14
+"""In median se. An outlier further out would cost the other rows their digits."""
 
 
 class Scaling:
@@ -158,7 +160,7 @@ class Scaling:
             least = [1 / groups.min(values) for values in (noise, ratio)]
             most = [groups.max(values) for values in (noise / ratio, noise, ratio, x * x)]
         extremes = np.array([most[0], least[0], most[1], least[1], most[2], most[3]])
-        if not (extremes <= WIDEST_RATIO**2).all():
+        if not (extremes <= WIDEST_RATIO**2).all() or extremes[-1].max() > FURTHEST_ESTIMATE**2:
             raise _out_of_range()
         gram = groups.gram(np.concatenate([columns, x[None]]), 1 / (1 + noise))
         return gram, groups.sum(np.log(ratio)), extremes
@@ -173,8 +175,9 @@ def _check_range(rows: Estimates, scale: Floats) -> None:
 
 def _out_of_range() -> InputError:
     return InputError(
-        f"an estimate or standard error differs from the median standard error by a "
-        f"factor of over {WIDEST_RATIO:.0e}; look for a coded blank or a wrong column"
+        f"an estimate is over {FURTHEST_ESTIMATE:.0e} times the median standard error, or a "
+        f"standard error differs from it by a factor of over {WIDEST_RATIO:.0e}; look for a coded "
+        "blank or a wrong column"
     )
 
 
