@@ -60,7 +60,7 @@ def test_size_limits_are_refused():
     names = np.arange(200_000).astype(str)
     with pytest.raises(sc.InputError, match="limit is 100,000"):
         sc.shrink(np.zeros(names.size), 1, by=names)
-    with pytest.raises(sc.InputError, match="'id'.* 400 categories"):
+    with pytest.raises(sc.InputError, match=r"'id'.* 400 categories"):
         sc.shrink(np.zeros(400), 1, covariates={"id": names[:400]})
 
 

@@ -76,7 +76,12 @@ def test_draws_agree_with_moments_and_combine(fit, which):
     # Under the default prior a blank row has no fourth moment, so its sample variance is erratic.
     steady = ~np.isin(np.arange(32), [5, 7] if fit.model.name == "Adaptive" else [])
     assert_allclose(draws.var(0)[steady], distribution.var()[steady], rtol=0.08)
-    for weights in (np.ones(32), 1.0 * steady, np.eye(32)[0] - np.eye(32)[2], np.eye(32)[5] + np.eye(32)[7]):
+    for weights in (
+        np.ones(32),
+        1.0 * steady,
+        np.eye(32)[0] - np.eye(32)[2],
+        np.eye(32)[5] + np.eye(32)[7],
+    ):
         total, sums = distribution.combine(weights), draws @ weights
         assert total.mean()[0] == pytest.approx(weights @ distribution.mean(), abs=1e-4)
         if not weights[~steady].any():

@@ -12,7 +12,7 @@ from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.reader import MakeRows, Reader, open_table
 from shrinkcast.fit.sources import InMemorySource, Source
 from shrinkcast.priors.base import Estimates
-from shrinkcast.priors.covariances import Covariances
+from shrinkcast.priors.correlated.covariances import Covariances
 
 
 def open_correlated(

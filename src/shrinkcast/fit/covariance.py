@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkcast.errors import InputError, name_rows
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.priors.covariances import symmetric
+from shrinkcast.priors.correlated.covariances import symmetric
 
 MOST_UNITS = 4000
 ROUNDING = 1e-6

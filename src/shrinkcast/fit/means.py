@@ -22,7 +22,7 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import Estimates, Prior
-from shrinkcast.priors.estimated import ESTIMATED
+from shrinkcast.priors.unknown_variance.claims import ESTIMATED
 from shrinkcast.progress import progress
 
 

@@ -13,7 +13,7 @@ from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Estimates, Model, Prior
-from shrinkcast.priors.estimated import estimated_claim
+from shrinkcast.priors.unknown_variance.claims import estimated_claim
 
 
 def learn_moderated(prior: Prior, table: Chunks[Estimates]) -> Model[Estimates]:

@@ -11,10 +11,10 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Estimates, Model, NormalModel, Prior
-from shrinkcast.priors.correlated import CorrelatedModel
-from shrinkcast.priors.covariances import Covariances
-from shrinkcast.priors.estimated import plug_in_claim
-from shrinkcast.priors.pooled import PooledModel
+from shrinkcast.priors.correlated.covariances import Covariances
+from shrinkcast.priors.correlated.model import CorrelatedModel
+from shrinkcast.priors.unknown_variance.claims import plug_in_claim
+from shrinkcast.priors.unknown_variance.model import PooledModel
 
 AS_GOOD_AS_KNOWN = 1e12
 

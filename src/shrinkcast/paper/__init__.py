@@ -10,7 +10,7 @@ from shrinkcast.paper.marginals import (
 )
 from shrinkcast.paper.pseudo import pseudo_logpdf, pseudo_mass
 from shrinkcast.paper.stein import JamesStein, james_stein
-from shrinkcast.priors.conditions import Check
+from shrinkcast.priors.spherical.conditions import Check
 
 __all__ = [
     "Check",

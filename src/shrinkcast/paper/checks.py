@@ -9,14 +9,14 @@ from typing import Any
 from shrinkcast.errors import InputError
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting
-from shrinkcast.priors.conditions import (
+from shrinkcast.priors.spherical.base import SphericalPrior, require_between
+from shrinkcast.priors.spherical.conditions import (
     LEAST_VARIANCE,
     Check,
     check_laplacian,
     check_mixing,
 )
-from shrinkcast.priors.scale_mixture import ScaleMixture
-from shrinkcast.priors.spherical import SphericalPrior, require_between
+from shrinkcast.priors.spherical.scale_mixture import ScaleMixture
 
 MOST_DIMENSIONS = 10_000_000
 

@@ -15,9 +15,9 @@ from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting, paired, points, positive, require_prior
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.faith import Faith
 from shrinkcast.priors.hierarchy import NodeModel
-from shrinkcast.priors.profiles import Profile, profile_of
+from shrinkcast.priors.spherical.faith import Faith
+from shrinkcast.priors.spherical.profiles import Profile, profile_of
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from shrinkcast.errors import InputError, name_rows
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import Estimates, Prior
-from shrinkcast.priors.mixture import Mixture
+from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.targets import Subspace, as_target, finite_numbers
 

@@ -11,7 +11,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting, vector
-from shrinkcast.priors.profiles import Profile
+from shrinkcast.priors.spherical.profiles import Profile
 from shrinkcast.priors.targets import Toward, as_target
 
 

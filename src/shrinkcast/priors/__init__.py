@@ -3,12 +3,12 @@
 from shrinkcast.priors.adaptive import Adaptive
 from shrinkcast.priors.base import Prior
 from shrinkcast.priors.exchangeable import Exchangeable
-from shrinkcast.priors.faith import Faith
-from shrinkcast.priors.harmonic import Harmonic
-from shrinkcast.priors.mixture import Mixture
+from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.scale_mixture import ScaleMixture
-from shrinkcast.priors.strawderman import Strawderman
+from shrinkcast.priors.spherical.faith import Faith
+from shrinkcast.priors.spherical.harmonic import Harmonic
+from shrinkcast.priors.spherical.scale_mixture import ScaleMixture
+from shrinkcast.priors.spherical.strawderman import Strawderman
 from shrinkcast.priors.uniform import Uniform
 
 __all__ = [

@@ -7,7 +7,7 @@ import numpy as np
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
 from shrinkcast.priors.base import NEVER_WORSE, Claim
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import Toward
 

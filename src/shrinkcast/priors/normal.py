@@ -9,7 +9,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.priors.base import Claim
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import Toward
 

@@ -24,8 +24,8 @@ from shrinkcast.priors.targets import Subspace
 from shrinkcast.priors.whitening import Whitening, apply_by_group
 
 WIDEST_RATIO = 1e30
-FURTHEST_ESTIMATE = 1e14
-"""In median se. An outlier further out would cost the other rows their digits."""
+WIDEST_SPAN = 1e14
+"""Of the estimates, in median se. An outlier further out would cost the other rows their digits."""
 
 
 class Scaling:
@@ -55,6 +55,11 @@ class Scaling:
 
         gram, log_ratio, extremes = table.reduce(self._sums, fieldwise(np.add, np.add, np.maximum))
         extremes = np.where(self.count > 0, extremes, 1)
+        if (extremes[5] + extremes[6]).max() > WIDEST_SPAN:
+            raise InputError(
+                f"the estimates span over {WIDEST_SPAN:.0e} median standard errors; "
+                "look for a coded blank or a wrong column"
+            )
         self.largest_gap: Floats = extremes[0]
         """max D, where D = v²/(v + u)."""
         self.noise_range: Floats = np.array([1 / extremes[1], extremes[2]])
@@ -158,9 +163,9 @@ class Scaling:
             offset, columns = self._centre(rows, chosen, noise)
             x = (rows.estimate[chosen] - offset) / scale
             least = [1 / groups.min(values) for values in (noise, ratio)]
-            most = [groups.max(values) for values in (noise / ratio, noise, ratio, x * x)]
-        extremes = np.array([most[0], least[0], most[1], least[1], most[2], most[3]])
-        if not (extremes <= WIDEST_RATIO**2).all() or extremes[-1].max() > FURTHEST_ESTIMATE**2:
+            most = [groups.max(values) for values in (noise / ratio, noise, ratio, x, -x)]
+        extremes = np.array([most[0], least[0], most[1], least[1], *most[2:]])
+        if not (extremes[:5].max() <= WIDEST_RATIO**2 and extremes[5:].max() <= WIDEST_RATIO):
             raise _out_of_range()
         gram = groups.gram(np.concatenate([columns, x[None]]), 1 / (1 + noise))
         return gram, groups.sum(np.log(ratio)), extremes
@@ -175,9 +180,8 @@ def _check_range(rows: Estimates, scale: Floats) -> None:
 
 def _out_of_range() -> InputError:
     return InputError(
-        f"an estimate is over {FURTHEST_ESTIMATE:.0e} times the median standard error, or a "
-        f"standard error differs from it by a factor of over {WIDEST_RATIO:.0e}; look for a coded "
-        "blank or a wrong column"
+        f"an estimate or standard error differs from the median standard error by a "
+        f"factor of over {WIDEST_RATIO:.0e}; look for a coded blank or a wrong column"
     )
 
 

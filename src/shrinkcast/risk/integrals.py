@@ -13,7 +13,7 @@ from shrinkcast.numerics.quadrature import Span, integrate
 from shrinkcast.numerics.smooth import smoothly
 from shrinkcast.paper.pseudo import masses
 from shrinkcast.paper.stein import PseudoMarginal
-from shrinkcast.priors.profiles import Profile
+from shrinkcast.priors.spherical.profiles import Profile
 from shrinkcast.risk.results import Risk
 from shrinkcast.risk.symmetry import Symmetry
 

@@ -14,11 +14,11 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.setting import Setting, require_prior, vector
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.mixture import Mixture
+from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.profiles import Flat
-from shrinkcast.priors.spherical import require_between
-from shrinkcast.priors.unknown_scale import posterior_df
+from shrinkcast.priors.spherical.base import require_between
+from shrinkcast.priors.spherical.profiles import Flat
+from shrinkcast.priors.unknown_variance.scale import posterior_df
 from shrinkcast.risk import integrals
 from shrinkcast.risk.quadratic import normal_errors
 from shrinkcast.risk.results import Risk

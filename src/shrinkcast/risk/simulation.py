@@ -13,8 +13,8 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.paper.setting import Setting
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.pooled import PooledModel
 from shrinkcast.priors.uniform import Uniform
+from shrinkcast.priors.unknown_variance.model import PooledModel
 from shrinkcast.progress import progress
 from shrinkcast.risk.results import Risk
 

@@ -18,16 +18,16 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import FURTHEST, Setting
 from shrinkcast.paper.stein import JamesStein
-from shrinkcast.priors.calibration import log_calibration
 from shrinkcast.priors.exchangeable import Exchangeable
-from shrinkcast.priors.faith import Faith
-from shrinkcast.priors.harmonic import Harmonic
-from shrinkcast.priors.members import log_mass
-from shrinkcast.priors.mixture import Mixture
+from shrinkcast.priors.mixture.calibration import log_calibration
+from shrinkcast.priors.mixture.members import log_mass
+from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.profiles import Fixed, Flat, Profile, profile_of
-from shrinkcast.priors.scale_mixture import ScaleMixture
-from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.spherical.base import SphericalPrior
+from shrinkcast.priors.spherical.faith import Faith
+from shrinkcast.priors.spherical.harmonic import Harmonic
+from shrinkcast.priors.spherical.profiles import Fixed, Flat, Profile, profile_of
+from shrinkcast.priors.spherical.scale_mixture import ScaleMixture
 from shrinkcast.priors.uniform import Uniform
 
 ROUNDING = 1e-11

@@ -16,8 +16,8 @@ from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.mixture import Mixture
-from shrinkcast.priors.spherical import require_between
+from shrinkcast.priors.mixture.prior import Mixture
+from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.progress import progress
 from shrinkcast.risk.kl import Forecaster
 from shrinkcast.risk.results import WorstCase

@@ -6,7 +6,7 @@ from shrinkcast.distributions.base import Distribution
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.priors.base import Claim, Estimates
-from shrinkcast.priors.gaussian import Likelihood
+from shrinkcast.priors.gaussian.likelihood import Likelihood
 from shrinkcast.priors.normal import OneNodePrior
 from shrinkcast.priors.scaling import Scaling
 

@@ -13,15 +13,15 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Estimates, Status
-from shrinkcast.priors.calibration import log_calibration
-from shrinkcast.priors.faith import Faith
-from shrinkcast.priors.gaussian import GaussianPrior
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior
+from shrinkcast.priors.gaussian.probes import thin_large_groups
 from shrinkcast.priors.hierarchy import NodePrior
-from shrinkcast.priors.joined import THINNED_FROM, JoinedScaling
+from shrinkcast.priors.mixture.calibration import log_calibration
+from shrinkcast.priors.mixture.joined import THINNED_FROM, JoinedScaling
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SphericalPrior, fewest_free_among
+from shrinkcast.priors.spherical.base import SphericalPrior, fewest_free_among
+from shrinkcast.priors.spherical.faith import Faith
 from shrinkcast.priors.targets import as_target
 
 NEGLIGIBLE = 1e-18

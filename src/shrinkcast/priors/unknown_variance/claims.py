@@ -1,9 +1,9 @@
 """What is left of the guarantee when the standard errors are themselves estimates."""
 
 from shrinkcast.priors.base import NAIVE, Claim, Estimates, Model, Status
-from shrinkcast.priors.harmonic import Harmonic
 from shrinkcast.priors.hierarchy import NodeModel
-from shrinkcast.priors.members import Member, Members
+from shrinkcast.priors.mixture.members import Member, Members
+from shrinkcast.priors.spherical.harmonic import Harmonic
 
 FORECAST_NO_WORSE = (
     "for the table as a whole and on average over the noise, this forecast is no worse than"

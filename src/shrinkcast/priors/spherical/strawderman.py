@@ -7,7 +7,7 @@ import numpy as np
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import (
+from shrinkcast.priors.spherical.base import (
     SUPERHARMONIC,
     SphericalPrior,
     fewest_free_among,

@@ -13,15 +13,15 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Claim, Status
-from shrinkcast.priors.conditions import (
+from shrinkcast.priors.scaling import Scaling
+from shrinkcast.priors.spherical.base import SphericalPrior, require_between
+from shrinkcast.priors.spherical.conditions import (
     LEAST_LOG,
     LEAST_VARIANCE,
     Check,
     check_laplacian,
     check_mixing,
 )
-from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SphericalPrior, require_between
 from shrinkcast.priors.targets import Toward
 
 DECADES = 10.0 ** np.arange(31)

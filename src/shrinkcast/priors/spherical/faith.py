@@ -13,7 +13,7 @@ from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Claim, Estimates, Model, NormalModel, Status
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SUPERHARMONIC, SphericalPrior, require_between
+from shrinkcast.priors.spherical.base import SUPERHARMONIC, SphericalPrior, require_between
 from shrinkcast.priors.targets import Toward, as_target
 
 

@@ -16,12 +16,12 @@ from shrinkcast.distributions.student import Student, StudentMarginals
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.priors.base import Estimates, Model, NormalModel
-from shrinkcast.priors.estimated import integrated_claim
-from shrinkcast.priors.gaussian import GaussianPrior
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior
+from shrinkcast.priors.gaussian.probes import thin_large_groups
 from shrinkcast.priors.hierarchy import NodeModel
-from shrinkcast.priors.members import Members
-from shrinkcast.priors.probes import thin_large_groups
-from shrinkcast.priors.unknown_scale import UnknownScale, posterior_df
+from shrinkcast.priors.mixture.members import Members
+from shrinkcast.priors.unknown_variance.claims import integrated_claim
+from shrinkcast.priors.unknown_variance.scale import UnknownScale, posterior_df
 
 
 def finite_moments(model: NodeModel, df: float) -> Ints:

@@ -22,9 +22,9 @@ from shrinkcast.numerics.arrays import Floats, Ints, triangle
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.quadrature import Rule
+from shrinkcast.priors.gaussian.pivoting import NEEDED_BELOW, Pivoting
+from shrinkcast.priors.gaussian.probes import thin_large_groups
 from shrinkcast.priors.hierarchy import NodePrior
-from shrinkcast.priors.pivoting import NEEDED_BELOW, Pivoting
-from shrinkcast.priors.probes import thin_large_groups
 from shrinkcast.priors.scaling import Scaling
 
 ELEMENTS_AT_ONCE = 32_000

@@ -11,9 +11,9 @@ from scipy.special import gammainc, gammaln, hyp1f1
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chi import over_radius
 from shrinkcast.numerics.smooth import smoothly
-from shrinkcast.priors.faith import Faith
-from shrinkcast.priors.harmonic import Harmonic
-from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.spherical.base import SphericalPrior
+from shrinkcast.priors.spherical.faith import Faith
+from shrinkcast.priors.spherical.harmonic import Harmonic
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.scales import gauss_rule
-from shrinkcast.priors.gaussian import GaussianPrior
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior
 from shrinkcast.priors.hierarchy import NodePrior
 from shrinkcast.priors.scaling import Scaling
 

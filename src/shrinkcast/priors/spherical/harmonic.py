@@ -7,7 +7,7 @@ import numpy as np
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Claim, Status
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SUPERHARMONIC, SphericalPrior
+from shrinkcast.priors.spherical.base import SUPERHARMONIC, SphericalPrior
 from shrinkcast.priors.targets import Toward
 
 

@@ -2,7 +2,7 @@
 
 Under the prior dσ/σ, what is known of λ is that s/λ ~ χ²ₖ, and s = k before any forecast is
 scored. A prior that is normal given a and b is taken in units of the true standard errors,
-and then λ has a closed form. For any other, it is one more integral: see `scale_search`.
+and then λ has a closed form. For any other, it is one more integral: see `search`.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.numerics.scales import NEGLIGIBLE, inverse_chi_square_rule, log_moment
 from shrinkcast.priors.exchangeable import Exchangeable
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.hierarchy import NodeModel, NodePrior
-from shrinkcast.priors.members import Members
+from shrinkcast.priors.mixture.members import Members
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.scale_search import search_scale
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.spherical.base import SphericalPrior
+from shrinkcast.priors.unknown_variance.search import search_scale
 
 
 @dataclass(frozen=True)

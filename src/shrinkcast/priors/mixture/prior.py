@@ -13,10 +13,10 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.priors.base import NAIVE, NEVER_WORSE, Claim, Estimates, Prior
+from shrinkcast.priors.gaussian.probes import FEWEST_FITTED
 from shrinkcast.priors.hierarchy import NodeModel, NodePrior
-from shrinkcast.priors.joined import THINNED_FROM, JoinedPosterior, average_units
-from shrinkcast.priors.members import Members, Part
-from shrinkcast.priors.probes import FEWEST_FITTED
+from shrinkcast.priors.mixture.joined import THINNED_FROM, JoinedPosterior, average_units
+from shrinkcast.priors.mixture.members import Members, Part
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.targets import finite_numbers
 from shrinkcast.priors.uniform import Uniform

@@ -13,7 +13,7 @@ from shrinkcast.errors import AccuracyError, InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
 from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.scaling import Scaling
 
 TOLERANCE = 1e-12

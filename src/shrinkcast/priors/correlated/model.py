@@ -22,16 +22,16 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints, triangle
 from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.numerics.scales import log_moment
 from shrinkcast.priors.base import NAIVE, Estimates, NormalModel, Prior
-from shrinkcast.priors.covariances import Basis, Covariances, pool
-from shrinkcast.priors.gaussian import GaussianPrior, Likelihood
+from shrinkcast.priors.correlated.covariances import Basis, Covariances, pool
+from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.hierarchy import NodeModel, NodePrior
-from shrinkcast.priors.joined import FLAT_VARIANCE
-from shrinkcast.priors.members import Members
-from shrinkcast.priors.mixture import Mixture
-from shrinkcast.priors.pooled import PooledModel, finite_moments
+from shrinkcast.priors.mixture.joined import FLAT_VARIANCE
+from shrinkcast.priors.mixture.members import Members
+from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.spherical import SphericalPrior
-from shrinkcast.priors.unknown_scale import UnknownScale, over_scales
+from shrinkcast.priors.spherical.base import SphericalPrior
+from shrinkcast.priors.unknown_variance.model import PooledModel, finite_moments
+from shrinkcast.priors.unknown_variance.scale import UnknownScale, over_scales
 
 MOST_DENSE = 300
 MOST_DENSE_INTEGRATED = 60

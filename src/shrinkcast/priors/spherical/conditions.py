@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkcast.priors.profiles import profile_of
-from shrinkcast.priors.spherical import SphericalPrior
+from shrinkcast.priors.spherical.base import SphericalPrior
+from shrinkcast.priors.spherical.profiles import profile_of
 
 SLACK = 1e-7
 LEAST_LOG = -690

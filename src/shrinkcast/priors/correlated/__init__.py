@@ -1,0 +1,1 @@
+"""Priors fitted to estimates whose errors are correlated."""

@@ -1,0 +1,1 @@
+"""The machinery of priors that are normal given two variances."""

@@ -1,0 +1,1 @@
+"""Multiple shrinkage: several priors and targets as one."""

@@ -1,0 +1,1 @@
+"""Any prior, when the standard errors are themselves estimates."""
