@@ -218,7 +218,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("job", choices=["speed", "shapes", "mcmc", "tasks"])
+    parser.add_argument(
+        "job", nargs="?", default="speed", choices=["speed", "shapes", "mcmc", "tasks"]
+    )
     parser.add_argument("--folder", help="further tasks, as CSV files")
     parser.add_argument("--largest", type=int, default=10**6, help="the most rows in a table")
     options = parser.parse_args()

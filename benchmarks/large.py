@@ -14,9 +14,14 @@ from timing import duration, heading, process, row
 
 # Written by a child, since a process's peak memory starts from that of its parent.
 WRITE = """
-import sys, polars as pl, timing
+import sys, numpy as np, polars as pl, timing
 x, se = timing.simulated(int(sys.argv[1]), effects="sparse")
-frame = pl.DataFrame({"estimate": x, "se": se}).with_row_index("unit")
+trials = (100 / se**2).astype(int) + 1
+columns = {"estimate": x, "se": se}
+if "rates" in sys.argv[2]:
+    rng = np.random.default_rng(0)
+    columns = {"successes": rng.binomial(trials, rng.beta(5, 45, x.size)), "trials": trials}
+frame = pl.DataFrame(columns).with_row_index("unit")
 (frame.write_csv if sys.argv[2].endswith("csv") else frame.write_parquet)(sys.argv[2])
 """
 IN_MEMORY = """
@@ -38,12 +43,17 @@ def main():
     report("1,000,000 rows in arrays: Exchangeable, mean and sd", "-c", IN_MEMORY)
     largest = int(sys.argv[1]) if sys.argv[1:] else 30_000_000
     with tempfile.TemporaryDirectory() as folder:
-        for rows, kind in ((10**6, "csv"), (largest // 10, "parquet"), (largest, "parquet")):
-            source, result = (Path(folder) / f"{name}.{kind}" for name in ("in", "out"))
+        for rows, name, *options in (
+            (10**6, "estimates.csv"),
+            (10**6, "rates.csv", "--successes", "successes"),
+            (largest // 10, "estimates.parquet"),
+            (largest, "estimates.parquet"),
+        ):
+            source, result = Path(folder) / name, Path(folder) / f"shrunk-{name}"
             write = [sys.executable, "-c", WRITE, str(rows), source]
             subprocess.run(write, check=True, cwd=Path(__file__).parent)
-            job = f"{rows:,} rows through the command, {kind} to {kind}"
-            report(job, "-m", "shrinkcast", "shrink", source, "-o", result)
+            job = f"{rows:,} rows of {name} through the command, to a file of that kind"
+            report(job, "-m", "shrinkcast", "shrink", source, *options, "-o", result)
 
 
 if __name__ == "__main__":
