@@ -26,29 +26,20 @@ LEAST_TOLERANCE = 1e-10
 class ContinuousProblem:
     """A decision problem for your own family, loss and range of one or two parameters.
 
-    Parameters
-    ----------
-    likelihood
-        `likelihood(theta, x)`: the probability, or density, of the outcomes `x`. Both are arrays
-        that broadcast. With two parameters, or pairs as outcomes, unpack them: `p, q = theta`.
-    loss
-        `loss(theta, action)`, likewise. Listed `actions` are passed one at a time.
-    parameter_range
-        `(low, high)`, or a list of two such ranges.
-    outcomes
-        Every possible outcome, or quadrature nodes for a continuous one.
-    widths
-        For a density, the quadrature weights: the spacing of the nodes, if it is even.
-    actions, action_range
-        Give one. With a list of `actions`, a rule is a table of chances, outcomes × actions. With
-        an `action_range` `(low, high)`, the loss must be convex in the action, and a rule is one
-        number for each outcome.
-    curvature
-        Optional: `curvature(rule)` returns a proved bound on −∂²R/∂θ² over the range, for each
-        parameter. Upper bounds are then proved as well; otherwise they are numerical.
+    Args:
+        likelihood: `likelihood(theta, x)`: the probability, or density, of the outcomes `x`. Both
+            are arrays that broadcast. With two parameters, or pairs as outcomes, unpack them: `p, q
+            = theta`.
+        loss: `loss(theta, action)`, likewise. Listed `actions` are passed one at a time.
+        parameter_range: `(low, high)`, or a list of two such ranges.
+        outcomes: Every possible outcome, or quadrature nodes for a continuous one.
+        widths: For a density, the quadrature weights: the spacing of the nodes, if it is even.
+        actions: A list, with which a rule is a table of chances, outcomes × actions.
+        action_range: `(low, high)`, in place of `actions`. The loss must then be convex in the
+            action, and a rule is one number for each outcome.
+        curvature: Optional: `curvature(rule)` returns a proved bound on −∂²R/∂θ² over the range,
+            for each parameter. Upper bounds are then proved as well; otherwise they are numerical.
 
-    Examples
-    --------
     >>> from scipy.stats import binom
     >>> rate = ContinuousProblem(
     ...     likelihood=lambda theta, x: binom.pmf(x, 4, theta),
