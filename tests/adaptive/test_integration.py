@@ -34,6 +34,30 @@ def test_the_joint_density_is_the_posterior_mean_of_the_likelihood():
     )
 
 
+MIXED = sc.priors.Mixture([sc.priors.Adaptive(), sc.priors.Harmonic()])
+
+
+@pytest.mark.parametrize(
+    ("p", "options"),
+    [(5, {}), (300, {}), (3000, {}), (250, {"pooled_df": 20}), (250, {"prior": MIXED})],
+)
+def test_the_joint_density_of_the_truth_is_that_of_a_precise_forecast(monkeypatch, p, options):
+    table = Table.simulate(f"normal:{p}")
+    table.se[0] = 100  # a row that is set aside, so that the distribution has two parts
+    fit = sc.shrink(table.x, table.se, **options)
+    truth = fit.posterior.rvs(random_state=0)[0]
+    ours = fit.posterior.joint_logpdf(truth)
+    monkeypatch.setattr(cells, "MOST_KEPT_WHOLE", np.inf)
+    precise = sc.shrink(table.x, table.se, se_next=table.se / 1000, **options).predictive
+    assert ours == pytest.approx(precise.joint_logpdf(truth), abs=0.5)
+
+
+def test_an_unbounded_joint_density_is_refused():
+    table = Table.simulate("sparse:300")
+    with pytest.raises(sc.AccuracyError, match="many true values are equal"):
+        sc.shrink(table.x, table.se).posterior.joint_logpdf(np.zeros(300))
+
+
 def long_table(p, columns):
     """The first covariate tracks log se, and the last marks three rows."""
     table, rng = Table.simulate(f"ab-tests:{p}"), np.random.default_rng(1)

@@ -13,8 +13,16 @@ from shrinkcast.distributions.mixture import NormalMixture
 from shrinkcast.distributions.nodes import Conditional, Nodes, Units, condition, leverage
 from shrinkcast.distributions.normal import NormalBased, draw_from, terms_of
 from shrinkcast.distributions.sums import MOST_CONVOLVED, Normals, sum_given_nodes
+from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
+
+VANISHING_NOISE = (1e-5, 1e-6)
+"""In standard errors."""
+
+
+class ZeroNoiseError(AccuracyError):
+    """A prior that works in log variances was given a unit whose value is known exactly."""
 
 
 @dataclass(repr=False, eq=False)
@@ -106,6 +114,22 @@ class NodePosterior(_UnderNodes):
         return replace(self, nodes=self.nodes.given_level())
 
     def log_joint_with_noise(self, y: Floats, sd: Floats) -> float:
+        try:
+            return self._by_marginals(y, sd)
+        except ZeroNoiseError:
+            return self._as_noise_vanishes(y, sd)
+
+    def _as_noise_vanishes(self, y: Floats, sd: Floats) -> float:
+        se = np.sqrt(self.units.noise) * self.units.scale
+        se[np.isinf(se)] = 0
+        rough, fine = (self._by_marginals(y, np.maximum(sd, s * se)) for s in VANISHING_NOISE)
+        if abs(fine - rough) > np.sqrt(self.groups.count):
+            raise AccuracyError(
+                "the joint density did not settle: it is unbounded where many true values are equal"
+            )
+        return fine
+
+    def _by_marginals(self, y: Floats, sd: Floats) -> float:
         """Lemma 2: p(y | x) = p_U(y | x) m(w; v_w) / m(x; v).
 
         The numerator gets nodes of its own, because those fitted to x miss a surprising y.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkcast.distributions.nodes import Units
+from shrinkcast.distributions.posterior import ZeroNoiseError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.adaptive.likelihood import COUNT, X, columns_of
@@ -37,6 +38,8 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, units: Units, sizes: Ints, spread: Floats) -> Cells:
         """Summarise a chunk, given each whole group's size and robust variance."""
+        if not units.noise.all():
+            raise ZeroNoiseError("the default prior cannot be fitted to a value without noise")
         size = units.groups.spread(sizes)
         leverage = np.einsum("qn,qn->n", units.design, units.design) / size
         keep = (size <= MOST_KEPT_WHOLE) | (leverage >= LEAST_KEPT_LEVERAGE)
