@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from shrinkcast.distributions.best import probability_of_best, share_of_wins
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.ranks import Field, Rivals
-from shrinkcast.errors import InputError
+from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
@@ -64,7 +64,7 @@ class Distribution(ABC):
         return self.groups.code.size
 
     def __repr__(self) -> str:
-        return f"<distribution of {len(self):,} unit{'s' * (len(self) != 1)}>"
+        return f"<distribution of {counted(len(self), 'unit')}>"
 
     @cached_property
     def _moments(self) -> Floats:

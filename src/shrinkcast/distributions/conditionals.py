@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shrinkcast.distributions.nodes import Nodes, Units
+from shrinkcast.distributions.nodes import Nodes, Units, square_roots
 from shrinkcast.numerics.arrays import Floats, Ints
 
 
@@ -26,8 +26,7 @@ class Conditionals(ABC):
         self.roots = np.zeros((self.weight.size, len(units.design), 0))
         """Square roots of Σ, the covariance of the coefficients."""
         if nodes.covariance is not None and nodes.covariance.size:
-            values, vectors = np.linalg.eigh(nodes.covariance)
-            roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+            roots = square_roots(nodes.covariance)
             self.roots = roots[:, :, roots.any(axis=(0, 1))]
 
     @abstractmethod

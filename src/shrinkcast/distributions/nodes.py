@@ -119,6 +119,12 @@ def leverage(nodes: Nodes, design: Floats) -> Floats | float:
     return levers if q == 1 else np.maximum(levers, 0, out=levers)
 
 
+def square_roots(covariance: Floats) -> Floats:
+    """R with R R′ = covariance, for (nodes, q, q) matrices that may be singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))[:, None]
+
+
 def _product(left: Floats, right: Floats) -> Floats:
     # matmul has no fast path for an inner dimension of one.
     return left * right if left.shape[-1] == 1 else left @ right

@@ -10,7 +10,14 @@ import numpy as np
 
 from shrinkcast.distributions.base import Summary
 from shrinkcast.distributions.mixture import NormalMixture
-from shrinkcast.distributions.nodes import Conditional, Nodes, Units, condition, leverage
+from shrinkcast.distributions.nodes import (
+    Conditional,
+    Nodes,
+    Units,
+    condition,
+    leverage,
+    square_roots,
+)
 from shrinkcast.distributions.normal import NormalBased, draw_from, terms_of
 from shrinkcast.distributions.sums import MOST_CONVOLVED, Normals, sum_given_nodes
 from shrinkcast.errors import AccuracyError
@@ -168,7 +175,7 @@ class NodePosterior(_UnderNodes):
             chosen = generator.choice(nodes.weight.size, count, p=nodes.weight[0])
             error = np.zeros((count, len(self.units.design)))
             if nodes.covariance is not None:
-                roots = _square_roots(nodes.covariance[0])
+                roots = square_roots(nodes.covariance[0])
                 error = np.einsum("sab,sb->sa", roots[chosen], generator.normal(size=error.shape))
             for block in _pieces(rows, nodes.weight.size * nodes.kinds + count):
                 share, mean, variance, pull = self.given(nodes, block)
@@ -225,8 +232,3 @@ def _pieces(rows: Ints, cost: int) -> Iterator[Block]:
     step = max(200_000 // cost, MOST_CONVOLVED)
     for begin in range(0, rows.size, step):
         yield Block(np.zeros(1, dtype=np.intp), rows[None, begin : begin + step], 1.0)
-
-
-def _square_roots(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))[:, None]

@@ -18,7 +18,6 @@ from shrinkcast.distributions.shifted import Shifted
 from shrinkcast.errors import counted
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.median import SD_PER_MAD, medians
 from shrinkcast.priors.base import Claim, Estimates, Model, NormalModel, Prior
 from shrinkcast.priors.stretch import Stretch
@@ -65,7 +64,7 @@ class SizeTrend:
     def __init__(self, table: Chunks[Estimates], log_size: Measure) -> None:
         self.log_size = log_size
         count, covariates = table.reduce(
-            lambda rows: (_measured_groups(rows).sizes, len(rows.covariates)),
+            lambda rows: (rows.groups.take(rows.measured).sizes, len(rows.covariates)),
             fieldwise(np.add, max),
         )
         self.middle, size_sd = _median_and_sd(table, log_size, count)
@@ -129,12 +128,8 @@ class SizeTrend:
         return [f"{found}, so each unit was shrunk toward others of its size."]
 
 
-def _measured_groups(rows: Estimates) -> Groups:
-    return Groups(rows.groups.code[rows.measured], rows.groups.count)
-
-
 def _median(table: Chunks[Estimates], measure: Measure, count: Ints) -> Floats:
-    values = table.map(lambda rows: (_measured_groups(rows), measure(rows)[rows.measured]))
+    values = table.map(lambda rows: (rows.groups.take(rows.measured), measure(rows)[rows.measured]))
     return medians(values, count)
 
 

@@ -38,6 +38,11 @@ class Totals:
     def error_saved(self) -> float:
         return self.saved / self.raw_error if self.raw_error else np.nan
 
+    @property
+    def saved_in_words(self) -> str:
+        share = self.error_saved
+        return "nearly all" if share > 0.99 else "none" if share < 0.005 else f"about {share:.0%}"
+
 
 def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
     """What was fitted, how far the estimates moved, and what that is expected to have saved."""
@@ -56,7 +61,5 @@ def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
             f"({totals.moved_in_se / totals.measured:.2f} standard errors)."
         )
     if totals.raw_error:
-        share = totals.error_saved
-        amount = "nearly all" if share > 0.99 else "none" if share < 0.005 else f"about {share:.0%}"
-        lines.append(f"Estimated share of squared error saved: {amount}.")
+        lines.append(f"Estimated share of squared error saved: {totals.saved_in_words}.")
     return lines

@@ -111,11 +111,12 @@ class NormalModel(Model[Estimates]):
     def typical_se(self, rows: Estimates) -> Floats:
         """The next standard error of rows that give none."""
 
+    def next_se(self, rows: Estimates) -> Floats:
+        return np.where(np.isnan(rows.se_next), self.typical_se(rows), rows.se_next)
+
     def predictive(self, rows: Estimates, posterior: Distribution) -> Distribution:
         assert isinstance(posterior, NormalBased)
-        return Forecast(
-            posterior, np.where(np.isnan(rows.se_next), self.typical_se(rows), rows.se_next)
-        )
+        return Forecast(posterior, self.next_se(rows))
 
     def error_saved(self, rows: Estimates, posterior: Distribution) -> Floats:
         """Stein's estimate for the loss Σ (δ − μ)²/(v + u), using ∂δᵢ/∂xᵢ = Var(μᵢ | x)/vᵢ."""

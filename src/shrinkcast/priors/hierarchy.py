@@ -42,10 +42,6 @@ class NodePrior(Prior):
     def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
         """The weakest guarantee among the groups that were `shrunk`."""
 
-    def thinned(self, nodes: Nodes, scaling: Scaling) -> Nodes:
-        """Fewer nodes that give each unit the same distribution."""
-        return nodes
-
     def posterior(self, scaling: Scaling, *fields: Any, **keywords: Any) -> NodePosterior:
         """A `NodePosterior` with these fields."""
         return NodePosterior(*fields, **keywords)
@@ -76,8 +72,7 @@ class NodeModel(NormalModel):
 
     def integrate(self, units: Chunks[Units]) -> None:
         """Find the nodes and the marginal."""
-        nodes, self.log_marginal = self.prior.integrate(units, self.scaling)
-        self.nodes = self.prior.thinned(nodes, self.scaling)
+        self.nodes, self.log_marginal = self.prior.integrate(units, self.scaling)
 
     def _in_fit(self, rows: Estimates) -> Bools:
         return rows.se <= rows.groups.spread(np.where(self.shrunk, self.scaling.se_limit, 0))

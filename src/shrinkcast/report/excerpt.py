@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
+from shrinkcast.distributions.counts.marginals import CountMixture
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.normal import Independent
 from shrinkcast.fit.answers import Answerer
@@ -100,7 +100,7 @@ def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints, level: float) -> Exc
     next_unit = np.broadcast_to(answer.model.next_unit(answer.rows), sheet.size)[here]
     if isinstance(rows, Counts):
         size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
-        naive = _naive_count(rows, next_unit)
+        naive: Marginals = CountMixture(rows.rates(), next_unit)
     else:
         size, top = np.full(here.size, np.nan), np.nan
         low, high = rows.estimate + ndtri(tails(level))[:, None] * rows.se
@@ -133,10 +133,3 @@ def _names(sheet: Sheet, unit: Column | None, here: Ints) -> list[str]:
 
 def _naive_estimate(rows: Estimates) -> Marginals:
     return Independent.normal(rows.groups, rows.estimate, np.hypot(rows.se, rows.se_next)).mixture
-
-
-def _naive_count(rows: Counts, size_next: Floats) -> Marginals:
-    """Under Jeffreys's prior, which is flat on the scale where a count's variance is constant."""
-    half = np.full((1, rows.size.size), 0.5)
-    a, b = rows.family.updated(half, half / rows.family.top, rows.count, rows.size)
-    return CountMixture(RateMixture(rows.family, 2 * half, a, b), size_next)

@@ -14,7 +14,7 @@ from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.setting import Setting, require_prior, vector
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.mixture.prior import Mixture
+from shrinkcast.priors.mixture.prior import Mixture, priors_in
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.priors.spherical.profiles import Flat
@@ -117,9 +117,8 @@ class Forecaster:
     @cached_property
     def symmetry(self) -> Symmetry | None:
         prior = self.prior
-        priors = [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
         # Every other prior is stated in units of se, and so moves with a misjudged scale.
-        if not self.scale_known and any(isinstance(each, Normal) for each in priors):
+        if not self.scale_known and any(isinstance(each, Normal) for each in priors_in(prior)):
             return None
         return symmetry_of(prior, self.setting)
 

@@ -16,7 +16,7 @@ from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.base import Prior
-from shrinkcast.priors.mixture.prior import Mixture
+from shrinkcast.priors.mixture.prior import priors_in
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.progress import progress
 from shrinkcast.risk.kl import Forecaster
@@ -131,8 +131,7 @@ def _search_patterns(
 
 
 def _targets(prior: Any, setting: Setting) -> list[Target]:
-    priors = [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
-    return [Target.of(getattr(each, "toward", None), setting) for each in priors]
+    return [Target.of(getattr(each, "toward", None), setting) for each in priors_in(prior)]
 
 
 def _patterns(se: Floats) -> Iterator[Floats]:

@@ -10,7 +10,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from shrinkcast.distributions.base import Distribution, Summary
 from shrinkcast.distributions.counts.discrete import Discrete
 from shrinkcast.distributions.counts.families import Pair
-from shrinkcast.distributions.counts.totals import log_mass, total_of
+from shrinkcast.distributions.counts.totals import log_mass, range_of_sum, total_of
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.numerics.arrays import Floats
 
@@ -123,9 +123,7 @@ class Mapped(Distribution):
         slopes = np.where(used, weights * self.std() / self.base.std(), 0)
         variance = self.base.total(slopes).var()[0] if slopes.any() else 0.0
         cumulants = np.array([[weights[used] @ self.mean()[used]], [variance], [0.0]])
-        reach = weights[used] * self.scale.most[used]
-        whole = self.scale.whole and bool(np.all(np.abs(weights[used]) == 1))
-        ends = reach[reach < 0].sum(), reach[reach > 0].sum()
+        ends, whole = range_of_sum(weights[used], self.scale.most[used], self.scale.whole)
         return total_of(np.ones(1), cumulants, ends, whole)
 
 

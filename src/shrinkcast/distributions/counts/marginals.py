@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from shrinkcast.distributions.counts.families import Family, Pair
-from shrinkcast.distributions.mixture import Marginals, log_average
+from shrinkcast.distributions.mixture import Marginals, average, log_average
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.beta_binomial import MOST_SUMMED
@@ -44,7 +44,7 @@ class RateMixture(Marginals):
         return replace(self, weight=weight, a=a, b=b)
 
     def average(self, values: Floats) -> Floats:
-        return values[0] if len(values) == 1 else np.einsum("kn,kn->n", self.weight, values)
+        return values[0] if len(values) == 1 else average(self.weight, values)
 
     def moments(self) -> Pair:
         mean, variance = pooled_moments(self.weight, *self.family.moments(self.a, self.b))

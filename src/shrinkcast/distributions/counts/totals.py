@@ -120,3 +120,12 @@ def total_of(weight: Floats, cumulants: Floats, ends: tuple[float, float], whole
     """From the weights of some nodes and the (3, nodes) cumulants of the sum at each."""
     mixture = SkewedMixture(weight[:, None], cumulants[:, :, None], ends, bool(whole))
     return (WholeTotal if whole else Total)(mixture)
+
+
+def range_of_sum(
+    weights: Floats, most: Floats | float, counts: bool
+) -> tuple[tuple[float, float], bool]:
+    """The `ends` and `whole` of a sum of units that lie from 0 to `most`, with no zero weight."""
+    reach = weights * most
+    whole = counts and bool(np.all(np.abs(weights) == 1))
+    return (reach[reach < 0].sum(), reach[reach > 0].sum()), whole

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.families import BINOMIAL, Pair
+from shrinkcast.distributions.counts.families import BINOMIAL
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.likelihood import most_likely_shapes
@@ -84,19 +84,18 @@ def _score(fit: Fit, sheet: Sheet, column: Column, level: float) -> Backtest:
     scored = ~np.isnan(count)
     size = later.size[scored]
 
-    def forecast(prior: Pair) -> CountMixture:
-        a, b = np.array(first.family.updated(*prior, first.count, first.size))[:, None, scored]
-        return CountMixture(RateMixture(first.family, np.ones_like(a), a, b), size)
+    def forecast(rates: RateMixture) -> CountMixture:
+        return CountMixture(rates.take(np.flatnonzero(scored)), size)
 
     def record(forecast: CountMixture) -> Record:
         return Record.of_counts(np.array(outcomes(forecast, count[scored])), size)
 
-    naive = forecast((np.array(0.5), np.array(0.5 / first.family.top)))
+    naive = forecast(first.rates())
     ours = fit.predictive.evaluate(outcomes, count)[:, scored]
     records = [
         replace(Record.of_counts(ours, size), log_joint=fit.predictive.joint_logpdf(count)),
         replace(record(naive), error=(later.estimate - first.estimate)[scored]),
-        record(forecast(most_likely_shapes(first))),
+        record(forecast(first.rates(most_likely_shapes(first)))),
     ]
     changed = change_notes(
         _squared_changes(first, later, scored), "independent counts would", CLUSTERS

@@ -27,7 +27,7 @@ from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
 from shrinkcast.priors.hierarchy import NodeModel, NodePrior
 from shrinkcast.priors.mixture.joined import FLAT_VARIANCE
 from shrinkcast.priors.mixture.members import Members
-from shrinkcast.priors.mixture.prior import Mixture
+from shrinkcast.priors.mixture.prior import priors_in
 from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical.base import SphericalPrior
 from shrinkcast.priors.unknown_variance.model import PooledModel, finite_moments
@@ -198,8 +198,7 @@ class _Turned:
 
 def _all_spherical(prior: Prior) -> bool:
     """Whether the prior needs only the metric D. One that cannot take `cov` at all is refused."""
-    priors = [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
-    shrinking = [each for each in priors if isinstance(each, NodePrior)]
+    shrinking = [each for each in priors_in(prior) if isinstance(each, NodePrior)]
     for each in shrinking:
         if not isinstance(each, GaussianPrior):
             raise InputError(

@@ -8,6 +8,7 @@ from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.median import SD_PER_MAD, Values, medians
 from shrinkcast.priors.counts.rows import Counts, median_sizes
 from shrinkcast.priors.stretch import Stretch
+from shrinkcast.priors.whitening import apply_by_group
 
 BULK_SDS = 1.5
 FEWEST_FOR_TREND = 8
@@ -75,11 +76,9 @@ class Layout:
     def _regressors(self, rows: Counts) -> Floats:
         groups, rank = rows.groups, self.rotation.shape[1]
         regressors = np.ones((self.width, rows.size.size))
-        covariates = self.stretch(rows)
-        for block in groups.blocks(len(covariates)) if rank else ():
-            centred = block.take(covariates) - self.centre[block.groups, :-1, None]
-            rotated = self.rotation[block.groups] @ centred
-            regressors[1 : 1 + rank, block.flat] = rotated.swapaxes(0, 1).reshape(rank, -1)
+        if rank:
+            centred = self.stretch(rows) - groups.spread(self.centre[:, :-1]).T
+            regressors[1 : 1 + rank] = apply_by_group(self.rotation, groups, centred)
         if self.trended:
             size = np.clip(self._standard_size(rows), *map(groups.spread, self.reach))
             regressors[-1] = size - groups.spread(self.centre[:, -1])

@@ -17,7 +17,7 @@ from shrinkcast.distributions.counts.marginals import (
     pooled_moments,
     possible_counts,
 )
-from shrinkcast.distributions.counts.totals import total_of
+from shrinkcast.distributions.counts.totals import range_of_sum, total_of
 from shrinkcast.distributions.ranks import Rivals
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -201,9 +201,8 @@ class TrueRates(Distribution):
         overall = np.vecdot(np.array(about_mean), nodes.weight)
         main = overall[1].argmax()
         cumulants = sums[:, main] + np.delete(overall, main, axis=1).sum(axis=1, keepdims=True)
-        reach = weights[used] * (self.family.top if size is None else self.family.most(size[used]))
-        whole = size is not None and bool(np.all(np.abs(weights[used]) == 1))
-        ends = reach[reach < 0].sum(), reach[reach > 0].sum()
+        most = self.family.top if size is None else self.family.most(size[used])
+        ends, whole = range_of_sum(weights[used], most, counts=size is not None)
         return total_of(nodes.weight[main], cumulants, ends, whole)
 
 

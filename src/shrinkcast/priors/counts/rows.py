@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.families import Family
+from shrinkcast.distributions.counts.families import Family, Pair
+from shrinkcast.distributions.counts.marginals import RateMixture
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.median import medians
@@ -32,6 +33,15 @@ class Counts(Rows):
         upper = family.quantile(count + 1, np.where(rest > 0, rest, 1), high)
         ends = np.array([np.where(count > 0, lower, 0), np.where(rest > 0, upper, 1)])
         return np.where(self.measured, ends, np.nan)
+
+    def rates(self, prior: Pair | None = None) -> RateMixture:
+        """Each rate's posterior under a fixed prior.
+
+        The default is Jeffreys's, which is flat on the scale where a count's variance is constant.
+        """
+        prior = prior or (np.array(0.5), np.array(0.5 / self.family.top))
+        a, b = np.array(self.family.updated(*prior, self.count, self.size))[:, None]
+        return RateMixture(self.family, np.ones_like(a), a, b)
 
     def next_size(self, typical: Floats) -> Floats:
         """The next trials or exposure, given each group's typical size."""

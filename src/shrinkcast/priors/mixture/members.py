@@ -49,7 +49,7 @@ class Member:
 
     def thinned(self, nodes: Nodes, fewest_rows: int) -> Nodes:
         if not isinstance(self.prior, GaussianPrior):
-            return self.prior.thinned(nodes, self.scaling)
+            return nodes
         rows = self.scaling.rows
         return thin_large_groups(nodes, self.scaling, np.where(rows >= fewest_rows, rows, 0))
 

@@ -101,6 +101,11 @@ class Mixture(NodePrior):
         return Claim("proved", f"The priors are all superharmonic (Theorem 4), so {NEVER_WORSE}.")
 
 
+def priors_in(prior: Prior) -> list[Prior | None]:
+    """The priors of a mixture, with None for a flat one; or any other prior by itself."""
+    return [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
+
+
 class MixtureModel(NodeModel):
     """A `Mixture` fitted to each group in which at least one of its priors shrinks."""
 

@@ -65,8 +65,7 @@ class PooledModel(NormalModel):
         return self._scaled(self.known.posterior(rows, new), np.zeros(rows.se.size))
 
     def predictive(self, rows: Estimates, posterior: Distribution) -> Distribution:
-        se_next = np.where(np.isnan(rows.se_next), self.typical_se(rows), rows.se_next)
-        return self._scaled(posterior, se_next)
+        return self._scaled(posterior, self.next_se(rows))
 
     def _scaled(self, part: Distribution, se_next: Floats) -> NormalBased:
         """The same rows under the unknown scale, plus the noise of a next measurement."""

@@ -57,7 +57,7 @@ def search_scale(
         raise AccuracyError("the integral over the unknown variance did not converge")
     parts = []
     for point, weight in zip(*curve.rule(EXACT_SIZES if exact else SAMPLED_SIZES), strict=True):
-        nodes = prior.thinned(fit(point)[0], scaling)
+        nodes = fit(point)[0]
         group = nodes.groups.code
         parts.append(
             replace(nodes, weight=nodes.weight * weight[group], noise=np.exp(point)[group])
