@@ -5,7 +5,7 @@ import pytest
 from scipy.special import digamma, gammaln
 
 from shrinkcast.numerics import importance
-from shrinkcast.numerics.climbing import Peaks, climb
+from shrinkcast.numerics.modes import Modes, find_modes
 from shrinkcast.numerics.weights import resample
 
 
@@ -20,7 +20,7 @@ def log_gammas(shapes, n, effective=1000):
         height = log_density(problems, t[..., None])[:, 0]
         return height, shapes[problems, None] - np.exp(t), np.exp(t)[..., None] * np.eye(n)
 
-    peaks = climb(slope, np.zeros((shapes.size, 1, n)))
+    peaks = find_modes(slope, np.zeros((shapes.size, 1, n)))
     found = {}
     for sample in importance.integrate(log_density, peaks, effective):
         for problem, points, weight, log_integral in zip(*sample, strict=True):
@@ -54,7 +54,7 @@ def test_separate_modes_get_their_own_mass():
         return np.logaddexp(near + np.log(0.9), far + np.log(0.1))
 
     point = np.array([[[0.0, 0.0], [0.0, 0.0], [40.0, 40.0]]])
-    peaks = Peaks(point, log_density(None, point.mT), np.tile(np.eye(2), (1, 3, 1, 1)))
+    peaks = Modes(point, log_density(None, point.mT), np.tile(np.eye(2), (1, 3, 1, 1)))
     (sample,) = importance.integrate(log_density, peaks, 1000)
     assert sample.weight[sample.points[:, 0] > 20].sum() == pytest.approx(0.1, abs=0.005)
 

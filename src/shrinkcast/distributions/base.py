@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from shrinkcast.distributions.best import probability_of_best, share_of_wins
 from shrinkcast.distributions.mixture import Marginals
-from shrinkcast.distributions.ranks import Field, Rivals
+from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
@@ -134,19 +134,19 @@ class Distribution(ABC):
             raise InputError("weights must be finite, and not all zero")
         return self.total(weights)
 
-    def rivals(self) -> Rivals:
+    def rank_components(self) -> RankComponents:
         """The units as a few normals each, to be ranked."""
         normals = self.for_comparison().evaluate(lambda block: _padded(block.as_normals()))
-        return Rivals.of(self.groups, *normals.reshape(3, -1, len(self)))
+        return RankComponents.of(self.groups, *normals.reshape(3, -1, len(self)))
 
-    def ranks_in(self, field: Field, rivals: Rivals) -> Floats:
-        """Expected ranks in a field that may hold other chunks' units beside these `rivals`."""
-        return field.ranks(rivals)
+    def ranks_in(self, field: RankReference, rank_components: RankComponents) -> Floats:
+        """Expected ranks among units that may include those of other chunks."""
+        return field.ranks(rank_components)
 
     def expected_rank(self) -> Floats:
         """1 + Σⱼ P(unit j > unit i) over the other units of its group, so 1 is the highest."""
-        rivals = self.rivals()
-        return Field(InMemory(rivals)).ranks(rivals)
+        rank_components = self.rank_components()
+        return RankReference(InMemory(rank_components)).ranks(rank_components)
 
     def prob_best(self) -> Floats:
         """The probability that each unit is the highest of its group.
@@ -157,7 +157,7 @@ class Distribution(ABC):
         sizes = self.groups.sizes
         if len(self) <= MOST_ROWS_COUNTED and sizes[sizes > 0].min() <= SMALL_GROUP:
             return share_of_wins(self.groups, self.draw, self._moments)
-        return probability_of_best(self.rivals())
+        return probability_of_best(self.rank_components())
 
     def _at(
         self, name: str, values: ArrayLike, at: Callable[[Marginals, Floats], Floats]
@@ -198,7 +198,7 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
 
 def _padded(normals: tuple[Floats, Floats, Floats]) -> Floats:
     """The same number of components from every block, the extra ones without weight."""
-    padded = np.zeros((3, Rivals.MOST_COMPONENTS, normals[0].shape[1]))
+    padded = np.zeros((3, RankComponents.MOST_COMPONENTS, normals[0].shape[1]))
     for place, values in zip(padded, normals, strict=True):
         place[: len(values)] = values
-    return padded.reshape(3 * Rivals.MOST_COMPONENTS, -1)
+    return padded.reshape(3 * RankComponents.MOST_COMPONENTS, -1)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr
 
-from shrinkcast.distributions.ranks import Rivals
+from shrinkcast.distributions.ranks import RankComponents
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
@@ -36,18 +36,18 @@ def share_of_wins(
     return (np.bincount(alike, wins) / np.bincount(alike))[alike] / count
 
 
-def probability_of_best(rivals: Rivals) -> Floats:
+def probability_of_best(components: RankComponents) -> Floats:
     """For independent units: ∫ H d log Fᵢ, where H = Πⱼ Fⱼ is the distribution of the maximum.
 
     The line is cut until H gains little on each piece, and each piece's gain is shared among
     the units in proportion to their part of log H. So the probabilities sum to 1.
     """
-    best = np.full(rivals.units, np.nan)
-    best[rivals.unit] = 0
-    for group in np.flatnonzero(rivals.groups.sizes).tolist():
-        rows = rivals.of_group(group)
-        weight, mean, sd = rivals.normals[:, rows]
-        units, unit = np.unique(rivals.unit[rows], return_inverse=True)
+    best = np.full(components.units, np.nan)
+    best[components.unit] = 0
+    for group in np.flatnonzero(components.groups.sizes).tolist():
+        rows = components.of_group(group)
+        weight, mean, sd = components.normals[:, rows]
+        units, unit = np.unique(components.unit[rows], return_inverse=True)
         weight = weight / np.bincount(unit, weight)[unit]
         floor = _floor(unit, weight, mean, sd)
         contends = mean + REACH * sd > floor

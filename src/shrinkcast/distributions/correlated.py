@@ -14,7 +14,7 @@ from shrinkcast.distributions.best import share_of_wins
 from shrinkcast.distributions.conditionals import Conditionals
 from shrinkcast.distributions.mixture import NormalMixture
 from shrinkcast.distributions.normal import NormalBased
-from shrinkcast.distributions.ranks import Field, Rivals
+from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.distributions.sums import Normals
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
@@ -110,7 +110,7 @@ class Correlated(NormalBased):
         mean = weights @ truth.location + truth.scale * mean
         return [Normals(given.weight, mean, truth.scale**2 * variance)]
 
-    def ranks_in(self, field: Field, rivals: Rivals) -> Floats:
+    def ranks_in(self, field: RankReference, rank_components: RankComponents) -> Floats:
         return self.expected_rank()
 
     def expected_rank(self) -> Floats:

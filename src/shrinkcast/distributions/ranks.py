@@ -26,7 +26,7 @@ NORMALS_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
-class Rivals(Memo):
+class RankComponents(Memo):
     """The normal components of some units, end to end. A unit with no distribution has none."""
 
     MOST_COMPONENTS: ClassVar[int] = 3
@@ -38,7 +38,7 @@ class Rivals(Memo):
     """Rows of weight, mean and sd."""
 
     @classmethod
-    def of(cls, groups: Groups, weight: Floats, mean: Floats, sd: Floats) -> Rivals:
+    def of(cls, groups: Groups, weight: Floats, mean: Floats, sd: Floats) -> RankComponents:
         """From arrays of shape (components, units)."""
         kept = np.flatnonzero((weight > NEGLIGIBLE_WEIGHT) & np.isfinite(mean) & (sd > 0))
         unit = np.tile(np.arange(weight.shape[1]), len(weight)).take(kept)
@@ -52,17 +52,17 @@ class Rivals(Memo):
         return self.groups.block(np.array([group])).flat
 
 
-class Field:
+class RankReference:
     """Everything that a unit is ranked against, gathered in passes over the chunks."""
 
-    def __init__(self, chunks: Chunks[Rivals]) -> None:
-        sizes = chunks.reduce(lambda rivals: rivals.groups.sizes)
+    def __init__(self, chunks: Chunks[RankComponents]) -> None:
+        sizes = chunks.reduce(lambda components: components.groups.sizes)
         self.small = sizes <= MOST_PAIRED
         large = [int(group) for group in np.flatnonzero(~self.small)]
         parts, surveys = chunks.reduce(
-            lambda rivals: (
-                [self._of_small_groups(rivals)],
-                [_Survey.of(_normals_of(rivals, group)) for group in large],
+            lambda components: (
+                [self._of_small_groups(components)],
+                [_Survey.of(_normals_of(components, group)) for group in large],
             ),
             fieldwise(list.__add__, lambda a, b: list(map(_Survey.merge, a, b))),
         )
@@ -70,50 +70,56 @@ class Field:
         self.normals = np.hstack([normals for _, normals in parts])
         self.grids = {group: survey.grid() for group, survey in zip(large, surveys, strict=True)}
         masses = chunks.reduce(
-            lambda rivals: [self.grids[group].mass(self._placed(rivals, group)) for group in large],
+            lambda components: [
+                self.grids[group].mass(self._placed(components, group)) for group in large
+            ],
             lambda a, b: list(map(np.add, a, b)),
         )
         self.above = {g: self.grids[g].above(mass) for g, mass in zip(large, masses, strict=True)}
 
-    def _placed(self, rivals: Rivals, group: int) -> list[_Placed]:
+    def _placed(self, components: RankComponents, group: int) -> list[_Placed]:
         """A group's normals on its grid, in pieces that fit the processor's cache."""
-        grid, normals = self.grids[group], _normals_of(rivals, group)
+        grid, normals = self.grids[group], _normals_of(components, group)
         starts = range(0, normals.shape[1], NORMALS_AT_ONCE)
-        return rivals.once(
+        return components.once(
             (self, group),
             lambda: [grid.place(normals[:, at : at + NORMALS_AT_ONCE]) for at in starts],
         )
 
-    def _in_small_groups(self, rivals: Rivals) -> Ints:
-        return np.flatnonzero(self.small[rivals.groups.code] if self.small.any() else [])
+    def _in_small_groups(self, components: RankComponents) -> Ints:
+        return np.flatnonzero(self.small[components.groups.code] if self.small.any() else [])
 
-    def _of_small_groups(self, rivals: Rivals) -> tuple[Ints, Floats]:
-        chosen = self._in_small_groups(rivals)
-        return rivals.groups.code[chosen], rivals.normals[:, chosen]
+    def _of_small_groups(self, components: RankComponents) -> tuple[Ints, Floats]:
+        chosen = self._in_small_groups(components)
+        return components.groups.code[chosen], components.normals[:, chosen]
 
-    def ranks(self, rivals: Rivals) -> Floats:
+    def ranks(self, components: RankComponents) -> Floats:
         """The expected ranks of units that are part of the field; NaN without a distribution."""
-        above = np.empty(rivals.unit.size)
-        chosen = self._in_small_groups(rivals)
-        for block in Groups(rivals.groups.code[chosen], self.small.size).blocks(self.paired.sizes):
+        above = np.empty(components.unit.size)
+        chosen = self._in_small_groups(components)
+        for block in Groups(components.groups.code[chosen], self.small.size).blocks(
+            self.paired.sizes
+        ):
             rows = block.take(chosen)
             field = self.paired.block(block.groups)
             others = field.take(self.normals).swapaxes(0, 1)
-            chance = _chance_above(rivals.normals[1:, rows], others[1:])
+            chance = _chance_above(components.normals[1:, rows], others[1:])
             above[rows] = np.vecdot(chance, (others[0] * field.real)[:, None])
         for group, grid in self.grids.items():
-            if rivals.groups.sizes[group]:
-                read = grid.read(self.above[group], self._placed(rivals, group))
-                above[rivals.of_group(group)] = read
-        weight = rivals.normals[0]
-        total = np.bincount(rivals.unit, weight, rivals.units)
+            if components.groups.sizes[group]:
+                read = grid.read(self.above[group], self._placed(components, group))
+                above[components.of_group(group)] = read
+        weight = components.normals[0]
+        total = np.bincount(components.unit, weight, components.units)
         # The field holds the unit itself, which is above itself half the time.
-        summed = np.bincount(rivals.unit, weight * above, rivals.units)
+        summed = np.bincount(components.unit, weight * above, components.units)
         return np.maximum(0.5 + summed / np.where(total > 0, total, np.nan), 1)
 
 
-def _normals_of(rivals: Rivals, group: int) -> Floats:
-    return rivals.normals[:, rivals.of_group(group) if rivals.groups.sizes[group] else slice(0)]
+def _normals_of(components: RankComponents, group: int) -> Floats:
+    return components.normals[
+        :, components.of_group(group) if components.groups.sizes[group] else slice(0)
+    ]
 
 
 def _chance_above(own: Floats, others: Floats, precision: type = float) -> Floats:

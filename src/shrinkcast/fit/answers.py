@@ -11,8 +11,8 @@ import numpy as np
 
 from shrinkcast.distributions.base import Distribution
 from shrinkcast.distributions.mixture import Marginals
-from shrinkcast.distributions.ranks import Field, Rivals
-from shrinkcast.fit.columns import Sheet
+from shrinkcast.distributions.ranks import RankComponents, RankReference
+from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.reader import Reader
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Model
@@ -52,8 +52,8 @@ class Answerer:
     model: Model[Any]
     new: bool
 
-    def __call__(self, sheet: Sheet) -> Answer:
-        return sheet.once(self, lambda: Answer(self.model, self.reader(sheet), self.new))
+    def __call__(self, chunk: Chunk) -> Answer:
+        return chunk.once(self, lambda: Answer(self.model, self.reader(chunk), self.new))
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class Answer:
         return self.model.predictive(self.rows, self.posterior)
 
     @cached_property
-    def rivals(self) -> Rivals:
-        return self.posterior.rivals()
+    def rank_components(self) -> RankComponents:
+        return self.posterior.rank_components()
 
     @property
     def covers(self) -> Bools:
@@ -80,7 +80,7 @@ class Answer:
             return np.zeros(self.rows.se.size, dtype=bool)
         return self.model.covers(self.rows)
 
-    def results(self, tails: tuple[float, float], field: Field) -> dict[str, Floats]:
+    def results(self, tails: tuple[float, float], field: RankReference) -> dict[str, Floats]:
         """The table's added columns."""
 
         def forecast(block: Marginals) -> list[Floats]:
@@ -93,5 +93,10 @@ class Answer:
 
         *shrunk, positive = self.posterior.evaluate(truth)
         following = self.predictive.evaluate(forecast)[1:] / self.model.next_unit(self.rows)
-        columns = (*shrunk, *following, positive, self.posterior.ranks_in(field, self.rivals))
+        columns = (
+            *shrunk,
+            *following,
+            positive,
+            self.posterior.ranks_in(field, self.rank_components),
+        )
         return dict(zip(RESULTS, columns, strict=True))

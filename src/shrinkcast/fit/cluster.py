@@ -12,8 +12,8 @@ import dask
 import dask.dataframe
 import numpy as np
 
-from shrinkcast.fit.columns import Sheet
-from shrinkcast.fit.sources import Results, Source, no_rows, sheet_of, with_results
+from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.sources import Results, Source, chunk_of, no_rows, with_results
 from shrinkcast.numerics.chunks import Chunks
 
 T = TypeVar("T")
@@ -52,20 +52,20 @@ class DaskSource(Source):
         self.names = list(frame.columns)
 
     @functools.cached_property
-    def sheets(self) -> Partitions[Sheet]:  # type: ignore[override]
+    def chunks(self) -> Partitions[Chunk]:  # type: ignore[override]
         return self._partitions(self.frame[self.used])
 
     @staticmethod
-    def _partitions(frame: Any) -> Partitions[Sheet]:
+    def _partitions(frame: Any) -> Partitions[Chunk]:
         parts = frame.to_delayed()
         sizes = np.array(dask.compute(*map(dask.delayed(len), parts)))
         if not sizes.any():
             raise no_rows()
         starts = sizes.cumsum() - sizes
-        return Partitions([(parts[k], int(starts[k])) for k in np.flatnonzero(sizes)], sheet_of)
+        return Partitions([(parts[k], int(starts[k])) for k in np.flatnonzero(sizes)], chunk_of)
 
-    def whole(self) -> Sheet:
-        return sheet_of(self.frame[self.used].compute())
+    def whole(self) -> Chunk:
+        return chunk_of(self.frame[self.used].compute())
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
         parts = self._partitions(self.frame).map(lambda s: with_results(s.frame, results(s)))

@@ -31,7 +31,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet(Memo):
+class Chunk(Memo):
     """A Narwhals frame, or None when every column was given as values."""
 
     frame: Any

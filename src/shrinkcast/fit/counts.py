@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
 from shrinkcast.errors import InputError, counted
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.stabilized import StabilizedModel
@@ -109,7 +109,7 @@ def _fit(
         raise InputError("prior is for normal estimates: with counts it needs stabilize=True")
     make_rows = partial(read_counts, family, tuple(values))
     source, reader = open_table(make_rows, data, values, covariates, by, unit)
-    table = source.sheets.map(reader)
+    table = source.chunks.map(reader)
     seen, unseen = table.reduce(lambda rows: np.bincount(~rows.measured, minlength=2))
     if not seen:
         first, second, _ = values
@@ -130,7 +130,7 @@ def _fit(
 def read_counts(
     family: Family,
     keywords: tuple[str, ...],
-    sheet: Sheet,
+    chunk: Chunk,
     columns: dict[str, Column],
     groups: Groups,
     covariates: Floats,
@@ -140,15 +140,15 @@ def read_counts(
     counts, sizes, following = map(columns.get, keywords)
     assert counts and sizes
     read_size = _whole_numbers if family is BINOMIAL else _exposures
-    count, size = _whole_numbers(sheet, counts), read_size(sheet, sizes)
+    count, size = _whole_numbers(chunk, counts), read_size(chunk, sizes)
     if family is BINOMIAL:
-        sheet.refuse(counts, count > size, f"is more than {sizes}", "Are the two swapped?")
+        chunk.refuse(counts, count > size, f"is more than {sizes}", "Are the two swapped?")
     else:
         advice = "Events need some exposure; leave it blank if it is unknown."
-        sheet.refuse(sizes, (size == 0) & (count > 0), "is zero", advice)
+        chunk.refuse(sizes, (size == 0) & (count > 0), "is zero", advice)
     size_next = np.where(size > 0, size, np.nan)
     if following:
-        given = read_size(sheet, following)
+        given = read_size(chunk, following)
         size_next = np.where(np.isnan(given), size_next, given)
     seen = (size > 0) & ~np.isnan(count)
     count, known = np.where(seen, count, 0), np.where(seen, size, np.nan)
@@ -159,20 +159,20 @@ def read_counts(
     return Counts(groups, covariates, first_row, count / known, se, family, count, size, size_next)
 
 
-def _whole_numbers(sheet: Sheet, column: Column) -> Floats:
-    values = sheet.numbers(column)
-    sheet.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
-    sheet.refuse(column, values > LARGEST_COUNT, f"is over the limit of {LARGEST_COUNT:.0e}")
+def _whole_numbers(chunk: Chunk, column: Column) -> Floats:
+    values = chunk.numbers(column)
+    chunk.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
+    chunk.refuse(column, values > LARGEST_COUNT, f"is over the limit of {LARGEST_COUNT:.0e}")
     whole = np.rint(values)
     # A count that was rebuilt as rate × trials is whole only to within rounding.
     broken = np.abs(values - whole) > 1e-9 + 1e-14 * whole
-    sheet.refuse(column, broken, "is not a whole number", "Give counts, not rates or percentages.")
+    chunk.refuse(column, broken, "is not a whole number", "Give counts, not rates or percentages.")
     return whole
 
 
-def _exposures(sheet: Sheet, column: Column) -> Floats:
-    values, (least, most) = sheet.numbers(column), EXPOSURE_RANGE
-    sheet.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
+def _exposures(chunk: Chunk, column: Column) -> Floats:
+    values, (least, most) = chunk.numbers(column), EXPOSURE_RANGE
+    chunk.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
     extreme = (values > most) | ((values > 0) & (values < least))
-    sheet.refuse(column, extreme, f"is outside {least:g} to {most:g}", "Use another unit.")
+    chunk.refuse(column, extreme, f"is outside {least:g} to {most:g}", "Use another unit.")
     return values

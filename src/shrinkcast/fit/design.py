@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
@@ -32,13 +32,13 @@ def _places(labels: Iterable[Hashable]) -> dict[Hashable, int]:
 
 
 def _recode(
-    sheet: Sheet, column: Column, labels: list[Hashable], code: Ints, known: dict[Hashable, int]
+    chunk: Chunk, column: Column, labels: list[Hashable], code: Ints, known: dict[Hashable, int]
 ) -> Ints:
     place = np.array([known.get(label, -1) for label in labels])[code]
     unknown = place < 0
     if unknown.any():
         label = labels[code[unknown.argmax()]]
-        sheet.refuse(column, unknown, f"has a value that the fit has not seen ({label!r})")
+        chunk.refuse(column, unknown, f"has a value that the fit has not seen ({label!r})")
     return place
 
 
@@ -55,16 +55,16 @@ class _Numeric:
         return _Numeric(min(self.low, other.low), max(self.high, other.high))
 
     @staticmethod
-    def values(sheet: Sheet, column: Column) -> Floats:
-        values = sheet.numbers(column)
+    def values(chunk: Chunk, column: Column) -> Floats:
+        values = chunk.numbers(column)
         advice = "Fill it in, or leave out the covariate."
-        sheet.refuse(column, ~np.isfinite(values), "is blank or infinite", advice)
+        chunk.refuse(column, ~np.isfinite(values), "is blank or infinite", advice)
         return values
 
-    def encode(self, sheet: Sheet, column: Column, out: Floats) -> None:
+    def encode(self, chunk: Chunk, column: Column, out: Floats) -> None:
         middle, half = self.high / 2 + self.low / 2, self.high / 2 - self.low / 2
         # A column that varies only by rounding is a constant.
-        out[0] = (self.values(sheet, column) - middle) / (
+        out[0] = (self.values(chunk, column) - middle) / (
             half if half > 4e-16 * abs(middle) else np.inf
         )
 
@@ -81,24 +81,24 @@ class _Categories:
         return _Categories(self.tally + other.tally)
 
     @staticmethod
-    def labels(sheet: Sheet, column: Column) -> tuple[list[Hashable], Ints]:
-        blank = sheet.unlabelled(column)
-        sheet.refuse(column, blank, "is blank", 'Give those rows a category, such as "unknown".')
-        return sheet.labels(column)
+    def labels(chunk: Chunk, column: Column) -> tuple[list[Hashable], Ints]:
+        blank = chunk.unlabelled(column)
+        chunk.refuse(column, blank, "is blank", 'Give those rows a category, such as "unknown".')
+        return chunk.labels(column)
 
-    def encode(self, sheet: Sheet, column: Column, out: Floats) -> None:
-        place = _recode(sheet, column, *self.labels(sheet, column), _places(self.tally))
-        out[place, np.arange(sheet.size)] = 1
+    def encode(self, chunk: Chunk, column: Column, out: Floats) -> None:
+        place = _recode(chunk, column, *self.labels(chunk, column), _places(self.tally))
+        out[place, np.arange(chunk.size)] = 1
 
 
 class Design:
     """The coding of the covariates: numbers as they are, and text as categories."""
 
-    def __init__(self, sheets: Chunks[Sheet], columns: list[Column]) -> None:
+    def __init__(self, chunks: Chunks[Chunk], columns: list[Column]) -> None:
         self.codings: tuple[_Numeric | _Categories, ...] = ()
         if columns:
-            self.codings = sheets.reduce(
-                lambda sheet: tuple(_survey(sheet, column) for column in columns),
+            self.codings = chunks.reduce(
+                lambda chunk: tuple(_survey(chunk, column) for column in columns),
                 fieldwise(*[operator.add] * len(columns)),
             )
         self.width = sum(coding.width for coding in self.codings)
@@ -112,23 +112,23 @@ class Design:
             if isinstance(coding, _Categories) and (lone := list(coding.tally.values()).count(1))
         ]
 
-    def __call__(self, sheet: Sheet, columns: list[Column]) -> Floats:
+    def __call__(self, chunk: Chunk, columns: list[Column]) -> Floats:
         if len(columns) != len(self.codings):
             raise InputError(
                 f"the fit has {counted(len(self.codings), 'covariate')}; got {len(columns)}"
             )
-        matrix, begin = np.zeros((self.width, sheet.size)), 0
+        matrix, begin = np.zeros((self.width, chunk.size)), 0
         for column, coding in zip(columns, self.codings, strict=True):
-            coding.encode(sheet, column, matrix[begin : begin + coding.width])
+            coding.encode(chunk, column, matrix[begin : begin + coding.width])
             begin += coding.width
         return matrix
 
 
-def _survey(sheet: Sheet, column: Column) -> _Numeric | _Categories:
-    if sheet.is_numeric(column):
-        values = _Numeric.values(sheet, column)
+def _survey(chunk: Chunk, column: Column) -> _Numeric | _Categories:
+    if chunk.is_numeric(column):
+        values = _Numeric.values(chunk, column)
         return _Numeric(values.min(), values.max())
-    labels, code = _Categories.labels(sheet, column)
+    labels, code = _Categories.labels(chunk, column)
     if len(labels) > MOST_COLUMNS:
         raise _too_wide(column, len(labels))
     return _Categories(_tally(labels, code))
@@ -145,30 +145,30 @@ def _too_wide(column: Column, width: int) -> InputError:
 class Grouping:
     """A number for each combination of the `by` columns. A blank is a value like any other."""
 
-    def __init__(self, sheets: Chunks[Sheet], columns: list[Column]) -> None:
+    def __init__(self, chunks: Chunks[Chunk], columns: list[Column]) -> None:
         self.width = len(columns)
         self.places: dict[Hashable, int] = {(): 0}
         if columns:
-            keys = sheets.reduce(lambda sheet: set(_keys(sheet, columns)[0]), operator.or_)
+            keys = chunks.reduce(lambda chunk: set(_keys(chunk, columns)[0]), operator.or_)
             _check_groups(columns, len(keys))
             self.places = _places(keys)
 
-    def __call__(self, sheet: Sheet, columns: list[Column]) -> Groups:
+    def __call__(self, chunk: Chunk, columns: list[Column]) -> Groups:
         if len(columns) != self.width:
             raise InputError(
                 f"the fit has {counted(self.width, '`by` column')}; got {len(columns)}"
             )
         if not columns:
-            return Groups(np.zeros(sheet.size, dtype=np.intp), 1)
-        code = _recode(sheet, columns[0], *_keys(sheet, columns), self.places)
+            return Groups(np.zeros(chunk.size, dtype=np.intp), 1)
+        code = _recode(chunk, columns[0], *_keys(chunk, columns), self.places)
         return Groups(code, len(self.places))
 
 
-def _keys(sheet: Sheet, columns: list[Column]) -> tuple[list[Hashable], Ints]:
+def _keys(chunk: Chunk, columns: list[Column]) -> tuple[list[Hashable], Ints]:
     """The distinct labels of one column, or tuples of them for several, and each row's place."""
-    keys, code = sheet.labels(columns[0])
+    keys, code = chunk.labels(columns[0])
     for depth, column in enumerate(columns[1:]):
-        labels, inner = sheet.labels(column)
+        labels, inner = chunk.labels(column)
         pairs, code = np.unique(code * len(labels) + inner, return_inverse=True)
         _check_groups(columns, pairs.size)
         outer: list = keys if depth else [(key,) for key in keys]

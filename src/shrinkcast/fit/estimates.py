@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import Estimates
@@ -14,7 +14,7 @@ ZERO_SE = (
 
 
 def read_estimates(
-    sheet: Sheet,
+    chunk: Chunk,
     columns: dict[str, Column],
     groups: Groups,
     covariates: Floats,
@@ -22,13 +22,13 @@ def read_estimates(
     precision_trend: bool = False,
 ) -> Estimates:
     """A row is blank unless it has both an estimate and a finite standard error."""
-    estimate = sheet.numbers(columns["estimate"])
+    estimate = chunk.numbers(columns["estimate"])
     advice = "Leave the cell blank if there is no estimate."
-    sheet.refuse(columns["estimate"], np.isinf(estimate), "is infinite", advice)
-    se = se_next = _standard_errors(sheet, columns["se"], ZERO_SE)
+    chunk.refuse(columns["estimate"], np.isinf(estimate), "is infinite", advice)
+    se = se_next = _standard_errors(chunk, columns["se"], ZERO_SE)
     if "se_next" in columns:
         advice = "For the true values, use the posterior; a blank se_next means se."
-        se_next = _standard_errors(sheet, columns["se_next"], advice)
+        se_next = _standard_errors(chunk, columns["se_next"], advice)
         se_next = np.where(np.isnan(se_next), se, se_next)
     blank = np.isnan(estimate) | np.isnan(se)
     if blank.any():
@@ -36,10 +36,10 @@ def read_estimates(
     return Estimates(groups, covariates, first_row, estimate, se, se_next, precision_trend)
 
 
-def _standard_errors(sheet: Sheet, column: Column, advice_on_zero: str) -> Floats:
-    se = sheet.numbers(column)
+def _standard_errors(chunk: Chunk, column: Column, advice_on_zero: str) -> Floats:
+    se = chunk.numbers(column)
     if se.min() > 0 and se.max() < np.inf:
         return se
-    sheet.refuse(column, se < 0, "is negative", "A standard error must be positive.")
-    sheet.refuse(column, se == 0, "is zero", advice_on_zero)
+    chunk.refuse(column, se < 0, "is negative", "A standard error must be positive.")
+    chunk.refuse(column, se == 0, "is zero", advice_on_zero)
     return np.where(np.isinf(se), np.nan, se)

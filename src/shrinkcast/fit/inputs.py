@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Column, Sheet, require_column
+from shrinkcast.fit.columns import Chunk, Column, require_column
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Source, no_rows
 
 
@@ -168,4 +168,4 @@ def _of_frame(data: Any, columns: Columns) -> Source:
         raise InputError(f"data has columns that share a name: {error}") from None
     if len(frame) == 0:
         raise no_rows()
-    return InMemorySource(Sheet(frame.clone(), len(frame)), frame.columns)
+    return InMemorySource(Chunk(frame.clone(), len(frame)), frame.columns)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
@@ -65,8 +65,8 @@ def shrink_means(
         raise InputError("value and unit are needed: give their values, or columns of data=")
     values = {"value": value, "unit": unit, "n_next": n_next}
     observations, raw = gather(data, values, covariates, by)
-    tally = observations.sheets.reduce(lambda sheet: Tally.of(sheet, raw))
-    grouping = Grouping(InMemory(tally.sheet), tally.columns.by)
+    tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, raw))
+    grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
     spreads = _spreads(tally, grouping)
     variances = VariancePrior.learn(InMemory(spreads))
     if np.isnan(variances.sd).all():
@@ -75,9 +75,9 @@ def shrink_means(
             "estimated. If each row is already an estimate, give its standard error to shrink."
         )
     source, columns = _table_of_units(tally, observations, grouping, variances)
-    design = Design(source.sheets, columns.covariates)
+    design = Design(source.chunks, columns.covariates)
     reader = _MeansReader(_read_means, tuple(values), columns, design, grouping, raw, variances)
-    table = source.sheets.map(reader)
+    table = source.chunks.map(reader)
     model = learn_with_size_trend(prior, table, _log_size) if size_trend else prior.learn(table)
     model.notes = [*_notes(tally, spreads, variances), *model.notes]
     if model.claim.status != "none":
@@ -98,7 +98,7 @@ def _log_size(rows: Estimates) -> Floats:
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
-    groups = grouping(tally.sheet, tally.columns.by)
+    groups = grouping(tally.chunk, tally.columns.by)
     return Spreads(groups, tally.sd, np.maximum(tally.count - 1, 0))
 
 
@@ -116,12 +116,12 @@ def _table_of_units(
 
 
 def _read_means(
-    sheet: Sheet, columns: dict[str, Column], groups: Groups, covariates: Floats, first_row: int
+    chunk: Chunk, columns: dict[str, Column], groups: Groups, covariates: Floats, first_row: int
 ) -> Means:
-    size, mean, se = (sheet.numbers(columns[role]) for role in ("n", "mean", "se"))
+    size, mean, se = (chunk.numbers(columns[role]) for role in ("n", "mean", "se"))
     se_next = se
     if "n_next" in columns:
-        size_next = sheet.numbers(columns["n_next"])
+        size_next = chunk.numbers(columns["n_next"])
         se_next = np.where(np.isnan(size_next), se, se * np.sqrt(size / size_next))
     mean = np.where(np.isnan(se), np.nan, mean)
     return Means(groups, covariates, first_row, mean, se, se_next, size=size)
@@ -138,7 +138,7 @@ class _MeansReader(Reader[Estimates]):
         raw = replace(self.raw, unit=self.raw.values["unit"])
         observed = Reader(self.make_rows, self.keywords, raw, self.design, self.grouping)
         observations, reader = observed.for_new_rows(*measured, **given)
-        tally = observations.sheets.reduce(lambda sheet: Tally.of(sheet, reader.columns))
+        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, reader.columns))
         source, columns = _table_of_units(tally, observations, self.grouping, self.variances)
         return source, replace(self, columns=columns)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Results, Source
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -26,7 +26,7 @@ class Tally:
     Units are in order of first appearance. One name in two `by` groups is two units.
     """
 
-    sheet: Sheet
+    chunk: Chunk
     columns: Columns
     """What describes a unit: its name, group, covariates and `n_next`."""
     count: Floats
@@ -36,28 +36,28 @@ class Tally:
     """How many values were left out."""
 
     @classmethod
-    def of(cls, sheet: Sheet, columns: Columns) -> Tally:
+    def of(cls, chunk: Chunk, columns: Columns) -> Tally:
         others = dict(columns.values)
         column, unit = others.pop("value"), others.pop("unit")
-        value = sheet.numbers(column)
-        sheet.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
-        nameless = sheet.unlabelled(unit)
-        sheet.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
-        _check_descriptions(sheet, others.get("n_next"), columns.covariates)
+        value = chunk.numbers(column)
+        chunk.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
+        nameless = chunk.unlabelled(unit)
+        chunk.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
+        _check_descriptions(chunk, others.get("n_next"), columns.covariates)
         seen = ~np.isnan(value)
         described = replace(columns, values=others, unit=unit)
-        blank = sheet.size - int(seen.sum())
-        each = cls(sheet, described, 1.0 * seen, np.where(seen, value, 0), 0.0 * seen, blank)
+        blank = chunk.size - int(seen.sum())
+        each = cls(chunk, described, 1.0 * seen, np.where(seen, value, 0), 0.0 * seen, blank)
         return each._by_unit()
 
     def __add__(self, other: Tally) -> Tally:
         """Only tables that are not held in memory have chunks, and their columns are named."""
         import narwhals as nw
 
-        frame = nw.concat([self.sheet.frame, other.sheet.frame])
+        frame = nw.concat([self.chunk.frame, other.chunk.frame])
         count, mean, squares = np.hstack([[t.count, t.mean, t.squares] for t in (self, other)])
         blank = self.blank + other.blank
-        return Tally(Sheet(frame, len(frame)), self.columns, count, mean, squares, blank)._by_unit()
+        return Tally(Chunk(frame, len(frame)), self.columns, count, mean, squares, blank)._by_unit()
 
     @property
     def sd(self) -> Floats:
@@ -66,7 +66,7 @@ class Tally:
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
-        units, first = number_units(self.sheet, [self.columns.unit, *self.columns.by])
+        units, first = number_units(self.chunk, [self.columns.unit, *self.columns.by])
         for column in [*self.columns.values.values(), *self.columns.covariates]:
             self._require_constant(column, first[units.code])
         count = units.sum(self.count)
@@ -75,22 +75,22 @@ class Tally:
             mean += units.sum(self.count * (self.mean - mean[units.code])) / np.maximum(count, 1)
         squares = units.sum(self.squares + self.count * (self.mean - mean[units.code]) ** 2)
         named = [column.name for column in self.columns.all() if column.values is None]
-        frame = self.sheet.frame
+        frame = self.chunk.frame
         if frame is not None:
             # A frame needs a column to have a length, even when every argument came as values.
             frame = frame[first, list(dict.fromkeys(named)) or frame.columns[:1]]
         columns = _each_column(self.columns, lambda column: _rows_of(column, first))
-        return Tally(Sheet(frame, first.size), columns, count, mean, squares, self.blank)
+        return Tally(Chunk(frame, first.size), columns, count, mean, squares, self.blank)
 
     def _require_constant(self, column: Column, first_of_unit: Ints) -> None:
-        if self.sheet.is_numeric(column):
-            values = np.nan_to_num(self.sheet.numbers(column))
+        if self.chunk.is_numeric(column):
+            values = np.nan_to_num(self.chunk.numbers(column))
         else:
-            values = self.sheet.labels(column)[1].astype(float)
+            values = self.chunk.labels(column)[1].astype(float)
         differs = values != values[first_of_unit]
         if differs.any():
             assert self.columns.unit is not None
-            names, code = self.sheet.labels(self.columns.unit)
+            names, code = self.chunk.labels(self.columns.unit)
             raise InputError(
                 f"{column} varies within unit {names[code[differs.argmax()]]!r}, but it must "
                 "describe the unit as a whole. Give all its rows one value, such as their mean."
@@ -102,36 +102,36 @@ class Tally:
         new = {role: Column(role, _free_name(role, taken), cells) for role, cells in added.items()}
         columns = replace(self.columns, values=new | self.columns.values)
         if isinstance(like, ArraySource):
-            index = None if like.index is None else range(self.sheet.size)
-            return ArraySource(columns.all(), self.sheet.size, index), columns
-        frame = _frame_of(self.sheet, columns.all())
+            index = None if like.index is None else range(self.chunk.size)
+            return ArraySource(columns.all(), self.chunk.size, index), columns
+        frame = _frame_of(self.chunk, columns.all())
         return _Returned(frame, like), _each_column(columns, lambda c: replace(c, values=None))
 
 
-def _check_descriptions(sheet: Sheet, n_next: Column | None, covariates: list[Column]) -> None:
+def _check_descriptions(chunk: Chunk, n_next: Column | None, covariates: list[Column]) -> None:
     """Refuse bad cells now, while the rows can be named as the user knows them."""
     if n_next is not None:
-        size = sheet.numbers(n_next)
+        size = chunk.numbers(n_next)
         advice = "It is the size of the next sample; a blank means the same as this one."
-        sheet.refuse(n_next, (size <= 0) | np.isinf(size), "is not positive and finite", advice)
+        chunk.refuse(n_next, (size <= 0) | np.isinf(size), "is not positive and finite", advice)
     for column in covariates:
-        if sheet.is_numeric(column):
-            blank = ~np.isfinite(sheet.numbers(column))
+        if chunk.is_numeric(column):
+            blank = ~np.isfinite(chunk.numbers(column))
         else:
-            blank = sheet.unlabelled(column)
-        sheet.refuse(
+            blank = chunk.unlabelled(column)
+        chunk.refuse(
             column, blank, "is blank or infinite", "Fill it in, or leave out the covariate."
         )
 
 
-def number_units(sheet: Sheet, keys: list[Column]) -> tuple[Groups, Ints]:
+def number_units(chunk: Chunk, keys: list[Column]) -> tuple[Groups, Ints]:
     """Number the distinct keys in order of first appearance, and give each one's first row."""
-    code = sheet.labels(keys[0])[1]
+    code = chunk.labels(keys[0])[1]
     for column in keys[1:]:
-        labels, inner = sheet.labels(column)
+        labels, inner = chunk.labels(column)
         code = np.unique(code * len(labels) + inner, return_inverse=True)[1]
-    first = np.full(code.max() + 1, sheet.size)
-    np.minimum.at(first, code, np.arange(sheet.size))
+    first = np.full(code.max() + 1, chunk.size)
+    np.minimum.at(first, code, np.arange(chunk.size))
     order = np.argsort(first)
     return Groups(np.argsort(order)[code], first.size), first[order]
 
@@ -155,14 +155,14 @@ def _free_name(name: str, taken: set[str]) -> str:
     return _free_name(f"{name}_", taken) if name in taken else name
 
 
-def _frame_of(sheet: Sheet, columns: list[Column]) -> Any:
+def _frame_of(chunk: Chunk, columns: list[Column]) -> Any:
     """A Narwhals frame that holds all the columns, whether they were named or given as values."""
     import narwhals as nw
 
-    frame = nw.maybe_reset_index(sheet.frame)
+    frame = nw.maybe_reset_index(chunk.frame)
     for column in columns:
         if column.values is not None:
-            values = np.broadcast_to(column.values, sheet.size)
+            values = np.broadcast_to(column.values, chunk.size)
             cells = values.tolist() if values.dtype.kind == "O" else values.copy()
             new = nw.new_series(column.name, cells, backend=frame.implementation)
             frame = frame.with_columns(new.fill_nan(None) if values.dtype.kind == "f" else new)
@@ -173,7 +173,7 @@ class _Returned(InMemorySource):
     """Units are fitted in memory, and handed back lazily if the observations came so."""
 
     def __init__(self, frame: Any, like: Source) -> None:
-        super().__init__(Sheet(frame, len(frame)), frame.columns)
+        super().__init__(Chunk(frame, len(frame)), frame.columns)
         self.kind = type(like)
 
     def extended(self, names: Sequence[str], results: Results) -> Any:

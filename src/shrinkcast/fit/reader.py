@@ -9,14 +9,14 @@ from typing import Any, Generic
 import numpy as np
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.sources import Source
 from shrinkcast.priors.base import R
 
 MakeRows = Callable[..., R]
-"""(sheet, the numeric columns by keyword, *the first three fields of `Rows`) → checked rows."""
+"""(chunk, the numeric columns by keyword, *the first three fields of `Rows`) → checked rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,13 @@ class Reader(Generic[R]):
     design: Design
     grouping: Grouping
 
-    def __call__(self, sheet: Sheet) -> R:
-        return sheet.once(self, lambda: self._read(sheet))
+    def __call__(self, chunk: Chunk) -> R:
+        return chunk.once(self, lambda: self._read(chunk))
 
-    def _read(self, sheet: Sheet) -> R:
-        groups = self.grouping(sheet, self.columns.by)
-        covariates = self.design(sheet, self.columns.covariates)
-        return self.make_rows(sheet, self.columns.values, groups, covariates, sheet.first_row)
+    def _read(self, chunk: Chunk) -> R:
+        groups = self.grouping(chunk, self.columns.by)
+        covariates = self.design(chunk, self.columns.covariates)
+        return self.make_rows(chunk, self.columns.values, groups, covariates, chunk.first_row)
 
     def for_new_rows(self, *measured: Any, **given: Any) -> tuple[Source, Reader[R]]:
         """A reader of other rows. In a frame, columns default to those of the first call."""
@@ -94,7 +94,7 @@ def open_table(
             raise InputError(f"{keyword} is needed: give its values, or a column of data=")
     source, columns = gather(data, values, covariates, by, unit)
     design, grouping = (
-        Design(source.sheets, columns.covariates),
-        Grouping(source.sheets, columns.by),
+        Design(source.chunks, columns.covariates),
+        Grouping(source.chunks, columns.by),
     )
     return source, Reader(make_rows, tuple(values), columns, design, grouping)

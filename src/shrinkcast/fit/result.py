@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution, tails
-from shrinkcast.distributions.ranks import Field
+from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.fit.answers import Answer, Answerer, result_names
-from shrinkcast.fit.columns import Sheet
+from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics import diagnose
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
@@ -69,7 +69,7 @@ class Fit:
     @property
     def answers(self) -> Chunks[Answer]:
         """The rows and their distributions, chunk by chunk."""
-        return self.source.sheets.map(self.answerer)
+        return self.source.chunks.map(self.answerer)
 
     @cached_property
     def whole(self) -> Answer:
@@ -141,8 +141,8 @@ class Fit:
         return result_names(self.source.names, self.model.signed)
 
     @cached_property
-    def _field(self) -> Field:
-        return Field(self.answers.map(lambda answer: answer.rivals))
+    def _field(self) -> RankReference:
+        return RankReference(self.answers.map(lambda answer: answer.rank_components))
 
     @progress("Making the table")
     def table(self, level: float = 0.95) -> Any:
@@ -154,8 +154,8 @@ class Fit:
         """
         ends, answerer, field, names = tails(level), self.answerer, self._field, self.result_names
 
-        def results(sheet: Sheet) -> dict[str, Floats]:
-            columns = answerer(sheet).results(ends, field)
+        def results(chunk: Chunk) -> dict[str, Floats]:
+            columns = answerer(chunk).results(ends, field)
             return {name: columns[result] for result, name in names.items()}
 
         return self.source.extended(list(names.values()), results)

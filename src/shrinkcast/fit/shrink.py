@@ -83,6 +83,6 @@ def shrink(
         return Fit(source, reader, pooling.learn_correlated(prior, reader(source.whole()), errors))
     prior = prior_or_default(prior)
     source, reader = open_table(make_rows, data, values, covariates, by, unit)
-    if df is not None and (moderated := moderating(reader, source.sheets)):
-        return Fit(source, moderated, learn_moderated(prior, source.sheets.map(moderated)))
-    return Fit(source, reader, pooling.learn(prior, source.sheets.map(reader)))
+    if df is not None and (moderated := moderating(reader, source.chunks)):
+        return Fit(source, moderated, learn_moderated(prior, source.chunks.map(moderated)))
+    return Fit(source, reader, pooling.learn(prior, source.chunks.map(reader)))

@@ -83,7 +83,7 @@ class SizeTrend:
 
     def _sums(self, rows: Estimates) -> tuple[Floats, Floats]:
         """The regression's weighted products, and how far the sizes go down and up."""
-        spread, size = rows.groups.spread, self._standard_size(rows)
+        spread, size = rows.groups.broadcast, self._standard_size(rows)
         variance = spread(self.signal) + self._noise(rows)
         x = np.nan_to_num((rows.estimate - spread(self.centre)) / spread(self.scale))
         wild = WILD_SDS * np.sqrt(variance)
@@ -101,16 +101,16 @@ class SizeTrend:
 
     def _noise(self, rows: Estimates) -> Floats:
         with np.errstate(over="ignore"):
-            return np.where(rows.measured, rows.se / rows.groups.spread(self.scale), np.inf) ** 2
+            return np.where(rows.measured, rows.se / rows.groups.broadcast(self.scale), np.inf) ** 2
 
     def _standard_size(self, rows: Estimates) -> Floats:
-        spread = rows.groups.spread
+        spread = rows.groups.broadcast
         size = np.where(rows.measured, self.log_size(rows) - spread(self.middle), 0)
         return np.clip(size / spread(self.size_sd), -BULK_SDS, BULK_SDS)
 
     def at(self, rows: Estimates) -> tuple[Floats, Floats]:
         """Each row's offset, and the sd that doubt about the slope adds to its true value."""
-        spread = rows.groups.spread
+        spread = rows.groups.broadcast
         size = np.clip(self._standard_size(rows), -spread(self.reach[0]), spread(self.reach[1]))
         pull = 1 - spread(self.signal) / (spread(self.signal) + self._noise(rows))
         return size * spread(self.slope), np.abs(size) * pull * spread(self.slope_sd)
@@ -135,7 +135,7 @@ def _median(table: Chunks[Estimates], measure: Measure, count: Ints) -> Floats:
 
 def _median_and_sd(table: Chunks[Estimates], of: Measure, count: Ints) -> tuple[Floats, Floats]:
     middle = np.nan_to_num(_median(table, of, count))
-    deviation = _median(table, lambda rows: np.abs(of(rows) - rows.groups.spread(middle)), count)
+    deviation = _median(table, lambda rows: np.abs(of(rows) - rows.groups.broadcast(middle)), count)
     return middle, SD_PER_MAD * np.nan_to_num(deviation)
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
 
-Results = Callable[[Sheet], dict[str, Floats]]
+Results = Callable[[Chunk], dict[str, Floats]]
 
 ROWS_A_CHUNK = 100_000
 
@@ -25,11 +25,11 @@ class Source(ABC):
 
     names: list[Any]
     """The columns that a result keeps."""
-    sheets: Chunks[Sheet]
+    chunks: Chunks[Chunk]
     """The columns that the fit uses."""
 
     @abstractmethod
-    def whole(self) -> Sheet:
+    def whole(self) -> Chunk:
         """The columns that the fit uses, in memory."""
 
     @abstractmethod
@@ -50,26 +50,26 @@ def with_results(frame: Any, results: dict[str, Floats]) -> Any:
 
 
 class InMemorySource(Source):
-    def __init__(self, sheet: Sheet, names: list[Any]) -> None:
-        self.sheet, self.names, self.sheets = sheet, names, InMemory(sheet)
+    def __init__(self, chunk: Chunk, names: list[Any]) -> None:
+        self.chunk, self.names, self.chunks = chunk, names, InMemory(chunk)
 
-    def whole(self) -> Sheet:
-        return self.sheet
+    def whole(self) -> Chunk:
+        return self.chunk
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
-        return with_results(self.sheet.frame, results(self.sheet))
+        return with_results(self.chunk.frame, results(self.chunk))
 
 
 class ArraySource(InMemorySource):
     """Arrays come back as a Polars frame, and pandas Series as a pandas frame."""
 
     def __init__(self, columns: Sequence[Column], size: int, index: Any) -> None:
-        super().__init__(Sheet(None, size), [column.name for column in columns])
+        super().__init__(Chunk(None, size), [column.name for column in columns])
         self.columns, self.index = columns, index
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
         table = {column.name: self._cells(column) for column in self.columns}
-        table |= results(self.sheet)
+        table |= results(self.chunk)
         if self.index is not None:
             return sys.modules["pandas"].DataFrame(table, index=self.index)
         import polars as pl
@@ -78,12 +78,12 @@ class ArraySource(InMemorySource):
 
     def _cells(self, column: Column) -> Any:
         assert column.values is not None
-        values = np.broadcast_to(column.values, self.sheet.size)
+        values = np.broadcast_to(column.values, self.chunk.size)
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in ("h", "m", "s"):
             return values.astype(f"{values.dtype.kind}8[ms]")  # Polars has no coarser clock
         if values.dtype.kind != "O":
             return values.copy()
-        labels, code = self.sheet.labels(column)
+        labels, code = self.chunk.labels(column)
         return [labels[place] for place in code.tolist()]
 
 
@@ -93,18 +93,18 @@ class LazySource(Source):
     def __init__(self, frame: Any, used: list[str]) -> None:
         self.frame, self.used = frame, frame.select(used)
         self.names = frame.collect_schema().names()
-        self.sheets = Streamed(partial(_batches, self.used))
+        self.chunks = Streamed(partial(_batches, self.used))
 
-    def whole(self) -> Sheet:
-        return sheet_of(self.used.collect())
+    def whole(self) -> Chunk:
+        return chunk_of(self.used.collect())
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
         import polars as pl
         from polars.io.plugins import register_io_source
 
         def produce(columns: Any, predicate: Any, rows: int | None, _: Any) -> Iterator[Any]:
-            for sheet in _batches(self.frame if rows is None else self.frame.head(rows)):
-                batch = with_results(sheet.frame, results(sheet))
+            for chunk in _batches(self.frame if rows is None else self.frame.head(rows)):
+                batch = with_results(chunk.frame, results(chunk))
                 batch = batch if predicate is None else batch.filter(predicate)
                 yield batch if columns is None else batch.select(columns)
 
@@ -112,18 +112,18 @@ class LazySource(Source):
         return register_io_source(produce, schema=schema)
 
 
-def sheet_of(native: Any, first_row: int = 0) -> Sheet:
+def chunk_of(native: Any, first_row: int = 0) -> Chunk:
     import narwhals as nw
 
     frame = nw.from_native(native, eager_only=True)
-    return Sheet(frame, len(frame), first_row)
+    return Chunk(frame, len(frame), first_row)
 
 
-def _batches(frame: Any) -> Iterator[Sheet]:
+def _batches(frame: Any) -> Iterator[Chunk]:
     first_row = 0
     for batch in frame.collect_batches(chunk_size=ROWS_A_CHUNK):
         if batch.height:
-            yield sheet_of(batch, first_row)
+            yield chunk_of(batch, first_row)
             first_row += batch.height
     if first_row == 0:
         raise no_rows()

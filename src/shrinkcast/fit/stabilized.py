@@ -34,7 +34,7 @@ class Stabilizer:
     def _estimates(self, rows: Counts) -> Estimates:
         size = np.where(rows.measured, rows.size, np.nan)
         size_next = rows.next_size(self.typical_size)
-        size_next = np.where(size_next > 0, size_next, rows.groups.spread(self.typical_size))
+        size_next = np.where(size_next > 0, size_next, rows.groups.broadcast(self.typical_size))
         estimate = Scale.of_counts(rows.family.top, size).forward(rows.count)
         errors = 0.5 / np.sqrt(size), 0.5 / np.sqrt(size_next)
         return Estimates(rows.groups, rows.covariates, rows.first_row, estimate, *errors)

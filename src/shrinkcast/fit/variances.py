@@ -68,7 +68,7 @@ class VariancePrior:
         >>> prior.moderated_sd(two_close).round(2).tolist()
         [2.35]
         """
-        spread = spreads.groups.spread
+        spread = spreads.groups.broadcast
         own = np.where(spreads.informative, spreads.df, 0)
         df = own + spread(self.df)
         own_part = np.sqrt(own / df) * np.where(own > 0, spreads.sd, 0)
@@ -91,7 +91,7 @@ def _log_sums(spreads: Spreads) -> Floats:
 
 
 def _squares(spreads: Spreads, unit: Floats) -> Floats:
-    squares = spreads.df * (spreads.sd / spreads.groups.spread(unit)) ** 2
+    squares = spreads.df * (spreads.sd / spreads.groups.broadcast(unit)) ** 2
     return spreads.groups.sum(np.where(spreads.informative, squares, 0))
 
 

@@ -67,7 +67,7 @@ class Groups:
             return Groups(self.code[rows], self.count)
         return Groups(self.code[: np.count_nonzero(rows) if rows.dtype == bool else rows.size], 1)
 
-    def spread(self, per_group: NDArray[Any]) -> NDArray[Any]:
+    def broadcast(self, per_group: NDArray[Any]) -> NDArray[Any]:
         """One value a group, as something that broadcasts against the rows."""
         return per_group if self.count == 1 else per_group[self.code]
 

@@ -1,6 +1,6 @@
 """Adaptive importance sampling of many smooth densities at once, the same way every time.
 
-Give a log density and a few `Peaks`, from `climbing.climb` or from a good guess. Each round
+Give a log density and a few `Modes`, from `climbing.climb` or from a good guess. Each round
 draws fixed quasi-random points from a mixture of t distributions, weights them, and refits
 the mixture (Cappé et al., 2008). The rounds are pooled in proportion to their effective sizes.
 A problem is finished when it reaches its effective sample size, so its answer does not depend
@@ -17,7 +17,7 @@ import numpy as np
 
 from shrinkcast.numerics.annealing import anneal
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.climbing import Peaks
+from shrinkcast.numerics.modes import Modes
 from shrinkcast.numerics.proposals import Proposal
 from shrinkcast.numerics.weights import effective_size, normalise
 
@@ -43,16 +43,16 @@ class Sample(NamedTuple):
 
 
 def integrate(
-    log_density: LogDensity, peaks: Peaks, effective: float | Floats, batch: int = 128
+    log_density: LogDensity, peaks: Modes, effective: float | Floats, batch: int = 128
 ) -> Iterator[Sample]:
     """Sample every problem to its `effective` size. Those that finish together share a Sample.
 
-    A `batch` of about a third of the effective size takes the fewest rounds. Peaks in single
+    A `batch` of about a third of the effective size takes the fewest rounds. Modes in single
     precision give points in single precision, which is twice as fast. For the sake of the
     cache, pass a few dozen problems at a time.
 
     >>> normal = lambda problems, t: -((t - 3) ** 2).sum(axis=1) / 2
-    >>> guess = Peaks(np.full((1, 1, 2), 2.5), np.zeros((1, 1)), np.eye(2)[None, None])
+    >>> guess = Modes(np.full((1, 1, 2), 2.5), np.zeros((1, 1)), np.eye(2)[None, None])
     >>> (sample,) = integrate(normal, guess, 2000)
     >>> (sample.points[0] @ sample.weight[0]).round(2).tolist()
     [3.0, 3.0]
@@ -92,7 +92,7 @@ def integrate(
         yield _annealed(log_density, problem, proposal.take(np.array([place])), count)
 
 
-def _around(peaks: Peaks) -> Proposal:
+def _around(peaks: Modes) -> Proposal:
     """A component at each peak. Weighting a peak as a point makes twins share their mass."""
     # Factoring in reverse order gives the inverse's lower root without forming the inverse.
     root = np.linalg.inv(np.linalg.cholesky(peaks.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]

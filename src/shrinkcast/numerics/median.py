@@ -57,7 +57,7 @@ def _histogram(chunks: Chunks[Values], low: Floats, high: Floats) -> tuple[Ints,
 
     def tally(chunk: Values) -> tuple[Ints, Floats, Floats]:
         groups, values = chunk
-        place = _ordinal(values) // groups.spread(width) - groups.spread(origin)
+        place = _ordinal(values) // groups.broadcast(width) - groups.broadcast(origin)
         cells = Groups(groups.code * bins + place, groups.count * bins)
         return cells.sizes, cells.min(values), cells.max(values)
 
@@ -68,7 +68,7 @@ def _histogram(chunks: Chunks[Values], low: Floats, high: Floats) -> tuple[Ints,
 def _between(chunks: Chunks[Values], low: Floats, high: Floats) -> Chunks[Values]:
     def select(chunk: Values) -> Values:
         groups, values = chunk
-        inside = (values >= groups.spread(low)) & (values <= groups.spread(high))
+        inside = (values >= groups.broadcast(low)) & (values <= groups.broadcast(high))
         return groups.take(inside), values[inside]
 
     return chunks.map(select)

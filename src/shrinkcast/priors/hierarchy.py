@@ -75,7 +75,7 @@ class NodeModel(NormalModel):
         self.nodes, self.log_marginal = self.prior.integrate(units, self.scaling)
 
     def _in_fit(self, rows: Estimates) -> Bools:
-        return rows.se <= rows.groups.spread(np.where(self.shrunk, self.scaling.se_limit, 0))
+        return rows.se <= rows.groups.broadcast(np.where(self.shrunk, self.scaling.se_limit, 0))
 
     def _units(self, rows: Estimates) -> Units:
         return rows.once(self, lambda: self.scaling.standardise(rows, self._in_fit(rows)))
@@ -84,10 +84,10 @@ class NodeModel(NormalModel):
         return rows.once((self, "fitted"), lambda: self._units(rows).where(self._in_fit(rows)))
 
     def covers(self, rows: Estimates) -> Bools:
-        return self._in_fit(rows) | (rows.measured & ~rows.groups.spread(self.shrunk))
+        return self._in_fit(rows) | (rows.measured & ~rows.groups.broadcast(self.shrunk))
 
     def typical_se(self, rows: Estimates) -> Floats:
-        return rows.groups.spread(self.scaling.scale)
+        return rows.groups.broadcast(self.scaling.scale)
 
     def posterior(self, rows: Estimates, new: bool) -> NormalBased:
         if new and isinstance(self.scaling.target, Subspace):
@@ -117,7 +117,7 @@ class NodeModel(NormalModel):
         moments, blank = None, np.isinf(units.noise)
         if blank.any():
             of_blank = self.prior.finite_moments(self.scaling.free)
-            moments = np.where(blank, units.groups.spread(of_blank), 2)
+            moments = np.where(blank, units.groups.broadcast(of_blank), 2)
         fields = self.nodes, units, self._log_marginal_ratio
         return self.prior.posterior(self.scaling, *fields, finite_moments=moments)
 

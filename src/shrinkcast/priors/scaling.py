@@ -91,11 +91,11 @@ class Scaling:
         return bool(np.all(self.ratio_range[1] <= self.ratio_range[0] * (1 + 1e-9)))
 
     def within_limit(self, rows: Estimates) -> Bools:
-        return rows.se <= rows.groups.spread(self.se_limit)
+        return rows.se <= rows.groups.broadcast(self.se_limit)
 
     def standardise(self, rows: Estimates, fitted: Bools) -> Units:
         """Rows that are not `fitted` get the prior of a unit of median precision."""
-        spread = rows.groups.spread
+        spread = rows.groups.broadcast
         scale = self.scale.take(rows.groups.code)
         if not fitted.all():
             _check_range(rows, np.where(spread(self.count) > 0, scale, np.nan))
@@ -116,7 +116,7 @@ class Scaling:
         """A trend with precision is not extrapolated."""
         if not rows.precision_trend:
             return noise
-        return noise.clip(*map(rows.groups.spread, self.noise_range))
+        return noise.clip(*map(rows.groups.broadcast, self.noise_range))
 
     def _centre(
         self, rows: Estimates, chosen: slice | Bools, noise: Floats
@@ -157,7 +157,7 @@ class Scaling:
 
     def _sums(self, rows: Estimates) -> tuple[Floats, Floats, Floats]:
         chosen, groups = self._chosen(rows)
-        scale, se = groups.spread(self.scale), rows.se[chosen]
+        scale, se = groups.broadcast(self.scale), rows.se[chosen]
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             noise, ratio = (se / scale) ** 2, 1 + (rows.se_next[chosen] / se) ** 2
             offset, columns = self._centre(rows, chosen, noise)

@@ -54,7 +54,7 @@ class Whitening:
 def apply_by_group(matrices: Floats, groups: Groups, columns: Floats) -> Floats:
     """Multiply each row's column by its group's matrix."""
     if len(columns) == 1:
-        return groups.spread(matrices[:, :, 0]).T * columns
+        return groups.broadcast(matrices[:, :, 0]).T * columns
     result = np.empty((matrices.shape[1], columns.shape[1]))
     for block in groups.blocks(len(columns)):
         product = matrices[block.groups] @ block.take(columns)

@@ -14,7 +14,7 @@ from shrinkcast.distributions.counts.marginals import CountMixture
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.normal import Independent
 from shrinkcast.fit.answers import Answerer
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.priors.base import Estimates
 from shrinkcast.priors.counts.rows import Counts
@@ -81,23 +81,23 @@ def excerpt(fit: Fit, rows: Ints, level: float) -> Excerpt:
     """The rows with these numbers, once each and in the table's order, from one pass."""
     wanted, answerer = np.unique(rows), fit.answerer
 
-    def of_chunk(sheet: Sheet) -> list[Excerpt]:
-        here = wanted - sheet.first_row
-        here = here[(here >= 0) & (here < sheet.size)]
+    def of_chunk(chunk: Chunk) -> list[Excerpt]:
+        here = wanted - chunk.first_row
+        here = here[(here >= 0) & (here < chunk.size)]
         if not here.size:
             return []
         # Plots of different kinds ask for the same rows.
         key = answerer, here.tobytes(), level
-        return [sheet.once(key, lambda: _of_sheet(answerer, sheet, here, level))]
+        return [chunk.once(key, lambda: _of_sheet(answerer, chunk, here, level))]
 
-    first, *rest = fit.source.sheets.reduce(of_chunk)
+    first, *rest = fit.source.chunks.reduce(of_chunk)
     return sum(rest, first)
 
 
-def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints, level: float) -> Excerpt:
-    answer = answerer(sheet)
-    rows = cut(answer.rows, sheet.size, here)
-    next_unit = np.broadcast_to(answer.model.next_unit(answer.rows), sheet.size)[here]
+def _of_sheet(answerer: Answerer, chunk: Chunk, here: Ints, level: float) -> Excerpt:
+    answer = answerer(chunk)
+    rows = cut(answer.rows, chunk.size, here)
+    next_unit = np.broadcast_to(answer.model.next_unit(answer.rows), chunk.size)[here]
     if isinstance(rows, Counts):
         size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
         naive: Marginals = CountMixture(rows.rates(), next_unit)
@@ -106,9 +106,9 @@ def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints, level: float) -> Exc
         low, high = rows.estimate + ndtri(tails(level))[:, None] * rows.se
         naive = _naive_estimate(rows)
     return Excerpt(
-        row=here + sheet.first_row,
+        row=here + chunk.first_row,
         group=answer.rows.groups.code[here],
-        name=np.array(_names(sheet, answerer.reader.columns.unit, here), dtype=object),
+        name=np.array(_names(chunk, answerer.reader.columns.unit, here), dtype=object),
         estimate=rows.estimate,
         se=rows.se,
         raw_low=low,
@@ -124,10 +124,10 @@ def _of_sheet(answerer: Answerer, sheet: Sheet, here: Ints, level: float) -> Exc
     )
 
 
-def _names(sheet: Sheet, unit: Column | None, here: Ints) -> list[str]:
+def _names(chunk: Chunk, unit: Column | None, here: Ints) -> list[str]:
     if unit is None:
-        return [f"row {number + 1:,}" for number in here + sheet.first_row]
-    labels, code = sheet.labels(unit)
+        return [f"row {number + 1:,}" for number in here + chunk.first_row]
+    labels, code = chunk.labels(unit)
     return [plain(labels[place]) for place in code[here]]
 
 

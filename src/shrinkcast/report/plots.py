@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Sheet
+from shrinkcast.fit.columns import Chunk
 from shrinkcast.report.canvas import SIZE
 from shrinkcast.report.excerpt import excerpt
 from shrinkcast.report.table_plots import draw_distribution, draw_funnel
@@ -129,17 +129,17 @@ def _row_of(fit: Fit, unit: Hashable, group: int | None) -> int:
     """The one row with this name or, in a fit without names, this position."""
     reader, column = fit.reader, fit.reader.columns.unit
 
-    def matches(sheet: Sheet) -> list[int]:
+    def matches(chunk: Chunk) -> list[int]:
         if column is None:
-            found = np.arange(sheet.size) + sheet.first_row == np.array(unit, dtype=object)
+            found = np.arange(chunk.size) + chunk.first_row == np.array(unit, dtype=object)
         else:
-            labels, code = sheet.labels(column)
+            labels, code = chunk.labels(column)
             found = np.array([label == unit for label in labels])[code]
         if group is not None:
-            found &= reader(sheet).groups.code == group
-        return (np.flatnonzero(found)[:2] + sheet.first_row).tolist()
+            found &= reader(chunk).groups.code == group
+        return (np.flatnonzero(found)[:2] + chunk.first_row).tolist()
 
-    rows = fit.source.sheets.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
+    rows = fit.source.chunks.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
     if not rows:
         hint = " The fit has no names, so give a position from 0." * (column is None)
         raise InputError(f"there is no unit {plain(repr(unit))}.{hint}")

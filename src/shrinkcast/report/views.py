@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkcast.fit.answers import Answer
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.lottery import tickets
+from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.report.excerpt import Excerpt, excerpt
 from shrinkcast.report.text import Digits, plain
 
@@ -143,7 +143,7 @@ class _Shortlist:
         ranked = np.append(
             _both_ends(self.shrunk, self.each), np.flatnonzero(np.isnan(self.shrunk))
         )
-        sample = _least(tickets(self.row), SAMPLED)
+        sample = _least(hash_uniform(self.row), SAMPLED)
         return ranked[: 2 * self.each], sample, _both_ends(self.estimate, RAW_EXTREMES)
 
     def _pruned(self) -> _Shortlist:

@@ -14,7 +14,7 @@ from shrinkcast.fit.backtest.likelihood import most_likely_shapes
 from shrinkcast.fit.backtest.periods import read_later, scorable
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record, outcomes
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import read_counts, shrink_counts, shrink_rates
 from shrinkcast.fit.result import Fit
 from shrinkcast.numerics.arrays import Bools, Floats
@@ -48,9 +48,9 @@ def backtest_rates(
     True
     """
     tails(level)
-    sheet, column = read_later(data, successes=successes, later=later)
+    chunk, column = read_later(data, successes=successes, later=later)
     fit = shrink_rates(successes, trials, trials_next, data=data, **options)
-    return _score(fit, sheet, column, level)
+    return _score(fit, chunk, column, level)
 
 
 @progress("Backtesting")
@@ -72,14 +72,14 @@ def backtest_counts(
     4
     """
     tails(level)
-    sheet, column = read_later(data, events=events, later=later)
+    chunk, column = read_later(data, events=events, later=later)
     fit = shrink_counts(events, exposure, exposure_next, data=data, **options)
-    return _score(fit, sheet, column, level)
+    return _score(fit, chunk, column, level)
 
 
-def _score(fit: Fit, sheet: Sheet, column: Column, level: float) -> Backtest:
+def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
     first: Counts = fit.whole.rows
-    later = _later_counts(fit, sheet, column)
+    later = _later_counts(fit, chunk, column)
     count, notes = scorable(first.measured, np.where(later.measured, later.count, np.nan))
     scored = ~np.isnan(count)
     size = later.size[scored]
@@ -103,14 +103,14 @@ def _score(fit: Fit, sheet: Sheet, column: Column, level: float) -> Backtest:
     return Backtest(fit, records, naive.moments()[1] / size, level, "ML", [*changed, *notes])
 
 
-def _later_counts(fit: Fit, sheet: Sheet, column: Column) -> Counts:
+def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Counts:
     """The later period, checked as the first was."""
     first, keyword = fit.whole.rows, fit.reader.keywords[2]
     given = fit.reader.columns.values.get(keyword)
     name = str(given) if given else f"{keyword} (by default, the first period's)"
     columns = {"count": column, "size": Column(name, name, first.size_next)}
     keywords = ("count", "size", "no third period")
-    return read_counts(first.family, keywords, sheet, columns, first.groups, first.covariates, 0)
+    return read_counts(first.family, keywords, chunk, columns, first.groups, first.covariates, 0)
 
 
 def _squared_changes(first: Counts, later: Counts, scored: Bools) -> Floats:

@@ -56,9 +56,9 @@ def backtest(
     tails(level)
     if options.get("cov") is not None:
         raise InputError("a backtest's standard errors need independent units, so it takes no cov")
-    sheet, column = read_later(data, estimate=estimate, later=later)
-    values = sheet.numbers(column)
-    sheet.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
+    chunk, column = read_later(data, estimate=estimate, later=later)
+    values = chunk.numbers(column)
+    chunk.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
     if options.get("pooled_df") is not None:
         options["prior"] = Uniform()

@@ -5,8 +5,8 @@ import numpy as np
 from shrinkcast.distributions.counts.families import Pair
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import InMemory
-from shrinkcast.numerics.climbing import climb
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.modes import find_modes
 from shrinkcast.priors.counts.layout import Layout
 from shrinkcast.priors.counts.rows import Counts
 
@@ -24,7 +24,7 @@ def most_likely_shapes(rows: Counts) -> Pair:
     design = layout(rows)
 
     def shapes(groups: Groups, points: Floats, design: Floats) -> Pair:
-        *coefficients, log_spread = (groups.spread(values) for values in points.T)
+        *coefficients, log_spread = (groups.broadcast(values) for values in points.T)
         centre = sum(map(np.multiply, coefficients, design), np.zeros(groups.code.size))
         return family.shapes(centre, log_spread + 0 * centre)
 
@@ -44,4 +44,4 @@ def most_likely_shapes(rows: Counts) -> Pair:
     starts = np.zeros((rows.groups.count, 1, len(design) + 1))
     starts[:, 0, 0] = layout.pooled_centre(family)
     starts[:, 0, -1] = FIRST_LOG_SPREAD
-    return shapes(rows.groups, climb(slope, starts, TOLERANCE).highest(), design)
+    return shapes(rows.groups, find_modes(slope, starts, TOLERANCE).highest(), design)

@@ -10,7 +10,7 @@ from shrinkcast.errors import InputError, counted
 from shrinkcast.fit.backtest.estimates import score_estimates
 from shrinkcast.fit.backtest.periods import read_later
 from shrinkcast.fit.backtest.result import Backtest
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.means import shrink_means
 from shrinkcast.fit.observations import Tally, number_units
@@ -56,18 +56,18 @@ def backtest_means(
     tails(level)
     is_later = _later_rows(*read_later(data, value=value, later=later), later_is)
     source, columns = gather(data, {"value": value, "unit": unit}, covariates, by)
-    sheet = source.whole()
-    Tally.of(sheet, columns)  # so that bad cells are refused under the user's row numbers
-    units = number_units(sheet, [columns.values["unit"], *columns.by])[0]
-    values = sheet.numbers(columns.values["value"])
+    chunk = source.whole()
+    Tally.of(chunk, columns)  # so that bad cells are refused under the user's row numbers
+    units = number_units(chunk, [columns.values["unit"], *columns.by])[0]
+    values = chunk.numbers(columns.values["value"])
     counted_later = is_later & ~np.isnan(values)
     size = units.sum(counted_later.astype(float))
     size[size == 0] = np.nan
     means = units.sum(np.where(counted_later, values, 0)) / size
 
     def earlier(column: Column) -> NDArray[Any]:
-        labels, code = sheet.labels(column)
-        return np.array(labels, dtype=None if sheet.is_numeric(column) else object)[code[~is_later]]
+        labels, code = chunk.labels(column)
+        return np.array(labels, dtype=None if chunk.is_numeric(column) else object)[code[~is_later]]
 
     code = units.code[~is_later]
     fit = shrink_means(
@@ -86,15 +86,15 @@ def backtest_means(
     return result
 
 
-def _later_rows(sheet: Sheet, column: Column, later_is: Any) -> Bools:
-    labels, code = sheet.labels(column)
-    blank = sheet.unlabelled(column)
-    sheet.refuse(column, blank, "is blank", "Every observation needs its period.")
+def _later_rows(chunk: Chunk, column: Column, later_is: Any) -> Bools:
+    labels, code = chunk.labels(column)
+    blank = chunk.unlabelled(column)
+    chunk.refuse(column, blank, "is blank", "Every observation needs its period.")
     texts = list(map(_text, labels))
     if later_is is None:
         unclear = np.array([text not in MARKS for text in texts])[code]
         advice = "To use other labels, give the later period's as later_is."
-        sheet.refuse(column, unclear, "is not true or false, nor 1 or 0", advice)
+        chunk.refuse(column, unclear, "is not true or false, nor 1 or 0", advice)
     marks = np.array([MARKS[t] if later_is is None else t == _text(later_is) for t in texts])
     if marks.all() or not marks.any():
         found = ", ".join(map(repr, labels[:6])) + ", …" * (len(labels) > 6)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
-from shrinkcast.fit.columns import Column, Sheet
+from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import gather
 from shrinkcast.numerics.arrays import Bools, Floats
 
 
-def read_later(data: Any, **values: Any) -> tuple[Sheet, Column]:
+def read_later(data: Any, **values: Any) -> tuple[Chunk, Column]:
     """The column `later`, in memory, checked against the other `values` for length and index."""
     if values["later"] is None:
         raise InputError("later is needed: give its values, or a column of data=")

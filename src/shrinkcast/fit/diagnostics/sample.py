@@ -11,7 +11,7 @@ from shrinkcast.fit.answers import Answer
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.numerics.lottery import tickets
+from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.priors.base import Estimates
 
 MOST_ROWS = 20_000
@@ -38,8 +38,8 @@ class Sample:
         rate[chosen] = _fair_share(sizes[chosen]) / sizes[chosen]
 
         def draw(rows: Estimates) -> list[Floats]:
-            ticket = tickets(rows.first_row + np.arange(rows.se.size))
-            kept = np.flatnonzero(rows.measured & (ticket < rows.groups.spread(rate)))
+            uniform = hash_uniform(rows.first_row + np.arange(rows.se.size))
+            kept = np.flatnonzero(rows.measured & (uniform < rows.groups.broadcast(rate)))
             columns = rows.groups.code, rows.estimate, rows.se, rows.covariates
             trend = [np.log(rows.se[kept])] * rows.precision_trend
             return [np.vstack([*(column[..., kept] for column in columns), *trend])]
@@ -55,7 +55,7 @@ class Sample:
     def centred(self, values: Floats, weight: Floats) -> Floats:
         """Less each group's weighted mean."""
         total, weights = self.sums(values * weight, weight)
-        return values - self.groups.spread(total / weights)
+        return values - self.groups.broadcast(total / weights)
 
     @cached_property
     def relative_se(self) -> Floats:

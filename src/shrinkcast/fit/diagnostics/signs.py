@@ -13,7 +13,7 @@ from scipy.special import chdtr, ndtr, xlogy
 
 from shrinkcast.fit.diagnostics.sample import Sample
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.lottery import tickets
+from shrinkcast.numerics.hashing import hash_uniform
 
 FALSE_ALARMS = 0.01
 """The level of each test."""
@@ -85,7 +85,7 @@ def se_follows_estimate(sample: Sample) -> Finding:
     tied = np.bincount(tie)[tie]
     size = sizes[code]
     rank = np.bincount(tie, place)[tie] / tied / size
-    by_estimate = np.lexsort((tickets(np.arange(code.size)), sample.estimate, code))
+    by_estimate = np.lexsort((hash_uniform(np.arange(code.size)), sample.estimate, code))
     step = np.zeros(code.size)
     step[by_estimate[1:]] = np.abs(np.diff(rank[by_estimate])) * (np.diff(code[by_estimate]) == 0)
     by_chance = 2 * rank * (2 * place + 1 - size) / size

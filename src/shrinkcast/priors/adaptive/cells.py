@@ -40,7 +40,7 @@ class Cells(NamedTuple):
         """Summarise a chunk, given each whole group's size and robust variance."""
         if not units.noise.all():
             raise ZeroNoiseError("the default prior cannot be fitted to a value without noise")
-        size = units.groups.spread(sizes)
+        size = units.groups.broadcast(sizes)
         leverage = np.einsum("qn,qn->n", units.design, units.design) / size
         keep = (size <= MOST_KEPT_WHOLE) | (leverage >= LEAST_KEPT_LEVERAGE)
         kept = units.where(keep)
@@ -75,7 +75,7 @@ class Cells(NamedTuple):
 
 
 def _key(units: Units, sizes: Ints, spread: Floats) -> Ints:
-    of_row = units.groups.spread
+    of_row = units.groups.broadcast
     fineness = of_row(np.clip(sizes / 1000, 1, 15) ** 0.4)
     log_noise = np.log(units.noise)
     noise = np.rint(log_noise * (fineness / NOISE_WIDTH))

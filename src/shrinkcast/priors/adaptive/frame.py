@@ -71,7 +71,7 @@ def _residual(units: Units, origin: Floats) -> Floats:
 
 def _weighted_gram(units: Units, origin: Floats, spread: Floats) -> Floats:
     residual = _residual(units, origin)
-    weight = 1 / (units.noise + units.groups.spread(spread) + residual**2)
+    weight = 1 / (units.noise + units.groups.broadcast(spread) + residual**2)
     return units.groups.gram(np.vstack([np.ones_like(residual), units.design, residual]), weight)
 
 

@@ -12,8 +12,8 @@ from shrinkcast.distributions.nodes import Units
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.numerics.climbing import Peaks, climb
 from shrinkcast.numerics.groups import Block, Groups
+from shrinkcast.numerics.modes import Modes, find_modes
 from shrinkcast.priors.adaptive.cells import Cells
 from shrinkcast.priors.adaptive.family import COEFFICIENTS
 from shrinkcast.priors.adaptive.frame import Frame
@@ -44,7 +44,7 @@ class Located(NamedTuple):
 
     target: Target
     frame: Frame
-    peaks: Peaks
+    peaks: Modes
     missed: Floats | float = 0.0
     """The rows' log likelihood less the short table's, at the highest peak."""
 
@@ -106,7 +106,7 @@ def _table(columns: Floats, block: Block) -> Floats:
 
 
 def _climbed(target: Target, frame: Frame) -> Located:
-    return Located(target, frame, climb(target.slope, target.starts, CLIMB_TOLERANCE))
+    return Located(target, frame, find_modes(target.slope, target.starts, CLIMB_TOLERANCE))
 
 
 def _with_rough_remainder(target: Target, frame: Frame) -> Target:
@@ -151,7 +151,7 @@ def _with_remainder(found: Located, values: Floats, exact: Regression) -> Locate
     curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
     remainder = Remainder(values[:, COEFFICIENTS], gradient, curvature)
     target = replace(found.target, remainder=remainder)
-    peaks = climb(target.slope, found.peaks.point, CLIMB_TOLERANCE)
+    peaks = find_modes(target.slope, found.peaks.point, CLIMB_TOLERANCE)
     return found._replace(target=target, peaks=peaks)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
-from shrinkcast.numerics.climbing import Peaks
+from shrinkcast.numerics.modes import Modes
 from shrinkcast.priors.counts.hyper import Evidence
 from shrinkcast.priors.counts.layout import Layout, totals
 from shrinkcast.priors.counts.nodes import EFFECTIVE, ROWS_AT_ONCE, Nodes, samples
@@ -40,7 +40,7 @@ def log_joint_of_next(nodes: Nodes, layout: Layout, rows: Counts, y: Floats, siz
     return float(log_ratio[rows.groups.take(seen).sizes > 0].sum() + constants.sum())
 
 
-def _left_out(evidence: Evidence, peaks: Peaks, rows: Counts, regressors: Floats) -> Floats:
+def _left_out(evidence: Evidence, peaks: Modes, rows: Counts, regressors: Floats) -> Floats:
     """The log likelihood of all the rows less that of the evidence, at each group's peak."""
     point, prior = peaks.highest()[:, :, None], evidence.prior
     columns = np.vstack([rows.count, rows.size, regressors])

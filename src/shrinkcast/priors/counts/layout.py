@@ -51,14 +51,14 @@ class Layout:
 
     def _log_size(self, rows: Counts) -> Floats:
         """Relative to the group's median, where unseen units are put."""
-        typical = rows.groups.spread(self.typical_size)
+        typical = rows.groups.broadcast(self.typical_size)
         return np.log(np.where(rows.measured, rows.size / typical, 1))
 
     def _deviations(self, rows: Counts) -> Values:
         return rows.groups.take(rows.measured), np.abs(self._log_size(rows)[rows.measured])
 
     def _standard_size(self, rows: Counts) -> Floats:
-        sd = rows.groups.spread(self.size_sd)
+        sd = rows.groups.broadcast(self.size_sd)
         return np.clip(self._log_size(rows) / sd, -BULK_SDS, BULK_SDS)
 
     def _survey(self, rows: Counts) -> tuple[Floats, Floats, Floats]:
@@ -77,13 +77,13 @@ class Layout:
         groups, rank = rows.groups, self.rotation.shape[1]
         regressors = np.ones((self.width, rows.size.size))
         if rank:
-            centred = self.stretch(rows) - groups.spread(self.centre[:, :-1]).T
+            centred = self.stretch(rows) - groups.broadcast(self.centre[:, :-1]).T
             regressors[1 : 1 + rank] = apply_by_group(self.rotation, groups, centred)
         if self.trended:
-            size = np.clip(self._standard_size(rows), *map(groups.spread, self.reach))
-            regressors[-1] = size - groups.spread(self.centre[:, -1])
+            size = np.clip(self._standard_size(rows), *map(groups.broadcast, self.reach))
+            regressors[-1] = size - groups.broadcast(self.centre[:, -1])
             # Slopes are per sd of log size, or per unit of it where sizes differ less than that.
-            regressors[-1] *= groups.spread(np.minimum(self.size_sd, 1))
+            regressors[-1] *= groups.broadcast(np.minimum(self.size_sd, 1))
         return regressors
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from shrinkcast.distributions.counts.marginals import pooled_moments
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.climbing import Peaks
 from shrinkcast.numerics.importance import LogDensity, Sample, integrate
+from shrinkcast.numerics.modes import Modes
 from shrinkcast.numerics.thinning import thin
 from shrinkcast.numerics.weights import calibrated, resample
 from shrinkcast.priors.counts.hyper import Evidence
@@ -30,10 +30,10 @@ MOST_UNTHINNED = 20_000
 
 
 def samples(
-    density: LogDensity, peaks: Peaks, groups: Ints, effective: Floats | float
+    density: LogDensity, peaks: Modes, groups: Ints, effective: Floats | float
 ) -> list[Sample]:
     """Integrate a density of some groups' hyperparameters, starting from their peaks."""
-    peaks = Peaks(*(array[groups] for array in peaks))
+    peaks = Modes(*(array[groups] for array in peaks))
     found = integrate(lambda k, points: density(groups[k], points), peaks, effective, BATCH)
     return [sample._replace(problems=groups[sample.problems]) for sample in found]
 
@@ -43,7 +43,7 @@ class Nodes:
     """Points in rising order of spread. A group with no measured unit has none."""
 
     evidence: Evidence
-    peaks: Peaks
+    peaks: Modes
     points: Floats
     """(groups, n, nodes)."""
     weight: Floats
@@ -52,7 +52,7 @@ class Nodes:
     """Where one component will do, a few nodes and weights that keep its mean and variance."""
 
     @classmethod
-    def of(cls, evidence: Evidence, peaks: Peaks, measured: Floats) -> Nodes:
+    def of(cls, evidence: Evidence, peaks: Modes, measured: Floats) -> Nodes:
         """`measured` counts each group's units."""
         groups, _, n = peaks.point.shape
         count = NODES if measured.sum() > SHORT_TABLE else NODES_OF_SHORT_TABLE

@@ -18,7 +18,7 @@ from shrinkcast.distributions.counts.marginals import (
     possible_counts,
 )
 from shrinkcast.distributions.counts.totals import range_of_sum, total_of
-from shrinkcast.distributions.ranks import Rivals
+from shrinkcast.distributions.ranks import RankComponents
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
@@ -230,10 +230,10 @@ class NextCounts(Discrete):
             *arguments,
         )
 
-    def rivals(self) -> Rivals:
+    def rank_components(self) -> RankComponents:
         """A count that is certain is still ranked."""
         mean, sd = self.mean()[None], self.std()[None]
-        return Rivals.of(self.groups, np.ones_like(mean), mean, np.maximum(sd, 1e-6))
+        return RankComponents.of(self.groups, np.ones_like(mean), mean, np.maximum(sd, 1e-6))
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         rates = self.rates.draw(count, generator)

@@ -46,7 +46,7 @@ class Counts(Rows):
     def next_size(self, typical: Floats) -> Floats:
         """The next trials or exposure, given each group's typical size."""
         usual = np.ceil(typical) if self.family.top == 1 else typical
-        return np.where(np.isnan(self.size_next), self.groups.spread(usual), self.size_next)
+        return np.where(np.isnan(self.size_next), self.groups.broadcast(usual), self.size_next)
 
 
 def median_sizes(table: Chunks[Counts]) -> Floats:

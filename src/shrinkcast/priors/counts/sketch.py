@@ -16,8 +16,8 @@ import numpy as np
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.climbing import Peaks, climb
-from shrinkcast.numerics.lottery import tickets
+from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.modes import Modes, find_modes
 from shrinkcast.priors.counts.hyper import Evidence, Hyperprior
 from shrinkcast.priors.counts.layout import Layout
 from shrinkcast.priors.counts.rows import Counts
@@ -44,7 +44,7 @@ class Sketcher:
         self.large = layout.measured > max(MOST_KEPT_WHOLE, 2 * self.sampled)
         self.chance = np.where(self.large, self.sampled / np.maximum(layout.measured, 1), 1)
 
-    def settle(self, table: Chunks[Counts]) -> tuple[Evidence, Peaks]:
+    def settle(self, table: Chunks[Counts]) -> tuple[Evidence, Modes]:
         evidence = self._gathered(table.reduce(lambda rows: self._draw(rows, 0.0)))
         peaks = self._climbed(evidence, self._starts(), 0.01)
         if not self.large.any():
@@ -70,12 +70,12 @@ class Sketcher:
         starts[:, :, 0], starts[:, :, prior.width] = level[:, None], np.log(STARTING_SPREADS)
         return starts
 
-    def _climbed(self, evidence: Evidence, starts: Floats, tolerance: float) -> Peaks:
+    def _climbed(self, evidence: Evidence, starts: Floats, tolerance: float) -> Modes:
         flat = np.tile(np.eye(starts.shape[2]), (*starts.shape[:2], 1, 1))
-        peaks = Peaks(starts.copy(), np.zeros(starts.shape[:2]), flat)
+        peaks = Modes(starts.copy(), np.zeros(starts.shape[:2]), flat)
         for batch in evidence.groups.batches(starts.shape[2]):
             slope = partial(_slope_of_batch, evidence, batch)
-            found = climb(slope, starts[batch], tolerance)
+            found = find_modes(slope, starts[batch], tolerance)
             for kept, new in zip(peaks, found, strict=True):
                 kept[batch] = new
         return peaks
@@ -84,9 +84,11 @@ class Sketcher:
         return rows.once(self, lambda: np.vstack([rows.count, rows.size, self.layout(rows)]))
 
     def _draw(self, rows: Counts, influence: Floats | float) -> Drawn:
-        ticket = rows.once("tickets", lambda: tickets(rows.first_row + np.arange(rows.size.size)))
-        chance = np.broadcast_to(rows.groups.spread(self.chance) + influence, ticket.shape)
-        kept = np.flatnonzero((ticket < chance) & rows.measured)
+        uniform = rows.once(
+            "tickets", lambda: hash_uniform(rows.first_row + np.arange(rows.size.size))
+        )
+        chance = np.broadcast_to(rows.groups.broadcast(self.chance) + influence, uniform.shape)
+        kept = np.flatnonzero((uniform < chance) & rows.measured)
         weight = 1 / np.minimum(chance[kept], 1)
         return [(rows.groups.code[kept], self._columns(rows)[:, kept], weight)]
 

@@ -80,7 +80,7 @@ class JoinedScaling(Scaling):
         for columns, units in zip(self.columns, own, strict=True):
             design[columns] = units.design
         x = np.where(rows.measured, (rows.estimate - location) / first.scale, 0)
-        location = np.where(~rows.measured & rows.groups.spread(self.flat), np.nan, location)
+        location = np.where(~rows.measured & rows.groups.broadcast(self.flat), np.nan, location)
         return replace(first, x=x, design=design, location=location)
 
     def units_of(self, part: int, units: Units) -> Units:

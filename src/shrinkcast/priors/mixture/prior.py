@@ -140,7 +140,10 @@ class MixtureModel(NodeModel):
         return (self.shares.T if self.shrunk.size > 1 else self.shares[:, 0]).copy()
 
     def _joint(self, units: Units) -> JoinedPosterior:
-        blank, of_blank = np.isinf(units.noise), units.groups.spread(self.scaling.finite_moments())
+        blank, of_blank = (
+            np.isinf(units.noise),
+            units.groups.broadcast(self.scaling.finite_moments()),
+        )
         moments = np.where(blank, of_blank, 2) if blank.any() else None
         nodes = self.nodes
         if np.any((self.scaling.rows >= FEWEST_FITTED) & (self.scaling.rows < THINNED_FROM)):

@@ -66,7 +66,7 @@ def search_scale(
 
 
 def _inflated(factor: Floats, units: Units) -> Units:
-    return replace(units, noise=units.noise * units.groups.spread(factor))
+    return replace(units, noise=units.noise * units.groups.broadcast(factor))
 
 
 class _Curve:

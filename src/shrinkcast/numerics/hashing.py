@@ -5,12 +5,12 @@ import numpy as np
 from shrinkcast.numerics.arrays import Floats, Ints
 
 
-def tickets(rows: Ints) -> Floats:
+def hash_uniform(rows: Ints) -> Floats:
     """A number in [0, 1) for each row number. Those with the lowest make a random sample.
 
     The numbers are a multiply-and-shift hash, so that no pattern in the rows lines up with them.
 
-    >>> round(float(np.mean(tickets(np.arange(100_000)) < 0.3)), 2)
+    >>> round(float(np.mean(hash_uniform(np.arange(100_000)) < 0.3)), 2)
     0.3
     """
     mixed = rows.astype(np.uint64) + np.uint64(1)

@@ -20,7 +20,7 @@ information plus the prior's. A problem may be listed more than once.
 """
 
 
-class Peaks(NamedTuple):
+class Modes(NamedTuple):
     """Places to start sampling from, with leading axes (problems, peaks). Twins are harmless."""
 
     point: Floats
@@ -32,7 +32,7 @@ class Peaks(NamedTuple):
         return self.point[np.arange(len(self.point)), self.height.argmax(axis=1)]
 
 
-def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
+def find_modes(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Modes:
     """Take damped Newton steps from `starts`, of shape (problems, starts, n).
 
     A climber stops when its next step promises under `tolerance` nats, or when it has no
@@ -40,7 +40,7 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
     so scale them to suit. Each problem's answer is independent of the others.
 
     >>> bowl = lambda problems, t: (-((t - 3) ** 2).sum(1) / 2, 3 - t, np.ones((len(t), 1, 1)))
-    >>> climb(bowl, np.zeros((1, 1, 1)), 1e-6).highest().round(2).tolist()
+    >>> find_modes(bowl, np.zeros((1, 1, 1)), 1e-6).highest().round(2).tolist()
     [[3.0]]
     """
     problems, each, n = starts.shape
@@ -68,4 +68,4 @@ def climb(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Peaks:
         better = np.flatnonzero(achieved > 0)
         for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
             kept[live[better]] = new[better]
-    return Peaks(*(a.reshape(problems, each, *a.shape[1:]) for a in (point, height, curvature)))
+    return Modes(*(a.reshape(problems, each, *a.shape[1:]) for a in (point, height, curvature)))
