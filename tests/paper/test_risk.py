@@ -7,7 +7,7 @@ from scipy import special, stats
 import shrinkcast as sc
 from shrinkcast.paper import JamesStein, kl_estimate, stein_estimate
 from shrinkcast.priors import Exchangeable, Faith, Harmonic, Mixture, Normal, Strawderman, Uniform
-from shrinkcast.risk import kl, kl_gain, quadratic, squared_error, worst_case
+from shrinkcast.risk import kl, kl_gain, quadratic, squared_error, squared_error_gain, worst_case
 
 MU = np.array([1.5, -0.5, 2.0, 0.3, 1.0, 2.5])
 SE = np.geomspace(0.5, 2, 6)
@@ -40,6 +40,26 @@ def test_kl_gain(monkeypatch, prior, se):
 @pytest.mark.parametrize(("prior", "se"), SYMMETRIC)
 def test_squared_error(monkeypatch, prior, se):
     agrees_with_simulation(monkeypatch, lambda: squared_error(prior, MU, se, draws=800))
+
+
+@pytest.mark.parametrize(
+    ("prior", "weights"),
+    [(Harmonic(toward=LINE), SE**-4), (Mixture([Harmonic(toward=0), Harmonic()]), 3 / SE**2)],
+)
+def test_a_weighted_gain(monkeypatch, prior, weights):
+    agrees_with_simulation(
+        monkeypatch, lambda: squared_error_gain(prior, MU, SE, weights=weights, draws=800)
+    )
+
+
+@pytest.mark.parametrize("rule", [lambda x: x / (1 + SE**2), Normal(0, 1)])
+def test_a_linear_rule_has_its_known_weighted_risk_and_gain(rule):
+    weights, kept = np.arange(1.0, 7), 1 / (1 + SE**2)
+    exact = weights @ ((kept * SE) ** 2 + ((1 - kept) * MU) ** 2)
+    risk = squared_error(rule, MU, SE, weights=weights)
+    gain = squared_error_gain(rule, MU, SE, weights=weights)
+    assert risk.value == pytest.approx(exact, abs=4 * risk.error + 1e-12)
+    assert gain.value == pytest.approx(weights @ SE**2 - exact, abs=4 * gain.error + 1e-12)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +137,25 @@ def test_the_usual_model_loses_under_unequal_errors_and_the_guarded_one_does_not
     assert not worst_case(Exchangeable(), se, draws=80).loses
 
 
+def test_a_guard_protects_its_own_weights_and_no_others():
+    se = np.geomspace(0.5, 2, 6)
+    assert not worst_case(Harmonic(), se, weights=se**-2).loses
+    worst = worst_case(Harmonic(), se, weights=se**4)
+    noisiest_moved = [
+        squared_error_gain(Harmonic(), c * se * (se == 2), se, weights=se**4).value
+        for c in np.linspace(1, 10, 19)
+    ]
+    assert worst.loses
+    assert worst.value == pytest.approx(min(noisiest_moved), rel=0.1)
+
+
+def test_a_simulated_search_finds_the_usual_models_loss_in_squared_error():
+    se = np.geomspace(0.37, 2.7, 20)
+    usual = worst_case(Exchangeable(guard=False), se, weights=se**-2, draws=400)
+    assert usual.loses
+    assert squared_error_gain(Exchangeable(), usual.mu, se, weights=se**-2, draws=80).value > 0
+
+
 def test_worst_case_finds_the_minimum_of_a_symmetric_gain():
     prior = Strawderman(1, toward=0)
     worst = worst_case(prior, [2.0] * 3)
@@ -139,6 +178,8 @@ def test_worst_case_finds_the_minimum_of_a_symmetric_gain():
         (lambda: kl_gain(Harmonic(), MU, 1, draws=5), "draws"),
         (lambda: squared_error(lambda x: x[:2], MU, 1), "must return 6"),
         (lambda: squared_error("harmonic", MU, 1), "function of x"),
+        (lambda: squared_error(Harmonic(), MU, 1, weights=-1), "weights must be positive"),
+        (lambda: worst_case(Harmonic(), SE, weights=[1, 2]), "weights must be a number or 6"),
         (lambda: worst_case(Harmonic(), 1), "one value for each unit"),
     ],
 )

@@ -20,9 +20,10 @@ from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.priors.spherical.profiles import Flat
 from shrinkcast.priors.unknown_variance.scale import posterior_df
 from shrinkcast.risk import integrals
+from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.quadratic import normal_errors
 from shrinkcast.risk.results import Risk
-from shrinkcast.risk.simulation import checked_draws, mean_log_ratio, measured, simulate
+from shrinkcast.risk.simulation import checked_draws, mean_log_ratio, measured
 from shrinkcast.risk.symmetry import Symmetry, symmetry_of
 
 
@@ -74,7 +75,7 @@ def naive_risk(se: ArrayLike, se_next: ArrayLike | None = None) -> Risk:
     4.4794
     """
     setting = Setting.of_vectors(se, se_next)
-    return Risk(float(np.log1p((setting.se / setting.se_next) ** 2).sum() / 2), 0.0, "closed form")
+    return Risk(float(_naive_risks(setting).sum()), 0.0, "closed form")
 
 
 def plugin_risk(se: ArrayLike, se_next: ArrayLike | None = None) -> Risk:
@@ -88,7 +89,7 @@ def plugin_risk(se: ArrayLike, se_next: ArrayLike | None = None) -> Risk:
 
 
 @dataclass(frozen=True)
-class Forecaster:
+class Forecaster(Comparison):
     """A prior, the true standard errors, and what is known about their scale."""
 
     prior: Any
@@ -114,6 +115,10 @@ class Forecaster:
     def scale_known(self) -> bool:
         return self.df is None and self.assumed == 1
 
+    @property
+    def raw_risks(self) -> Floats:
+        return _naive_risks(self.setting)
+
     @cached_property
     def symmetry(self) -> Symmetry | None:
         prior = self.prior
@@ -122,17 +127,7 @@ class Forecaster:
             return None
         return symmetry_of(prior, self.setting)
 
-    def gain(self, mu: Floats, draws: int, random_state: Any) -> Risk:
-        return self.exact_gain(mu) or simulate(
-            lambda count, generator: self._batch(mu, count, generator), draws, mu.size, random_state
-        )
-
-    def rough_gain(self, mu: Floats, count: int, seed: Any) -> float:
-        exact = self.exact_gain(mu)
-        return exact.value if exact else self._batch(mu, count, np.random.default_rng(seed))
-
     def exact_gain(self, mu: Floats) -> Risk | None:
-        """None if the gain has to be simulated."""
         if isinstance(self.prior, Normal) and self.scale_known:
             return _normal_gain(self.prior, mu, self.setting)
         if (symmetry := self.symmetry) is None:
@@ -160,6 +155,10 @@ class Forecaster:
         factor = np.sqrt(generator.chisquare(self.df, (count, 1)) / self.df)
         integrated = self.df if self.variance == "integrate" else None
         return mean_log_ratio(self.prior, x, y, setting, factor, integrated)
+
+
+def _naive_risks(setting: Setting) -> Floats:
+    return np.log1p((setting.se / setting.se_next) ** 2) / 2
 
 
 def _normal_gain(prior: Normal, mu: Floats, setting: Setting) -> Risk:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import combinations, islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,9 @@ from shrinkcast.priors.base import Prior
 from shrinkcast.priors.mixture.prior import priors_in
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.progress import progress
+from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.kl import Forecaster
+from shrinkcast.risk.quadratic import Estimator
 from shrinkcast.risk.results import WorstCase
 from shrinkcast.risk.simulation import checked_draws
 from shrinkcast.risk.symmetry import Symmetry
@@ -38,38 +40,46 @@ def worst_case(
     se: ArrayLike,
     se_next: ArrayLike | None = None,
     *,
+    weights: ArrayLike | None = None,
     reach: float = 30,
     draws: int | None = None,
     random_state: Any = 0,
 ) -> WorstCase:
-    """The least `kl_gain` found among true values within `reach` standard errors a unit.
+    """The least gain found among true values within `reach` standard errors a unit.
+
+    The gain is `kl_gain`, or, if `weights` are given, `squared_error_gain` with those weights.
 
     A negative value shows that the prior is not minimax. Finding none proves nothing. Where
-    symmetry leaves one or two dimensions, a grid covers them. Otherwise the noisiest or the most
-    precise units are moved away from the targets, and the worst μ is scored on fresh draws, so
-    that the search does not bias `value`. `draws` is the number of those, by default 1,000.
+    symmetry leaves one or two dimensions, a grid covers them. Otherwise a few units are moved
+    away from the targets: the noisiest, the most precise, or those that the loss counts most or
+    least. The worst μ is scored on fresh draws, so that the search does not bias `value`.
+    `draws` is the number of those, by default 1,000.
 
     >>> import shrinkcast as sc
     >>> worst_case(sc.priors.Strawderman(1, toward=0), [1, 1, 1]).loses
     True
+    >>> worst_case(sc.priors.Harmonic(toward=0), [1, 1, 1], weights=[100, 1, 1]).loses
+    True
     """
     setting = Setting.of_vectors(se, se_next)
     require_between("reach", reach, 1, 1e6)
-    forecaster, draws = Forecaster(prior, setting), checked_draws(draws, setting.size, USUAL_DRAWS)
+    comparison = (
+        Forecaster(prior, setting) if weights is None else Estimator.of(prior, setting, weights)
+    )
+    draws = checked_draws(draws, setting.size, USUAL_DRAWS)
     generator = np.random.default_rng(random_state)
-    if forecaster.symmetry:
-        mu = _search_plane(forecaster, forecaster.symmetry, reach)
+    if comparison.symmetry:
+        mu = _search_plane(comparison, comparison.symmetry, setting.se, reach)
     else:
-        mu = _search_patterns(forecaster, reach, draws, generator)
-    gain = forecaster.gain(mu, draws, generator)
+        candidates = _candidates(prior, setting, comparison.raw_risks, reach)
+        mu = _search_patterns(comparison, candidates, reach, draws, generator)
+    gain = comparison.gain(mu, draws, generator)
     return WorstCase(gain.value, gain.error, gain.method, mu, _note(prior, setting))
 
 
-def _search_plane(forecaster: Forecaster, symmetry: Symmetry, reach: float) -> Floats:
-    se = forecaster.setting.se
-
+def _search_plane(comparison: Comparison, symmetry: Symmetry, se: Floats, reach: float) -> Floats:
     def gain(place: Any) -> float:
-        exact = forecaster.exact_gain(se * symmetry.point(*place))
+        exact = comparison.exact_gain(se * symmetry.point(*place))
         assert exact is not None
         return exact.value
 
@@ -102,46 +112,68 @@ def _around(axis: Floats, value: float) -> Floats:
     return np.union1d(near, (near + value) / 2)
 
 
-def _search_patterns(
-    forecaster: Forecaster, reach: float, draws: int, generator: np.random.Generator
-) -> Floats:
-    setting = forecaster.setting
-    origins = [setting.se * target.offset for target in _targets(forecaster.prior, setting)]
+class Candidate(NamedTuple):
+    """True values at which some units have moved away from an origin."""
+
+    origin: Floats
+    step: Floats
+    """±se for the units that move, and 0 for the others."""
+    distance: float
+
+    @property
+    def mu(self) -> Floats:
+        return self.origin + self.distance * self.step
+
+
+def _candidates(prior: Any, setting: Setting, raw_risks: Floats, reach: float) -> list[Candidate]:
+    """The targets, the points midway between them, and moves away from the first."""
+    se = setting.se
+    origins = [se * target.offset for target in _targets(prior, setting)]
     midpoints = [(a + b) / 2 for a, b in islice(combinations(origins, 2), MOST_MIDPOINTS)]
     distances = [distance for distance in DISTANCES if distance < reach] + [reach]
-    # A candidate is an origin, the units that leave it, and how far they go in their own se.
-    candidates = [(origin, 0 * setting.se, 0.0) for origin in origins + midpoints]
-    candidates += product(origins[:1], _patterns(setting.se), distances)
+    patterns = np.unique([*_patterns(se), *_patterns(raw_risks)], axis=0)
+    return [Candidate(origin, 0 * se, 0) for origin in origins + midpoints] + [
+        Candidate(origins[0], pattern * se, distance)
+        for pattern, distance in product(patterns, distances)
+    ]
 
-    def true_values(candidate: Any) -> Floats:
-        origin, pattern, distance = candidate
-        return origin + distance * pattern * setting.se
 
+def _search_patterns(
+    comparison: Comparison,
+    candidates: list[Candidate],
+    reach: float,
+    draws: int,
+    generator: np.random.Generator,
+) -> Floats:
     for share, kept in ROUNDS:
         if kept == 1:
             candidates = [
-                (origin, pattern, min(distance * factor, reach))
-                for (origin, pattern, distance), factor in product(candidates, (0.75, 1, 1.35))
+                each._replace(distance=min(each.distance * factor, reach))
+                for each, factor in product(candidates, (0.75, 1, 1.35))
             ]
         # The same noise for every candidate makes their differences precise.
         count, seed = 2 * max(int(draws * share / 2), 1), generator.integers(2**63)
-        candidates.sort(key=lambda each: forecaster.rough_gain(true_values(each), count, seed))
+        candidates.sort(key=lambda each: comparison.rough_gain(each.mu, count, seed))
         candidates = candidates[:kept]
-    return true_values(candidates[0])
+    return candidates[0].mu
 
 
 def _targets(prior: Any, setting: Setting) -> list[Target]:
     return [Target.of(getattr(each, "toward", None), setting) for each in priors_in(prior)]
 
 
-def _patterns(se: Floats) -> Iterator[Floats]:
-    """The noisiest few units or the most precise few, all to one side or to both."""
-    by_noise = np.argsort(se, kind="stable")
-    counts = np.unique(np.geomspace(1, se.size, 5).round().astype(int)).tolist()
-    for count in counts:
-        ends = [by_noise[::-1], by_noise][: 1 + (count < se.size and np.ptp(se) > 0)]
+def _patterns(key: Floats) -> Iterator[Floats]:
+    """The few units with the highest key, or the lowest, moved all to one side or to both."""
+    # Units that differ only by rounding error are tied.
+    key = np.log(key).round(9)
+    rising = np.argsort(key, kind="stable")
+    # A prior may treat the units above the median se differently, so those move together too.
+    above_median = int(np.sum(key > np.median(key)))
+    counts = {*np.geomspace(1, key.size, 5).round().astype(int).tolist(), above_median}
+    for count in counts - {0}:
+        ends = [rising[::-1], rising][: 1 + (count < key.size and np.ptp(key) > 0)]
         for order, sign in product(ends, (1.0, -1.0)[:count]):
-            pattern = np.zeros(se.size)
+            pattern = np.zeros(key.size)
             pattern[order[:count]] = sign ** np.arange(count)
             yield pattern
 
