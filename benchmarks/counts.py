@@ -16,6 +16,7 @@ from scipy import optimize, special, stats
 from timing import compare, duration, heading, row
 
 import shrinkcast as sc
+from shrinkcast.fit.result import fitted_table
 
 SHAPES = ("plain", "trials to 1e9", "rare", "no spread", "zeros", "covariates", "groups", "events")
 CHAINS, STEPS = 200, 2400
@@ -95,7 +96,7 @@ def sampled_shapes(fit, count, size, binomial, rng):
 
     Only the regressors and the chains' starts come from the fit.
     """
-    z, trended = fit.posterior.regressors, fit.model.layout.trended
+    z, trended = fit.posterior.regressors, fitted_table(fit).model.layout.trended
     width, offset = len(z), 0 if binomial else -np.log(np.median(size))
     sd = np.array([np.inf] + [3] * (width - 1 - trended) + [0.25] * trended)
 
@@ -118,10 +119,10 @@ def sampled_shapes(fit, count, size, binomial, rng):
         # Past this, differences of log betas are rounding error. The prior puts 1e-5 there.
         return np.where(a.max(axis=1) < 1e11, logs.sum(axis=1) + prior, -np.inf)
 
-    starts = fit.model.nodes.points[0].T
+    starts = fitted_table(fit).model.nodes.points[0].T
     chains = CHAINS if count.size < 100 else CHAINS // 10
     t, root = (
-        starts[rng.choice(len(starts), chains, p=fit.model.nodes.weight[0])],
+        starts[rng.choice(len(starts), chains, p=fitted_table(fit).model.nodes.weight[0])],
         np.linalg.cholesky(np.cov(starts.T)),
     )
     height, kept = log_density(t), []

@@ -7,6 +7,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import shrinkcast as sc
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,3 +25,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for number, block in enumerate(BLOCK.findall(page.read_text("utf-8")), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), names)
     plt.close("all")
+
+
+def test_a_fit_shows_only_its_documented_names():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    members = re.search(r"::: shrinkcast\.Fit\n.*\n.*members: \[(.*)\]", reference)[1]
+    fit = sc.shrink([-1.0, 0.2, 0.9, 2.5, 4.0, 1.1], 1)
+    repr(fit), fit.table()
+    public = {name for name in dir(fit) if not name.startswith("_")}
+    assert public == {*members.split(", "), "plot", "report"}

@@ -7,6 +7,7 @@ from mcmc_check import Table
 from numpy.testing import assert_allclose
 
 import shrinkcast as sc
+from shrinkcast.fit.result import fitted_table
 from shrinkcast.numerics.chunks import Streamed
 
 
@@ -56,12 +57,12 @@ def test_chunks_give_the_same_nodes(covariates):
     rows = np.arange(6000)
     frame = pl.DataFrame({"x": table.x, "se": table.se, "z": np.cos(rows), "g": rows % 100 == 0})
     fit = sc.shrink("x", "se", data=frame, covariates=covariates, by="g")
-    units = fit.model.fitted_units(fit.whole.rows)
+    units = fitted_table(fit).model.fitted_units(fitted_table(fit).whole.rows)
     chunks = Streamed(lambda: map(units.take, np.split(rows, [0, 1, 700, 4000])))
-    nodes, log_marginal = sc.priors.Adaptive().integrate(chunks, fit.model.scaling)
-    assert_allclose(nodes.weight, fit.model.nodes.weight, atol=1e-5)
-    assert_allclose(nodes.coefficients, fit.model.nodes.coefficients, atol=1e-5)
-    assert_allclose(log_marginal, fit.model.log_marginal, atol=1e-4)
+    nodes, log_marginal = sc.priors.Adaptive().integrate(chunks, fitted_table(fit).model.scaling)
+    assert_allclose(nodes.weight, fitted_table(fit).model.nodes.weight, atol=1e-5)
+    assert_allclose(nodes.coefficients, fitted_table(fit).model.nodes.coefficients, atol=1e-5)
+    assert_allclose(log_marginal, fitted_table(fit).model.log_marginal, atol=1e-4)
 
 
 def awkward_tables():

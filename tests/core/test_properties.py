@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 import shrinkcast as sc
+from shrinkcast.fit.result import fitted_table
 
 PRIORS = [
     sc.priors.Exchangeable(),
@@ -74,7 +75,7 @@ def test_draws_agree_with_moments_and_combine(fit, which):
     assert np.all(np.abs(draws.mean(0) - distribution.mean()) < 4.5 * distribution.std() / 200)
     assert_allclose((draws < distribution.ppf(0.9)).mean(0), 0.9, atol=0.01)
     # Under the default prior a blank row has no fourth moment, so its sample variance is erratic.
-    steady = ~np.isin(np.arange(32), [5, 7] if fit.model.name == "Adaptive" else [])
+    steady = ~np.isin(np.arange(32), [5, 7] if fitted_table(fit).model.name == "Adaptive" else [])
     assert_allclose(draws.var(0)[steady], distribution.var()[steady], rtol=0.08)
     for weights in (
         np.ones(32),

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import shrinkcast as sc
+from shrinkcast.fit.result import fitted_table
 
 TABLES = {
     "rates": (sc.shrink_rates, [0, 3, 10, 40, 7, 12], [5, 10, 30, 100, 40, 25]),
@@ -143,7 +144,9 @@ def test_total_of_rare_counts():
 def test_raw_intervals_are_the_exact_ones():
     count, size = [0, 3, 10], [5, 10, 10]
     exact = [stats.binomtest(k, n).proportion_ci() for k, n in zip(count, size, strict=True)]
-    assert_allclose(sc.shrink_rates(count, size).whole.rows.raw_interval(0.95).T, exact, atol=1e-6)
-    low, high = sc.shrink_counts(count, size).whole.rows.raw_interval(0.95) * size
+    assert_allclose(
+        fitted_table(sc.shrink_rates(count, size)).whole.rows.raw_interval(0.95).T, exact, atol=1e-6
+    )
+    low, high = fitted_table(sc.shrink_counts(count, size)).whole.rows.raw_interval(0.95) * size
     assert_allclose(stats.poisson.cdf(count, high), 0.025, rtol=1e-5)
     assert_allclose(stats.poisson.sf([2, 9], low[1:]), 0.025, rtol=1e-5)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
+from shrinkcast.fit.result import fitted_table
 from shrinkcast.priors.counts import sketch
 
 P = 3000
@@ -31,9 +32,12 @@ def test_sketch_matches_all_the_rows(data, count, covariates, monkeypatch):
     sketched = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     monkeypatch.setattr(sketch, "MOST_KEPT_WHOLE", P)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
-    assert sketched.model.nodes.evidence.weight.size < whole.model.nodes.evidence.weight.size
-    peaks = whole.model.nodes.peaks
-    apart = (sketched.model.nodes.peaks.highest() - peaks.highest())[0]
+    assert (
+        fitted_table(sketched).model.nodes.evidence.weight.size
+        < fitted_table(whole).model.nodes.evidence.weight.size
+    )
+    peaks = fitted_table(whole).model.nodes.peaks
+    apart = (fitted_table(sketched).model.nodes.peaks.highest() - peaks.highest())[0]
     assert apart @ peaks.curvature[0, 0] @ apart < 0.2**2
     sd = whole.posterior.std()
     assert_allclose((sketched.posterior.mean() - whole.posterior.mean()) / sd, 0, atol=0.12)

@@ -8,6 +8,7 @@ from report.simulated_tables import notes_for, simulated_notes
 import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.diagnostics import diagnose
+from shrinkcast.fit.result import fitted_table
 
 
 def published(rng, p):
@@ -106,7 +107,11 @@ def test_counts_and_means_model_their_own_trend():
     hits = rng.binomial(trials, 0.1 + trials / 3000)
     unit = np.repeat(np.arange(200), trials // 20 + 1)
     means = sc.shrink_means(rng.normal(trials[unit] / 200), unit)
-    assert diagnose(sc.shrink_rates(hits, trials).answers) == diagnose(means.answers) == []
+    assert (
+        diagnose(fitted_table(sc.shrink_rates(hits, trials)).posteriors)
+        == diagnose(fitted_table(means).posteriors)
+        == []
+    )
 
 
 def test_errors_that_are_shared_may_leave_little_spread():

@@ -12,6 +12,7 @@ from report.example_fits import AWKWARD_NAMES, BUILDERS, awkward_fit, example, f
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
+from shrinkcast.fit.result import fitted_table
 from shrinkcast.report import page
 
 
@@ -65,8 +66,8 @@ def numbers(cell):
 def test_every_kind_of_fit_has_a_page_and_a_display(name, report, no_plots):
     fit = example(name)
     parsed, display = report(fit), Parsed(fit._repr_html_())
-    assert len(parsed.tables[-1]) == min(fit.totals.rows, 2000)
-    assert len(display.tables[0]) == min(fit.totals.rows, 10)
+    assert len(parsed.tables[-1]) == min(fitted_table(fit).totals.rows, 2000)
+    assert len(display.tables[0]) == min(fitted_table(fit).totals.rows, 10)
     for shown in (parsed, display):
         assert not re.search(r"\b(nan|inf)\b", shown.text)
         assert all(sentence in shown.text for sentence in [fit.guarantee.reason, *fit.notes])

@@ -10,7 +10,7 @@ from shrinkcast.cli.job import OBSERVATIONS, Job
 from shrinkcast.cli.layout import Column, print_columns
 from shrinkcast.cli.text import tell
 from shrinkcast.errors import counted
-from shrinkcast.fit.result import Fit
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.progress import progress
 from shrinkcast.report.text import Digits, chance, percent
 
@@ -26,7 +26,7 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     groups = {f"group {k}": name for k, name in enumerate(job.keywords["by"])}
     unit = {"unit": job.keywords["unit"]} if job.keywords["unit"] is not None else {}
     roles = ("mean", "n") if job.form is OBSERVATIONS else job.form.measured
-    columns = fit.reader.columns.values
+    columns = fitted_table(fit).reader.columns.values
     inputs = {role: columns[role].name for role in roles if columns[role].values is None}
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index

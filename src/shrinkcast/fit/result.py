@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution, tails
-from shrinkcast.distributions.ranks import RankReference
-from shrinkcast.fit.answers import Answer, Answerer, result_names
+from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics import diagnose
+from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
-from shrinkcast.fit.summary import Totals, describe
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Claim, Model, Status
 from shrinkcast.progress import progress
 
@@ -63,28 +61,17 @@ class Fit:
     def __init__(
         self, source: Source, reader: Reader[Any], model: Model[Any], new: bool = False
     ) -> None:
-        self.source, self.reader, self.model = source, reader, model
-        self.answerer = Answerer(reader, model, new)
-
-    @property
-    def answers(self) -> Chunks[Answer]:
-        """The rows and their distributions, chunk by chunk."""
-        return self.source.chunks.map(self.answerer)
-
-    @cached_property
-    def whole(self) -> Answer:
-        """The rows and their distributions, all in memory."""
-        return self.answerer(self.source.whole())
+        self._fitted = FittedTable(source, reader, model, new)
 
     @property
     def posterior(self) -> Distribution:
         """The distribution of the true values."""
-        return self.whole.posterior
+        return self._fitted.whole.posterior
 
     @property
     def predictive(self) -> Distribution:
         """The distribution of the next measurements."""
-        return self.whole.predictive
+        return self._fitted.whole.predictive
 
     def predict(self, *measured: Any, **keywords: Any) -> Fit:
         """Apply the fit to new rows, given as to the call that made it.
@@ -97,16 +84,17 @@ class Fit:
         >>> bool(0 < fit.predict([2.5], [1.5]).posterior.mean()[0] < 2.5)
         True
         """
-        source, reader = self.reader.for_new_rows(*measured, **keywords)
-        predicted = Fit(source, reader, self.model, new=True)
-        predicted.answers.reduce(lambda answer: 0)  # so that bad rows are refused now
+        source, reader = self._fitted.reader.for_new_rows(*measured, **keywords)
+        predicted = Fit(source, reader, self._fitted.model, new=True)
+        # One pass now, so that bad rows are refused by this call.
+        predicted._fitted.posteriors.reduce(lambda part: 0)
         return predicted
 
     @cached_property
     def guarantee(self) -> Guarantee:
         """What is proved about this fit, and for which rows."""
-        status, reason = NEW_ROWS if self.answerer.new else self.model.claim
-        covers = np.concatenate(self.answers.reduce(lambda answer: [answer.covers]))
+        status, reason = NEW_ROWS if self._fitted.new else self._fitted.model.claim
+        covers = np.concatenate(self._fitted.posteriors.reduce(lambda part: [part.covers]))
         if status != "none" and not covers.all():
             reason = (
                 f"{reason.removesuffix('.')}; it covers {covers.sum():,} of {covers.size:,} rows."
@@ -116,15 +104,10 @@ class Fit:
     @cached_property
     def notes(self) -> list[str]:
         """What the user should know about this table, as sentences."""
-        if self.answerer.new:
+        if self._fitted.new:
             return []
-        signs = diagnose(self.answers, self.reader.grouping.places)
-        return [*self.model.notes, *self.reader.design.notes, *signs]
-
-    @cached_property
-    def totals(self) -> Totals:
-        """The sums behind the printed summary."""
-        return self.answers.reduce(Totals.of)
+        signs = diagnose(self._fitted.posteriors, self._fitted.reader.grouping.places)
+        return [*self._fitted.model.notes, *self._fitted.reader.design.notes, *signs]
 
     @property
     def error_saved(self) -> float:
@@ -133,16 +116,12 @@ class Fit:
         It is Stein's (1981) estimate. Being unbiased, it can fall below 0 or pass 1. It is
         NaN for counts and for new rows.
         """
-        return self.totals.error_saved
+        return self._fitted.totals.error_saved
 
     @cached_property
     def result_names(self) -> dict[str, str]:
         """The name that each result has in the table, where an input column may have taken it."""
-        return result_names(self.source.names, self.model.signed)
-
-    @cached_property
-    def _field(self) -> RankReference:
-        return RankReference(self.answers.map(lambda answer: answer.rank_components))
+        return result_names(self._fitted.source.names, self._fitted.model.signed)
 
     @progress("Making the table")
     def table(self, level: float = 0.95) -> Any:
@@ -152,18 +131,19 @@ class Fit:
         `next_sd`, `next_low` and `next_high` the next measurement, with intervals at `level`.
         `rank` is the expected rank within the group, 1 being the highest.
         """
-        ends, answerer, field, names = tails(level), self.answerer, self._field, self.result_names
+        ends, names = tails(level), self.result_names
+        chunk_model, reference = self._fitted.chunk_model, self._fitted.rank_reference
 
         def results(chunk: Chunk) -> dict[str, Floats]:
-            columns = answerer(chunk).results(ends, field)
+            columns = chunk_model(chunk).results(ends, reference)
             return {name: columns[result] for result, name in names.items()}
 
-        return self.source.extended(list(names.values()), results)
+        return self._fitted.source.extended(list(names.values()), results)
 
     @property
     def target_weights(self) -> Floats:
         """The posterior weight of each prior in a `Mixture`: equation (41) of the paper."""
-        return self.model.target_weights
+        return self._fitted.model.target_weights
 
     def plot(self, kind: str = "estimates", **options: Any) -> Any:
         """Draw the fit on Matplotlib axes: see `shrinkcast.report.plots.plot_fit`."""
@@ -183,5 +163,10 @@ class Fit:
         return fit_html(self)
 
     def __repr__(self) -> str:
-        lines = describe(self.totals, self.model.name, self.reader)
+        lines = self._fitted.describe()
         return "\n".join([*lines, repr(self.guarantee), *(f"Note: {note}" for note in self.notes)])
+
+
+def fitted_table(fit: Fit) -> FittedTable:
+    """The one way in which the rest of the package reaches behind a fit."""
+    return fit._fitted

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import counted
-from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.reader import Reader
 
 
@@ -24,10 +24,10 @@ class Totals:
     raw_error: float
 
     @classmethod
-    def of(cls, answer: Answer) -> Totals:
-        rows, posterior = answer.rows, answer.posterior
+    def of(cls, part: ChunkPosterior) -> Totals:
+        rows, posterior = part.rows, part.posterior
         moved = np.abs(posterior.mean() - rows.estimate)
-        error = (0.0, 0.0) if answer.new else answer.model.error_saved(rows, posterior)
+        error = (0.0, 0.0) if part.new else part.model.error_saved(rows, posterior)
         sums = np.nansum(moved), np.nansum(moved / rows.se), *error
         return cls(moved.size, int(rows.measured.sum()), *map(float, sums))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,14 @@ from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.counts.marginals import CountMixture
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.normal import Independent
-from shrinkcast.fit.answers import Answerer
+from shrinkcast.fit.chunk_posterior import ChunkModel
 from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.priors.base import Estimates
 from shrinkcast.priors.counts.rows import Counts
 from shrinkcast.report.selection import Selection, cut
 from shrinkcast.report.text import plain
-
-if TYPE_CHECKING:
-    from shrinkcast.fit.result import Fit
 
 
 @dataclass(frozen=True)
@@ -77,9 +75,9 @@ class Excerpt:
         return self.predictive.quantiles(tails(level)) / self.next_unit
 
 
-def excerpt(fit: Fit, rows: Ints, level: float) -> Excerpt:
+def excerpt(fitted: FittedTable, rows: Ints, level: float) -> Excerpt:
     """The rows with these numbers, once each and in the table's order, from one pass."""
-    wanted, answerer = np.unique(rows), fit.answerer
+    wanted, chunk_model = np.unique(rows), fitted.chunk_model
 
     def of_chunk(chunk: Chunk) -> list[Excerpt]:
         here = wanted - chunk.first_row
@@ -87,17 +85,17 @@ def excerpt(fit: Fit, rows: Ints, level: float) -> Excerpt:
         if not here.size:
             return []
         # Plots of different kinds ask for the same rows.
-        key = answerer, here.tobytes(), level
-        return [chunk.once(key, lambda: _of_sheet(answerer, chunk, here, level))]
+        key = chunk_model, here.tobytes(), level
+        return [chunk.once(key, lambda: _of_chunk(chunk_model, chunk, here, level))]
 
-    first, *rest = fit.source.chunks.reduce(of_chunk)
+    first, *rest = fitted.source.chunks.reduce(of_chunk)
     return sum(rest, first)
 
 
-def _of_sheet(answerer: Answerer, chunk: Chunk, here: Ints, level: float) -> Excerpt:
-    answer = answerer(chunk)
-    rows = cut(answer.rows, chunk.size, here)
-    next_unit = np.broadcast_to(answer.model.next_unit(answer.rows), chunk.size)[here]
+def _of_chunk(chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float) -> Excerpt:
+    part = chunk_model(chunk)
+    rows = cut(part.rows, chunk.size, here)
+    next_unit = np.broadcast_to(part.model.next_unit(part.rows), chunk.size)[here]
     if isinstance(rows, Counts):
         size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
         naive: Marginals = CountMixture(rows.rates(), next_unit)
@@ -107,19 +105,19 @@ def _of_sheet(answerer: Answerer, chunk: Chunk, here: Ints, level: float) -> Exc
         naive = _naive_estimate(rows)
     return Excerpt(
         row=here + chunk.first_row,
-        group=answer.rows.groups.code[here],
-        name=np.array(_names(chunk, answerer.reader.columns.unit, here), dtype=object),
+        group=part.rows.groups.code[here],
+        name=np.array(_names(chunk, chunk_model.reader.columns.unit, here), dtype=object),
         estimate=rows.estimate,
         se=rows.se,
         raw_low=low,
         raw_high=high,
         size=size,
         top=np.full(here.size, top),
-        shrunk=answer.posterior.mean()[here],
-        shrunk_sd=answer.posterior.std()[here],
+        shrunk=part.posterior.mean()[here],
+        shrunk_sd=part.posterior.std()[here],
         next_unit=next_unit,
-        posterior=Selection.of(answer.posterior, here),
-        predictive=Selection.of(answer.predictive, here),
+        posterior=Selection.of(part.posterior, here),
+        predictive=Selection.of(part.predictive, here),
         naive=Selection.whole(naive, here.size),
     )
 

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
+from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import fieldwise
 from shrinkcast.report.excerpt import Excerpt
 from shrinkcast.report.text import Digits, chance, percent, plain
 from shrinkcast.report.views import View, group_names
-
-if TYPE_CHECKING:
-    from shrinkcast.fit.result import Fit
 
 
 @dataclass(frozen=True)
@@ -49,9 +46,9 @@ def brief(view: View, units: Excerpt) -> Listing:
     )
 
 
-def detailed(fit: Fit, view: View) -> Listing:
+def detailed(fitted: FittedTable, view: View) -> Listing:
     """Everything about a view's ranked units."""
-    units, digits, level, groups = view.ranked, view.digits, view.level, group_names(fit)
+    units, digits, level, groups = view.ranked, view.digits, view.level, group_names(fitted)
     names: dict[str, Sequence[str]] = {"Unit": list(units.name)}
     if groups:
         names["Group"] = [groups[group] for group in units.group]
@@ -62,7 +59,7 @@ def detailed(fit: Fit, view: View) -> Listing:
         f"True value ({percent(level)})": list(map(digits.span, *units.true_interval(level))),
         f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
     }
-    if fit.model.signed:
+    if fitted.model.signed:
         numbers["Chance above 0"] = list(map(chance, 1 - units.posterior.cdf(np.zeros(1))[0]))
     return Listing.of(names, numbers)
 
@@ -73,18 +70,18 @@ def _precision(units: Excerpt, digits: Digits) -> dict[str, list[str]]:
     return {"Standard error": list(map(digits, units.se))}
 
 
-def largest_groups(fit: Fit, digits: Digits, most: int) -> Listing:
+def largest_groups(fitted: FittedTable, digits: Digits, most: int) -> Listing:
     """The size of the largest groups, and the range of each before and after shrinking."""
 
-    def summarise(answer: Answer) -> tuple[Ints, Floats]:
-        groups, raw, shrunk = answer.rows.groups, answer.rows.estimate, answer.posterior.mean()
+    def summarise(part: ChunkPosterior) -> tuple[Ints, Floats]:
+        groups, raw, shrunk = part.rows.groups, part.rows.estimate, part.posterior.mean()
         signed = (np.where(np.isnan(x), -np.inf, x) for x in (-raw, raw, -shrunk, shrunk))
         return groups.sizes, np.array([groups.max(values) for values in signed])
 
-    sizes, reach = fit.answers.reduce(summarise, fieldwise(np.add, np.maximum))
+    sizes, reach = fitted.posteriors.reduce(summarise, fieldwise(np.add, np.maximum))
     chosen = np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))]
     ends = np.where(np.isinf(reach), np.nan, reach)[:, chosen] * [[-1], [1], [-1], [1]]
-    labels = list(fit.reader.grouping.places)
+    labels = list(fitted.reader.grouping.places)
     return Listing.of(
         {"Group": [plain(labels[group]) for group in chosen]},
         {

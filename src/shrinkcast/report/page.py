@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.files.atomic import check_writable
-from shrinkcast.fit.summary import describe
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.progress import progress
 from shrinkcast.report.canvas import as_image
 from shrinkcast.report.excerpt import Excerpt
@@ -20,9 +19,6 @@ from shrinkcast.report.plots import KINDS, draw
 from shrinkcast.report.rendering import write_page
 from shrinkcast.report.text import percent
 from shrinkcast.report.views import MOST_APART, View, groups_to_show, views
-
-if TYPE_CHECKING:
-    from shrinkcast.fit.result import Fit
 
 # With names cut to 60 characters, these hold the page under 5 MB.
 MOST_UNITS_LISTED = 2000
@@ -106,20 +102,23 @@ def write_report(
     """
     tails(level)
     check_writable(path)
-    groups = groups_to_show(fit)
-    shown = views(fit, groups, MOST_UNITS_LISTED // (2 * len(groups)), level)
-    first, *rest = (detailed(fit, view) for view in shown)
-    group_count = len(fit.reader.grouping.places)
+    fitted = fitted_table(fit)
+    groups = groups_to_show(fitted)
+    shown = views(fitted, groups, MOST_UNITS_LISTED // (2 * len(groups)), level)
+    first, *rest = (detailed(fitted, view) for view in shown)
+    group_count = len(fitted.reader.grouping.places)
     pooled = group_count > MOST_APART
     write_page(
         path,
         "fit.html",
         fit=fit,
+        totals=fitted.totals,
+        signed=fitted.model.signed,
         title=title or f"What to expect next time: {shown[0].quantity}",
         level=percent(level),
-        method=describe(fit.totals, fit.model.name, fit.reader),
+        method=fitted.describe(),
         sections=[Section.of(view) for view in shown],
         units=sum(rest, first),
         group_count=group_count,
-        groups=largest_groups(fit, shown[0].digits, MOST_GROUPS_LISTED) if pooled else None,
+        groups=largest_groups(fitted, shown[0].digits, MOST_GROUPS_LISTED) if pooled else None,
     )

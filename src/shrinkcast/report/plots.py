@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,15 +11,14 @@ from matplotlib.axes import Axes
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.report.canvas import SIZE
 from shrinkcast.report.excerpt import excerpt
 from shrinkcast.report.table_plots import draw_distribution, draw_funnel
 from shrinkcast.report.text import plain
 from shrinkcast.report.unit_plots import draw_estimates, draw_forecast
 from shrinkcast.report.views import View, group_names, groups_to_show, measures, views
-
-if TYPE_CHECKING:
-    from shrinkcast.fit.result import Fit
 
 KINDS = ("estimates", "funnel", "forecast", "distribution")
 MOST_AT_EACH_END = 100
@@ -59,18 +58,19 @@ def plot_fit(
     'Next time: A'
     """
     _check(kind, ax, level, unit, top)
+    fitted = fitted_table(fit)
     if group is not ANY:
-        groups: Sequence[int | None] = [_group_number(fit, group)]
+        groups: Sequence[int | None] = [_group_number(fitted, group)]
     else:
-        groups = groups_to_show(fit) if ax is None and unit is ANY else [None]
+        groups = groups_to_show(fitted) if ax is None and unit is ANY else [None]
     if unit is not ANY:
-        chosen = excerpt(fit, np.array([_row_of(fit, unit, groups[0])]), level)
-        names = group_names(fit)
+        chosen = excerpt(fitted, np.array([_row_of(fitted, unit, groups[0])]), level)
+        names = group_names(fitted)
         within = f" ({names[chosen.group[0]]})" if names else ""
         ax = ax or _new_axes(1, SIZE[1])[0]
-        draw_forecast(ax, chosen, chosen.name[0] + within, measures(fit), level)
+        draw_forecast(ax, chosen, chosen.name[0] + within, measures(fitted), level)
         return ax
-    shown = views(fit, groups, top, level)
+    shown = views(fitted, groups, top, level)
     lines = max(len(view.ranked) for view in shown) if kind == "estimates" else 0
     axes = [ax] if ax else _new_axes(len(shown), max(SIZE[1], 1.4 + 0.2 * lines))
     for panel, view in zip(axes, shown, strict=True):
@@ -114,20 +114,22 @@ def _new_axes(count: int, height: float) -> list[Axes]:
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _group_number(fit: Fit, group: Hashable) -> int:
-    if not fit.reader.columns.by:
+def _group_number(fitted: FittedTable, group: Hashable) -> int:
+    if not fitted.reader.columns.by:
         raise InputError("group needs a fit that was made with by=")
-    sizes = fit.answers.reduce(lambda answer: answer.rows.groups.sizes)
-    known = {label: number for label, number in fit.reader.grouping.places.items() if sizes[number]}
+    sizes = fitted.posteriors.reduce(lambda part: part.rows.groups.sizes)
+    known = {
+        label: number for label, number in fitted.reader.grouping.places.items() if sizes[number]
+    }
     if not isinstance(group, Hashable) or group not in known:
         listed = ", ".join(map(repr, list(known)[:8])) + ", …" * (len(known) > 8)
         raise InputError(f"there is no group {group!r}. The groups are {listed}.")
     return known[group]
 
 
-def _row_of(fit: Fit, unit: Hashable, group: int | None) -> int:
+def _row_of(fitted: FittedTable, unit: Hashable, group: int | None) -> int:
     """The one row with this name or, in a fit without names, this position."""
-    reader, column = fit.reader, fit.reader.columns.unit
+    reader, column = fitted.reader, fitted.reader.columns.unit
 
     def matches(chunk: Chunk) -> list[int]:
         if column is None:
@@ -139,7 +141,7 @@ def _row_of(fit: Fit, unit: Hashable, group: int | None) -> int:
             found &= reader(chunk).groups.code == group
         return (np.flatnonzero(found)[:2] + chunk.first_row).tolist()
 
-    rows = fit.source.chunks.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
+    rows = fitted.source.chunks.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
     if not rows:
         hint = " The fit has no names, so give a position from 0." * (column is None)
         raise InputError(f"there is no unit {plain(repr(unit))}.{hint}")

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
+from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.report.excerpt import Excerpt, excerpt
 from shrinkcast.report.text import Digits, plain
-
-if TYPE_CHECKING:
-    from shrinkcast.fit.result import Fit
 
 MOST_APART = 6
 """More groups than this are shown together."""
@@ -71,41 +68,48 @@ class View:
         return self.ranked[np.r_[:each, known - each : known]]
 
 
-def group_names(fit: Fit) -> list[str]:
+def group_names(fitted: FittedTable) -> list[str]:
     """By group number; none without `by`."""
-    return [plain(label) for label in fit.reader.grouping.places] if fit.reader.columns.by else []
+    return (
+        [plain(label) for label in fitted.reader.grouping.places]
+        if fitted.reader.columns.by
+        else []
+    )
 
 
-def measures(fit: Fit) -> list[str]:
+def measures(fitted: FittedTable) -> list[str]:
     """What the estimates are of, in the user's own words: for counts, two columns."""
-    columns = fit.reader.columns.values
+    columns = fitted.reader.columns.values
     keywords = (
-        ["mean"] if "mean" in columns else fit.reader.keywords[: 1 if fit.model.signed else 2]
+        ["mean"] if "mean" in columns else fitted.reader.keywords[: 1 if fitted.model.signed else 2]
     )
     return [plain(columns[keyword].name, 30) for keyword in keywords]
 
 
-def groups_to_show(fit: Fit) -> Sequence[int | None]:
+def groups_to_show(fitted: FittedTable) -> Sequence[int | None]:
     """Each group apart if there are only a few, or else None for the whole table."""
-    if not 1 < len(fit.reader.grouping.places) <= MOST_APART:
+    if not 1 < len(fitted.reader.grouping.places) <= MOST_APART:
         return [None]
-    return np.flatnonzero(fit.answers.reduce(lambda answer: answer.rows.groups.sizes)).tolist()
+    return np.flatnonzero(fitted.posteriors.reduce(lambda part: part.rows.groups.sizes)).tolist()
 
 
-def views(fit: Fit, groups: Sequence[int | None], each: int, level: float) -> list[View]:
+def views(fitted: FittedTable, groups: Sequence[int | None], each: int, level: float) -> list[View]:
     """Views that keep `each` units from either end of their rankings, in two passes."""
-    shortlists = fit.answers.reduce(
-        lambda answer: [_Shortlist.of(answer, group, each) for group in groups],
+    shortlists = fitted.posteriors.reduce(
+        lambda part: [_Shortlist.of(part, group, each) for group in groups],
         lambda left, right: list(map(_Shortlist.merge, left, right)),
     )
-    units = excerpt(fit, np.concatenate([shortlist.row for shortlist in shortlists]), level)
-    names, by = group_names(fit), plain(tuple(column.name for column in fit.reader.columns.by))
+    units = excerpt(fitted, np.concatenate([shortlist.row for shortlist in shortlists]), level)
+    names, by = (
+        group_names(fitted),
+        plain(tuple(column.name for column in fitted.reader.columns.by)),
+    )
 
     def view(group: int | None, shortlist: _Shortlist) -> View:
         title = "" if group is None else f"{by}: {names[group]}"
         mixed = names if group is None and len(names) > 1 else ()
         ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
-        return View(title, measures(fit), level, shortlist.size, ranked, sample, extremes, mixed)
+        return View(title, measures(fitted), level, shortlist.size, ranked, sample, extremes, mixed)
 
     return list(map(view, groups, shortlists))
 
@@ -121,12 +125,12 @@ class _Shortlist:
     estimate: Floats
 
     @classmethod
-    def of(cls, answer: Answer, group: int | None, each: int) -> _Shortlist:
-        rows = answer.rows
+    def of(cls, part: ChunkPosterior, group: int | None, each: int) -> _Shortlist:
+        rows = part.rows
         here = (
             np.arange(rows.se.size) if group is None else np.flatnonzero(rows.groups.code == group)
         )
-        values = answer.posterior.mean()[here], rows.estimate[here]
+        values = part.posterior.mean()[here], rows.estimate[here]
         return cls(here.size, each, here + rows.first_row, *values)._pruned()
 
     def merge(self, other: _Shortlist) -> _Shortlist:

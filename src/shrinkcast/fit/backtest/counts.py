@@ -16,7 +16,7 @@ from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record, outcomes
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import read_counts, shrink_counts, shrink_rates
-from shrinkcast.fit.result import Fit
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.counts.rows import Counts
 from shrinkcast.progress import progress
@@ -78,7 +78,7 @@ def backtest_counts(
 
 
 def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
-    first: Counts = fit.whole.rows
+    first: Counts = fitted_table(fit).whole.rows
     later = _later_counts(fit, chunk, column)
     count, notes = scorable(first.measured, np.where(later.measured, later.count, np.nan))
     scored = ~np.isnan(count)
@@ -105,8 +105,9 @@ def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
 
 def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Counts:
     """The later period, checked as the first was."""
-    first, keyword = fit.whole.rows, fit.reader.keywords[2]
-    given = fit.reader.columns.values.get(keyword)
+    fitted = fitted_table(fit)
+    first, keyword = fitted.whole.rows, fitted.reader.keywords[2]
+    given = fitted.reader.columns.values.get(keyword)
     name = str(given) if given else f"{keyword} (by default, the first period's)"
     columns = {"count": column, "size": Column(name, name, first.size_next)}
     keywords = ("count", "size", "no third period")

@@ -12,7 +12,7 @@ from shrinkcast.fit.backtest.periods import read_later, scorable
 from shrinkcast.fit.backtest.reml import reml_forecast
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record
-from shrinkcast.fit.result import Fit
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.shrink import shrink
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.priors import Uniform
@@ -64,8 +64,8 @@ def backtest(
         options["prior"] = Uniform()
         naive = shrink(estimate, se, se_next=se_next, data=data, **options)
         return score_estimates(fit, values, level, options["pooled_df"], naive.predictive)
-    own_df = fit.reader.columns.values.get("df")
-    df = np.nansum(fit.source.whole().numbers(own_df)) if own_df else np.inf
+    own_df = fitted_table(fit).reader.columns.values.get("df")
+    df = np.nansum(fitted_table(fit).source.whole().numbers(own_df)) if own_df else np.inf
     return score_estimates(fit, values, level, df)
 
 
@@ -73,7 +73,7 @@ def score_estimates(
     fit: Fit, later: Floats, level: float, df: float, naive: Distribution | None = None
 ) -> Backtest:
     """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
-    rows = fit.whole.rows
+    rows = fitted_table(fit).whole.rows
     later, notes = scorable(rows.measured, later)
     naive_sd = np.hypot(rows.se, rows.se_next)
     naive = naive or Independent.normal(rows.groups, rows.estimate, naive_sd)

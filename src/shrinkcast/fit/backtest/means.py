@@ -14,6 +14,7 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.means import shrink_means
 from shrinkcast.fit.observations import Tally, number_units
+from shrinkcast.fit.result import fitted_table
 from shrinkcast.numerics.arrays import Bools
 from shrinkcast.progress import progress
 
@@ -79,7 +80,7 @@ def backtest_means(
         **options,
     )
     fitted = code[np.sort(np.unique(code, return_index=True)[1])]
-    df = np.maximum(fit.whole.rows.size - 1, 0).sum()
+    df = np.maximum(fitted_table(fit).whole.rows.size - 1, 0).sum()
     result = score_estimates(fit, means[fitted], level, df)
     if unseen := units.count - fitted.size:
         result.notes.append(f"{counted(unseen, 'unit')} with only later rows went unscored.")

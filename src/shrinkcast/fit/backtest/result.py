@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import counted
 from shrinkcast.fit.backtest.scores import PROBABILITIES, Record, Score, compare
-from shrinkcast.fit.result import Fit
+from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.numerics.arrays import Floats
 
 METHODS = Score._fields[:3]
@@ -87,9 +87,10 @@ class Backtest:
     def findings(self) -> list[str]:
         """What was tested, and the outcome in a sentence for each comparison."""
         log, error = self.scores["log_score"], self.scores["squared_error"]
+        prior = fitted_table(self.fit).model.name
         others = "naive forecast", self.labels["plug_in"]
         return [
-            f"Backtest of the {self.fit.model.name} prior on {counted(self.units, 'unit')}.",
+            f"Backtest of the {prior} prior on {counted(self.units, 'unit')}.",
             *(
                 f"Against the {other}: {_verdict(gain, se, self.units)} log score, "
                 f"{_change(error.shrinkcast, theirs)} squared error."

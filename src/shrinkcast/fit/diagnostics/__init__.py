@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.diagnostics import signs
 from shrinkcast.fit.diagnostics.sample import Sample, checkable
 from shrinkcast.numerics.arrays import Ints
@@ -43,19 +43,21 @@ TOO_ALIKE = (
 )
 
 
-def diagnose(answers: Chunks[Answer], group_labels: Iterable[Hashable] = ()) -> list[str]:
+def diagnose(
+    posteriors: Chunks[ChunkPosterior], group_labels: Iterable[Hashable] = ()
+) -> list[str]:
     """The notes that apply. `group_labels` are in the order of the groups' numbers.
 
     >>> import shrinkcast as sc
     >>> sc.shrink([5.1, 4.9, 5.0, 5.2, 4.8, 5.0], se=3).notes[0][:62]
     'The estimates vary far less than their standard errors imply. '
     """
-    sizes = answers.reduce(checkable)
+    sizes = posteriors.reduce(checkable)
     if not sizes.any():
         return []
     # A group with nothing to test gives 0/0, and NaN is never significant.
     with np.errstate(all="ignore"):
-        found = _findings(Sample.of(answers.map(lambda answer: answer.rows), sizes))
+        found = _findings(Sample.of(posteriors.map(lambda part: part.rows), sizes))
     labels = list(group_labels)
     return [note.format(where=_where(groups, labels)) for note, groups in found.items()]
 

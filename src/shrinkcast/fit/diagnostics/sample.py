@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shrinkcast.fit.answers import Answer
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
@@ -63,13 +63,13 @@ class Sample:
         return np.exp(self.centred(np.log(self.se), np.ones(self.se.size)))
 
 
-def checkable(answer: Answer) -> Ints:
+def checkable(part: ChunkPosterior) -> Ints:
     """How many rows of each group came as independent estimates with their own standard errors.
 
     Counts and raw observations have their own kinds of rows, and models that allow for what the
     checks look for.
     """
-    rows, model = answer.rows, answer.model
+    rows, model = part.rows, part.model
     plain = type(rows) is Estimates and model.signed and model.plain_errors
     return rows.groups.sum(rows.measured * float(plain)).astype(np.intp)
 

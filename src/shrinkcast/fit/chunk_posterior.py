@@ -45,19 +45,21 @@ def result_names(taken: Iterable[Any], signed: bool) -> dict[str, str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Answerer:
-    """A fit without its table, small enough to send to wherever a chunk is."""
+class ChunkModel:
+    """A model and its reader without the table, small enough to send to wherever a chunk is."""
 
     reader: Reader[Any]
     model: Model[Any]
     new: bool
 
-    def __call__(self, chunk: Chunk) -> Answer:
-        return chunk.once(self, lambda: Answer(self.model, self.reader(chunk), self.new))
+    def __call__(self, chunk: Chunk) -> ChunkPosterior:
+        return chunk.once(self, lambda: ChunkPosterior(self.model, self.reader(chunk), self.new))
 
 
 @dataclass(frozen=True)
-class Answer:
+class ChunkPosterior:
+    """One chunk's rows, with the distributions of their true values and next measurements."""
+
     model: Model[Any]
     rows: Any
     new: bool
@@ -80,7 +82,7 @@ class Answer:
             return np.zeros(self.rows.se.size, dtype=bool)
         return self.model.covers(self.rows)
 
-    def results(self, tails: tuple[float, float], field: RankReference) -> dict[str, Floats]:
+    def results(self, tails: tuple[float, float], reference: RankReference) -> dict[str, Floats]:
         """The table's added columns."""
 
         def forecast(block: Marginals) -> list[Floats]:
@@ -97,6 +99,6 @@ class Answer:
             *shrunk,
             *following,
             positive,
-            self.posterior.ranks_in(field, self.rank_components),
+            self.posterior.ranks_in(reference, self.rank_components),
         )
         return dict(zip(RESULTS, columns, strict=True))
