@@ -156,6 +156,19 @@ def test_a_simulated_search_finds_the_usual_models_loss_in_squared_error():
     assert squared_error_gain(Exchangeable(), usual.mu, se, weights=se**-2, draws=80).value > 0
 
 
+def test_the_search_finds_a_loss_that_the_other_units_gains_would_hide():
+    se = np.append(np.ones(19), 1000)
+
+    def rule(x):
+        """James–Stein for the precise units; the noisy one is set to 0 unless it is 3 se away."""
+        precise = x[:-1] * max(0, 1 - 17 / (x[:-1] @ x[:-1]))
+        return np.append(precise, x[-1] * (abs(x[-1]) > 3000))
+
+    assert squared_error_gain(rule, np.append(np.zeros(19), 3000), se, weights=se**-2).value > 10
+    # With the precise units far away, only the noisy one's loss is left: at most about 4.
+    assert worst_case(rule, se, weights=se**-2).value < -3
+
+
 def test_worst_case_finds_the_minimum_of_a_symmetric_gain():
     prior = Strawderman(1, toward=0)
     worst = worst_case(prior, [2.0] * 3)

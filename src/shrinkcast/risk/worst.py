@@ -30,13 +30,13 @@ DISTANCES = (1.5, 3, 5, 10)
 MOST_MIDPOINTS = 45
 ZOOMS = 8
 # Each round keeps the worst few candidates, and spends a larger share of `draws` on each.
-ROUNDS = ((1 / 250, 16), (1 / 50, 3), (1 / 12, 1))
+ROUNDS = ((1 / 250, 32), (1 / 50, 8), (1 / 20, 1))
 USUAL_DRAWS = 1000
 
 
 @progress("Searching")
 def worst_case(
-    prior: Prior | JamesStein,
+    prior: Prior | JamesStein | Callable[..., Any],
     se: ArrayLike,
     se_next: ArrayLike | None = None,
     *,
@@ -48,12 +48,13 @@ def worst_case(
     """The least gain found among true values within `reach` standard errors a unit.
 
     The gain is `kl_gain`, or, if `weights` are given, `squared_error_gain` with those weights.
+    In that case `prior` may also be a function of x.
 
     A negative value shows that the prior is not minimax. Finding none proves nothing. Where
     symmetry leaves one or two dimensions, a grid covers them. Otherwise a few units are moved
     away from the targets: the noisiest, the most precise, or those that the loss counts most or
-    least. The worst μ is scored on fresh draws, so that the search does not bias `value`.
-    `draws` is the number of those, by default 1,000.
+    least. The others stay there or are scattered. The worst μ is scored on fresh draws, so that
+    the search does not bias `value`. `draws` is the number of those, by default 1,000.
 
     >>> import shrinkcast as sc
     >>> worst_case(sc.priors.Strawderman(1, toward=0), [1, 1, 1]).loses
@@ -132,9 +133,12 @@ def _candidates(prior: Any, setting: Setting, raw_risks: Floats, reach: float) -
     midpoints = [(a + b) / 2 for a, b in islice(combinations(origins, 2), MOST_MIDPOINTS)]
     distances = [distance for distance in DISTANCES if distance < reach] + [reach]
     patterns = np.unique([*_patterns(se), *_patterns(raw_risks)], axis=0)
+    # The other units stay put, or are scattered so that their gain cannot hide a loss.
+    scatters = [size * se * np.cos(np.arange(se.size)) for size in (0, np.sqrt(reach), reach)]
     return [Candidate(origin, 0 * se, 0) for origin in origins + midpoints] + [
-        Candidate(origins[0], pattern * se, distance)
+        Candidate(origins[0] + scatter * (pattern == 0), pattern * se, distance)
         for pattern, distance in product(patterns, distances)
+        for scatter in (scatters[:1] if pattern.all() else scatters)
     ]
 
 
