@@ -21,9 +21,6 @@ from shrinkcast.numerics.arrays import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from shrinkcast.decision.continuous import ContinuousProblem
-    from shrinkcast.decision.finite import Problem
-
 
 class DiscretePrior(NamedTuple):
     """A prior on finitely many values of θ."""
@@ -62,6 +59,7 @@ class Admissibility:
 @dataclass(frozen=True, eq=False, repr=False)
 class _Solution:
     problem: Any
+    """The problem that was solved. Its module imports this one, so its type is not named here."""
     rule: Floats
     prior: Any
     lower: float
@@ -120,7 +118,6 @@ class Minimax(_Solution):
     rule's largest risk.
     """
 
-    problem: "Problem"
     prior: Floats
 
     def summary(self) -> Summary:
@@ -156,7 +153,6 @@ class ContinuousMinimax(_Solution):
     rests on an estimate of the risk's curvature.
     """
 
-    problem: "ContinuousProblem"
     prior: DiscretePrior
     certified: bool
 
