@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column, require_column
+from shrinkcast.fit.row_order import in_fixed_order, is_dask, is_polars_query
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Source, no_rows
 
 
@@ -152,12 +153,12 @@ def _of_frame(data: Any, columns: Columns) -> Source:
     import narwhals as nw
 
     used = list(dict.fromkeys(column.name for column in columns.all() if column.values is None))
-    if nw.dependencies.is_polars_lazyframe(data):
-        return LazySource(data, used)
-    if type(data).__module__.startswith("dask"):
+    if is_polars_query(data):
+        return LazySource(in_fixed_order(data), used)
+    if is_dask(data):
         from shrinkcast.fit.cluster import DaskSource
 
-        return DaskSource(data, used)
+        return DaskSource(in_fixed_order(data), used)
     try:
         frame = nw.from_native(data, eager_only=True)
     except TypeError:

@@ -12,6 +12,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
+from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.sources import Source
 from shrinkcast.priors.base import R
 
@@ -45,7 +46,7 @@ class Reader(Generic[R]):
         if unknown or len(measured) > 2:
             allowed = ", ".join(self.keywords)
             raise InputError(f"predict takes {allowed}, data, unit, covariates and by")
-        data = given.get("data")
+        data = in_fixed_order(given.get("data"))
         if data is not None:
             given = self._defaults(gather(data, {})[0].names) | given
         values = {keyword: given.get(keyword) for keyword in self.keywords}

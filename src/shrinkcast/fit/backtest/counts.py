@@ -17,6 +17,7 @@ from shrinkcast.fit.backtest.scores import Record, outcomes
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import read_counts, shrink_counts, shrink_rates
 from shrinkcast.fit.result import Fit, fitted_table
+from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.counts.rows import Counts
 from shrinkcast.progress import progress
@@ -48,6 +49,7 @@ def backtest_rates(
     True
     """
     tails(level)
+    data = in_fixed_order(data)
     chunk, column = read_later(data, successes=successes, later=later)
     fit = shrink_rates(successes, trials, trials_next, data=data, **options)
     return _score(fit, chunk, column, level)
@@ -72,6 +74,7 @@ def backtest_counts(
     4
     """
     tails(level)
+    data = in_fixed_order(data)
     chunk, column = read_later(data, events=events, later=later)
     fit = shrink_counts(events, exposure, exposure_next, data=data, **options)
     return _score(fit, chunk, column, level)

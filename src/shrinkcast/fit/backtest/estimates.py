@@ -13,6 +13,7 @@ from shrinkcast.fit.backtest.reml import reml_forecast
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record
 from shrinkcast.fit.result import Fit, fitted_table
+from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.shrink import shrink
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.priors import Uniform
@@ -56,6 +57,7 @@ def backtest(
     tails(level)
     if options.get("cov") is not None:
         raise InputError("a backtest's standard errors need independent units, so it takes no cov")
+    data = in_fixed_order(data)
     chunk, column = read_later(data, estimate=estimate, later=later)
     values = chunk.numbers(column)
     chunk.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")

@@ -15,6 +15,7 @@ from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.means import shrink_means
 from shrinkcast.fit.observations import Tally, number_units
 from shrinkcast.fit.result import fitted_table
+from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.numerics.arrays import Bools
 from shrinkcast.progress import progress
 
@@ -55,6 +56,7 @@ def backtest_means(
     30
     """
     tails(level)
+    data = in_fixed_order(data)
     is_later = _later_rows(*read_later(data, value=value, later=later), later_is)
     source, columns = gather(data, {"value": value, "unit": unit}, covariates, by)
     chunk = source.whole()
