@@ -13,6 +13,8 @@ from shrinkcast.distributions.base import Distribution
 from shrinkcast.distributions.mixture import Marginals
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.new_rows import NewRows
+from shrinkcast.fit.pooled_update import PooledUpdate
 from shrinkcast.fit.reader import Reader
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.priors.base import Model
@@ -50,10 +52,17 @@ class ChunkModel:
 
     reader: Reader[Any]
     model: Model[Any]
-    new: bool
+    new_rows: NewRows | None
+    """What reads the rows, if they were given to `predict`."""
 
     def __call__(self, chunk: Chunk) -> ChunkPosterior:
-        return chunk.once(self, lambda: ChunkPosterior(self.model, self.reader(chunk), self.new))
+        return chunk.once(self, lambda: self._apply(chunk))
+
+    def _apply(self, chunk: Chunk) -> ChunkPosterior:
+        if self.new_rows is None:
+            return ChunkPosterior(self.model, self.reader(chunk), new=False)
+        matched = self.new_rows(chunk)
+        return ChunkPosterior(self.model, matched.rows, new=True, earlier=matched.earlier)
 
 
 @dataclass(frozen=True)
@@ -63,10 +72,12 @@ class ChunkPosterior:
     model: Model[Any]
     rows: Any
     new: bool
+    earlier: Any = None
+    """For new rows, the rows that the fit had for the same units: see `Matched`."""
 
     @cached_property
     def posterior(self) -> Distribution:
-        return self.model.posterior(self.rows, self.new)
+        return PooledUpdate(self.model).posterior(self.rows, new=self.new, earlier=self.earlier)
 
     @cached_property
     def predictive(self) -> Distribution:

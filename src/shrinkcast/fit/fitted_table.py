@@ -7,21 +7,33 @@ from typing import Any
 
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
+from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.summary import Totals, describe
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.priors.base import Model
 
+Training = tuple[Source, Reader[Any]]
+
 
 class FittedTable:
     """What reports, backtests and the command read. It is no part of the public interface."""
 
-    def __init__(self, source: Source, reader: Reader[Any], model: Model[Any], new: bool) -> None:
+    def __init__(
+        self,
+        source: Source,
+        reader: Reader[Any],
+        model: Model[Any],
+        training: Training | None = None,
+    ) -> None:
         self.source, self.reader, self.model = source, reader, model
-        self.new = new
+        self.new = training is not None
         """Whether the rows came from `predict`, and so took no part in fitting the model."""
-        self.chunk_model = ChunkModel(reader, model, new)
+        self.training = training or (source, reader)
+        """The table that the model was fitted to, and its reader."""
+        new_rows = None if training is None else NewRows.of(source, reader, *training)
+        self.chunk_model = ChunkModel(reader, model, new_rows)
 
     @property
     def posteriors(self) -> Chunks[ChunkPosterior]:

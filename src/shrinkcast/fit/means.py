@@ -12,11 +12,12 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
+from shrinkcast.fit.known_units import KnownUnits
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.size_trend import learn_with_size_trend
-from shrinkcast.fit.sources import Source
+from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
@@ -124,7 +125,7 @@ def _read_means(
         size_next = chunk.numbers(columns["n_next"])
         se_next = np.where(np.isnan(size_next), se, se * np.sqrt(size / size_next))
     mean = np.where(np.isnan(se), np.nan, mean)
-    return Means(groups, covariates, first_row, mean, se, se_next, size=size)
+    return Means(groups, covariates, first_row, mean, se, se_next, size=np.nan_to_num(size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +135,47 @@ class _MeansReader(Reader[Estimates]):
     raw: Columns
     variances: VariancePrior
 
-    def for_new_rows(self, *measured: Any, **given: Any) -> tuple[Source, Reader[Estimates]]:
+    def for_new_rows(
+        self, fitted: Source, /, *measured: Any, **given: Any
+    ) -> tuple[Source, Reader[Estimates]]:
         raw = replace(self.raw, unit=self.raw.values["unit"])
         observed = Reader(self.make_rows, self.keywords, raw, self.design, self.grouping)
-        observations, reader = observed.for_new_rows(*measured, **given)
-        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, reader.columns))
+        observations, reader = observed.for_new_rows(fitted, *measured, **given)
+        tally = self._tally(fitted, observations, reader.columns)
         source, columns = _table_of_units(tally, observations, self.grouping, self.variances)
-        return source, replace(self, columns=columns)
+        named = reader.columns.unit is not None or given.get("data") is not None
+        return source, replace(self, columns=columns if named else replace(columns, unit=None))
+
+    def _tally(self, fitted: Source, observations: Source, columns: Columns) -> Tally:
+        """The new units, each with a name and a group even if the call gave none."""
+        if columns.unit is None and isinstance(observations, ArraySource):
+            names = np.array([f"new {k + 1}" for k in range(observations.chunk.size)], dtype=object)
+            unit = Column("unit", "unit", names)
+            columns = replace(columns, values=columns.values | {"unit": unit})
+        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, columns))
+        if not self.grouping.width or columns.by or columns.unit is None:
+            return tally
+        assert self.columns.unit and tally.columns.unit
+        new = InMemory(tally.chunk)
+        known = KnownUnits(fitted, self.columns.unit, self, new, tally.columns.unit)
+        groups = known.groups(tally.chunk, len(self.grouping.places))
+        by = [Column("by", name, values) for name, values in self.by_values(groups.code).items()]
+        return replace(tally, columns=replace(tally.columns, by=by))
+
+    def continuing(self, chunk: Chunk, rows: Any, earlier: Any) -> Estimates:
+        """A known unit's old values say how noisy its new and its next ones are."""
+        old_sd, new_sd = (part.se * np.sqrt(part.size) for part in (earlier, rows))
+        # Each variance is weighted by its degrees of freedom, plus one for the old one's prior.
+        new_df = np.maximum(rows.size - 1, 0)
+        share = new_df / np.maximum(earlier.size + new_df, 1)
+        sd = np.hypot(np.sqrt(1 - share) * old_sd, np.sqrt(share) * np.nan_to_num(new_sd))
+        sd = np.where(earlier.measured, sd, new_sd)
+        se = np.where(rows.measured, sd / np.sqrt(np.maximum(rows.size, 1)), np.nan)
+        se_next = np.where(rows.measured, se, earlier.se_next)
+        if "n_next" in self.columns.values:
+            asked = sd / np.sqrt(chunk.numbers(self.columns.values["n_next"]))
+            se_next = np.where(np.isnan(asked), se_next, asked)
+        return replace(rows, se=se, se_next=se_next)
 
 
 def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior) -> list[str]:

@@ -13,7 +13,8 @@ from shrinkcast.distributions.base import Distribution, tails
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics import diagnose
-from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.diagnostics.predicted import predicted_notes
+from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.numerics.arrays import Bools, Floats
@@ -59,9 +60,13 @@ class Fit:
     """
 
     def __init__(
-        self, source: Source, reader: Reader[Any], model: Model[Any], new: bool = False
+        self,
+        source: Source,
+        reader: Reader[Any],
+        model: Model[Any],
+        training: Training | None = None,
     ) -> None:
-        self._fitted = FittedTable(source, reader, model, new)
+        self._fitted = FittedTable(source, reader, model, training)
 
     @property
     def posterior(self) -> Distribution:
@@ -76,16 +81,22 @@ class Fit:
     def predict(self, *measured: Any, **keywords: Any) -> Fit:
         """Apply the fit to new rows, given as to the call that made it.
 
-        Each is a new unit of median precision, updated by its own estimate if it has one.
-        The result has a `posterior`, a `predictive` and a `table` of those rows.
+        A row whose `unit` is named in the fit (in the same `by` group) gets that unit's
+        posterior, updated by the row's value if it has one, and needs no covariates or `by`.
+        Any other row is a new unit. With no arguments there is one unseen unit for each group,
+        at the fit's average covariates. The result has a `posterior`, a `predictive`, a `table`
+        and `notes` for those rows.
 
         >>> import shrinkcast as sc
-        >>> fit = sc.shrink([-3, -2, -1, 0, 1, 2, 3], 1)
+        >>> fit = sc.shrink([-3, -2, -1, 0, 1, 2, 3], 1, unit=list("abcdefg"))
         >>> bool(0 < fit.predict([2.5], [1.5]).posterior.mean()[0] < 2.5)
         True
+        >>> fit.predict(unit=["a", "g"]).posterior.mean().round().tolist()
+        [-3.0, 3.0]
         """
-        source, reader = self._fitted.reader.for_new_rows(*measured, **keywords)
-        predicted = Fit(source, reader, self._fitted.model, new=True)
+        training = fitted_source, fitted_reader = self._fitted.training
+        source, reader = fitted_reader.for_new_rows(fitted_source, *measured, **keywords)
+        predicted = Fit(source, reader, self._fitted.model, training)
         # One pass now, so that bad rows are refused by this call.
         predicted._fitted.posteriors.reduce(lambda part: 0)
         return predicted
@@ -105,7 +116,7 @@ class Fit:
     def notes(self) -> list[str]:
         """What the user should know about this table, as sentences."""
         if self._fitted.new:
-            return []
+            return predicted_notes(self._fitted)
         signs = diagnose(self._fitted.posteriors, self._fitted.reader.grouping.places)
         return [*self._fitted.model.notes, *self._fitted.reader.design.notes, *signs]
 

@@ -115,7 +115,7 @@ def _new_axes(count: int, height: float) -> list[Axes]:
 
 
 def _group_number(fitted: FittedTable, group: Hashable) -> int:
-    if not fitted.reader.columns.by:
+    if not fitted.reader.grouping.width:
         raise InputError("group needs a fit that was made with by=")
     sizes = fitted.posteriors.reduce(lambda part: part.rows.groups.sizes)
     known = {
@@ -129,7 +129,7 @@ def _group_number(fitted: FittedTable, group: Hashable) -> int:
 
 def _row_of(fitted: FittedTable, unit: Hashable, group: int | None) -> int:
     """The one row with this name or, in a fit without names, this position."""
-    reader, column = fitted.reader, fitted.reader.columns.unit
+    chunk_model, column = fitted.chunk_model, fitted.reader.columns.unit
 
     def matches(chunk: Chunk) -> list[int]:
         if column is None:
@@ -138,7 +138,7 @@ def _row_of(fitted: FittedTable, unit: Hashable, group: int | None) -> int:
             labels, code = chunk.labels(column)
             found = np.array([label == unit for label in labels])[code]
         if group is not None:
-            found &= reader(chunk).groups.code == group
+            found &= chunk_model(chunk).rows.groups.code == group
         return (np.flatnonzero(found)[:2] + chunk.first_row).tolist()
 
     rows = fitted.source.chunks.reduce(matches) if np.ndim(unit) == 0 else []  # type: ignore[arg-type]
@@ -146,6 +146,10 @@ def _row_of(fitted: FittedTable, unit: Hashable, group: int | None) -> int:
         hint = " The fit has no names, so give a position from 0." * (column is None)
         raise InputError(f"there is no unit {plain(repr(unit))}.{hint}")
     if len(rows) > 1:
-        way_out = "give its group= too" if reader.columns.by and group is None else "rename one"
+        way_out = (
+            "give its group= too"
+            if fitted.reader.grouping.width and group is None
+            else "rename one"
+        )
         raise InputError(f"rows {rows[0] + 1} and {rows[1] + 1} are both {unit!r}; {way_out}")
     return rows[0]

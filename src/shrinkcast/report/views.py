@@ -72,7 +72,7 @@ def group_names(fitted: FittedTable) -> list[str]:
     """By group number; none without `by`."""
     return (
         [plain(label) for label in fitted.reader.grouping.places]
-        if fitted.reader.columns.by
+        if fitted.reader.grouping.width
         else []
     )
 
@@ -106,7 +106,11 @@ def views(fitted: FittedTable, groups: Sequence[int | None], each: int, level: f
     )
 
     def view(group: int | None, shortlist: _Shortlist) -> View:
-        title = "" if group is None else f"{by}: {names[group]}"
+        title = (
+            ""
+            if group is None
+            else f"{by if fitted.reader.columns.by else 'Group'}: {names[group]}"
+        )
         mixed = names if group is None and len(names) > 1 else ()
         ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
         return View(title, measures(fitted), level, shortlist.size, ranked, sample, extremes, mixed)

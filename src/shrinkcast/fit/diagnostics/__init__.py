@@ -1,6 +1,5 @@
 """Notes on the ways in which a table seems to break the model, each saying what to do."""
 
-import reprlib
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -8,10 +7,9 @@ import numpy as np
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.diagnostics import signs
 from shrinkcast.fit.diagnostics.sample import Sample, checkable
+from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.numerics.arrays import Ints
 from shrinkcast.numerics.chunks import Chunks
-
-GROUPS_NAMED = 3
 
 SELECTED = (
     "The estimates look selected for significance{where}: many lie just beyond 1.96 standard "
@@ -59,7 +57,7 @@ def diagnose(
     with np.errstate(all="ignore"):
         found = _findings(Sample.of(posteriors.map(lambda part: part.rows), sizes))
     labels = list(group_labels)
-    return [note.format(where=_where(groups, labels)) for note, groups in found.items()]
+    return [note.format(where=in_groups(groups, labels)) for note, groups in found.items()]
 
 
 def _findings(sample: Sample) -> dict[str, Ints]:
@@ -73,14 +71,3 @@ def _findings(sample: Sample) -> dict[str, Ints]:
         found[FROM_COUNTS if binomial else TREND] = trend
     found[TOO_ALIKE] = signs.too_little_spread(sample)
     return {note: groups for note, groups in found.items() if groups is not None}
-
-
-def _where(groups: Ints, labels: list[Hashable]) -> str:
-    if len(labels) < 2:
-        return ""
-    if not groups.size:
-        return " across the groups"
-    named = ", ".join(reprlib.repr(labels[group]) for group in groups[:GROUPS_NAMED])
-    return f" in group{'s' * (groups.size > 1)} {named}" + " and others" * (
-        groups.size > GROUPS_NAMED
-    )

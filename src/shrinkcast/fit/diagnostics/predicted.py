@@ -1,0 +1,63 @@
+"""Notes on the result of `predict`: which units were known, and why any result is blank."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from shrinkcast.errors import counted
+from shrinkcast.fit.chunk_posterior import ChunkModel
+from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.diagnostics.wording import in_groups
+from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.numerics.arrays import Bools, Ints
+from shrinkcast.numerics.groups import Groups
+
+
+def predicted_notes(fitted: FittedTable) -> list[str]:
+    """The notes that apply to new rows."""
+    chunk_model, new_rows = fitted.chunk_model, fitted.chunk_model.new_rows
+    assert new_rows is not None
+    unshrunk = _unshrunk_groups(chunk_model)
+
+    def count(chunk: Chunk) -> Ints:
+        part, is_known = chunk_model(chunk), new_rows(chunk).known
+        groups, moved = part.rows.groups, np.zeros(chunk.size, dtype=bool)
+        if new_rows.average is None and is_known.any():
+            given = new_rows.reader.design(chunk, new_rows.reader.columns.covariates)
+            moved = (np.abs(given - part.rows.covariates) > 1e-6).any(axis=0)
+        no_moments = ~np.isfinite(part.posterior.std()) & ~groups.broadcast(unshrunk)
+        kinds = is_known, ~is_known, moved, no_moments
+        return np.array([groups.take(kind).sizes for kind in kinds])
+
+    by_group = fitted.source.chunks.reduce(count)
+    known, unknown, moved, no_moments = by_group.sum(axis=1)
+    at_fault = np.flatnonzero(unshrunk & (by_group[:2].sum(axis=0) > 0))
+    labels: list[Hashable] = list(fitted.reader.grouping.places)
+    notes = {
+        f"{counted(known, 'row')} named a unit of the fit, and got its posterior, updated by any "
+        "value given here. Give only new values: one that the fit has already would count "
+        "twice.": known,
+        f"{counted(unknown, 'row')} had a name that the fit does not have, and got the prior of a "
+        "new unit.": unknown and new_rows.known is not None,
+        f"{counted(moved, 'row')} gave a known unit other covariates than it had in the fit. "
+        "Those of the fit were used.": moved,
+        "No covariates were given, so a new unit has the average covariates of the fit.": (
+            unknown and new_rows.average is not None
+        ),
+        f"Nothing was shrunk{in_groups(at_fault, labels)}: the fit has too few units with values, "
+        "or a flat prior. A unit with values keeps its raw estimate, and one without has no "
+        "result.": at_fault.size,
+        f"{counted(no_moments, 'row')} had no finite mean or sd, since so few units leave the "
+        "distribution of an unseen one with heavy tails. Use the intervals.": no_moments,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def _unshrunk_groups(chunk_model: ChunkModel) -> Bools:
+    """The groups in which the model has no distribution for an unseen unit."""
+    reader = chunk_model.reader
+    count = len(reader.grouping.places)
+    unseen = reader.blank_rows(
+        Groups(np.arange(count), count), np.zeros((reader.design.width, count)), 0
+    )
+    return np.isnan(chunk_model.model.posterior(unseen, new=True).ppf(0.5))
