@@ -186,3 +186,17 @@ def test_intervals_cover_with_few_values_a_unit(spread_of_sd):
     fit = sc.shrink_means(rng.normal(truth[unit], sd[unit]), unit, prior=NORMAL)
     low, high = fit.posterior.interval()
     assert 0.93 < np.mean((low < truth) & (truth < high)) < 0.97
+
+
+@pytest.mark.parametrize("n", [3, 10, 100])
+def test_variances_that_span_orders_of_magnitude_are_not_pulled_together(n):
+    rng = np.random.default_rng(0)
+    sd, unit = np.exp(3 * rng.normal(size=1000)), np.repeat(np.arange(1000), n)
+    truth = rng.normal(size=1000)
+    table = sc.shrink_means(rng.normal(truth[unit], sd[unit]), unit).table()
+    ratio = (table["se"] * np.sqrt(n) / sd).to_numpy()[np.argsort(sd)]
+    # Student's widening alone makes the ratio about 2 for three values.
+    for extreme in (ratio[:30], ratio[-30:]):
+        assert 0.8 < np.median(extreme) < (4 if n == 3 else 1.7)
+    errors = [(((table[name] - truth) / sd) ** 2).sum() for name in ("shrunk", "mean")]
+    assert errors[0] < 1.1 * errors[1]

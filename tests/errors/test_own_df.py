@@ -77,3 +77,15 @@ def test_a_lazy_table_and_new_rows(monkeypatch):
 def test_bad_df_is_named(df):
     with pytest.raises(sc.InputError, match="df is blank or below 1 in row 2"):
         sc.shrink(X, SE, df=[4, df, 4, 4, 4, 4])
+
+
+@pytest.mark.parametrize(("power", "estimated"), [(0, True), (0, False), (1, True), (-0.5, True)])
+def test_the_data_say_how_se_depends_on_df(power, estimated):
+    rng = np.random.default_rng(0)
+    df = np.resize([3, 300], 1000)
+    truth, sd = rng.normal(size=1000), ((df + 1) / 30) ** (-power / 2)
+    x, se = rng.normal(truth, sd), sd * np.sqrt(rng.chisquare(df) / df if estimated else 1)
+    moderated = sc.shrink(x, se, df=df, prior=sc.priors.Uniform()).posterior.std()
+    np.testing.assert_allclose(moderated, sd, rtol=0.1 if estimated else 0.25)
+    covered = np.abs(sc.shrink(x, se, df=df).posterior.cdf(truth) - 0.5) < 0.475
+    assert min(covered[::2].mean(), covered[1::2].mean()) > 0.9

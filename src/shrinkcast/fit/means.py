@@ -17,9 +17,10 @@ from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.size_trend import learn_with_size_trend
+from shrinkcast.fit.skewed_noise import LINEAR_PRIOR, assess_skewness
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.base import Estimates, Prior
@@ -45,6 +46,9 @@ def shrink_means(
     and d₀ are learned from all the units (Smyth, 2004), widened for what is still uncertain.
     So two close values do not make a unit precise. The means are then shrunk as by `shrink`.
 
+    Where the noise in the means is clearly skewed, as with revenue a visitor, all the units get
+    the pooled variance, and the default prior is `Exchangeable(guard=False)`.
+
     Args:
         value: The observations, or the name of their column. Blanks are left out.
         unit: The unit that each belongs to.
@@ -61,7 +65,7 @@ def shrink_means(
     >>> bool(fit.table()["se"].min() > 0), fit.guarantee.status
     (True, 'approximate')
     """
-    prior = prior_or_default(prior)
+    chosen = prior_or_default(prior)
     if value is None or unit is None:
         raise InputError("value and unit are needed: give their values, or columns of data=")
     values = {"value": value, "unit": unit, "n_next": n_next}
@@ -69,18 +73,22 @@ def shrink_means(
     tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, raw))
     grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
     spreads = _spreads(tally, grouping)
-    variances = VariancePrior.learn(InMemory(spreads))
+    design = Design(InMemory(tally.chunk), tally.columns.covariates)
+    noise = assess_skewness(
+        tally.moments, spreads.groups, design(tally.chunk, tally.columns.covariates)
+    )
+    prior = LINEAR_PRIOR if prior is None and noise.linear else chosen
+    variances = VariancePrior.learn(InMemory(spreads), noise.pooled)
     if np.isnan(variances.sd).all():
         raise InputError(
             f"no {raw.values['unit']} has two different values, so the noise cannot be "
             "estimated. If each row is already an estimate, give its standard error to shrink."
         )
     source, columns = _table_of_units(tally, observations, grouping, variances)
-    design = Design(source.chunks, columns.covariates)
     reader = _MeansReader(_read_means, tuple(values), columns, design, grouping, raw, variances)
     table = source.chunks.map(reader)
     model = learn_with_size_trend(prior, table, _log_size) if size_trend else prior.learn(table)
-    model.notes = [*_notes(tally, spreads, variances), *model.notes]
+    model.notes = [*_notes(tally, spreads, variances, noise.pooled), *model.notes]
     if model.claim.status != "none":
         model.claim = ESTIMATED
     return Fit(source, reader, model)
@@ -100,18 +108,18 @@ def _log_size(rows: Estimates) -> Floats:
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
     groups = grouping(tally.chunk, tally.columns.by)
-    return Spreads(groups, tally.sd, np.maximum(tally.count - 1, 0))
+    return Spreads(groups, tally.moments.sd, np.maximum(tally.moments.count - 1, 0))
 
 
 def _table_of_units(
     tally: Tally, like: Source, grouping: Grouping, variances: VariancePrior
 ) -> tuple[Source, Columns]:
-    seen = tally.count > 0
+    seen = tally.moments.count > 0
     sd = variances.moderated_sd(_spreads(tally, grouping))
     added = {
-        "n": tally.count.astype(np.int64),
-        "mean": np.where(seen, tally.mean, np.nan),
-        "se": sd / np.sqrt(np.where(seen, tally.count, np.nan)),
+        "n": tally.moments.count.astype(np.int64),
+        "mean": np.where(seen, tally.moments.mean, np.nan),
+        "se": sd / np.sqrt(np.where(seen, tally.moments.count, np.nan)),
     }
     return tally.as_table(like, added)
 
@@ -178,13 +186,16 @@ class _MeansReader(Reader[Estimates]):
         return replace(rows, se=se, se_next=se_next)
 
 
-def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior) -> list[str]:
+def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior, skewed: Bools) -> list[str]:
     lost = np.isnan(variances.sd)[spreads.groups.code]
-    borrowed = int(np.sum((tally.count > 0) & ~spreads.informative & ~lost))
+    pooled = skewed[spreads.groups.code]
+    borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~pooled))
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
         f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
         "variance of the others.": borrowed,
+        f"The values are skewed, so {counted(int(pooled.sum()), 'unit')} got a pooled variance: "
+        "a unit's own is low when its mean is, and would bias the estimates.": pooled.any(),
         f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }

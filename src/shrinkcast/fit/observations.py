@@ -11,17 +11,15 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import Columns
+from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Results, Source
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
-ROUNDING = 1e-14
-"""Values whose sd is less than this share of their mean differ only by rounding."""
-
 
 @dataclass(frozen=True)
 class Tally:
-    """Each unit's first row, and the count, mean and squared deviations of its values.
+    """Each unit's first row, and the moments of its values.
 
     Units are in order of first appearance. One name in two `by` groups is two units.
     """
@@ -29,9 +27,7 @@ class Tally:
     chunk: Chunk
     columns: Columns
     """What describes a unit: its name, group, covariates and `n_next`."""
-    count: Floats
-    mean: Floats
-    squares: Floats
+    moments: Moments
     blank: int
     """How many values were left out."""
 
@@ -44,43 +40,31 @@ class Tally:
         nameless = chunk.unlabelled(unit)
         chunk.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
         _check_descriptions(chunk, others.get("n_next"), columns.covariates)
-        seen = ~np.isnan(value)
         described = replace(columns, values=others, unit=unit)
-        blank = chunk.size - int(seen.sum())
-        each = cls(chunk, described, 1.0 * seen, np.where(seen, value, 0), 0.0 * seen, blank)
-        return each._by_unit()
+        blank = int(np.isnan(value).sum())
+        return cls(chunk, described, Moments.of_each(value), blank)._by_unit()
 
     def __add__(self, other: Tally) -> Tally:
         """Only tables that are not held in memory have chunks, and their columns are named."""
         import narwhals as nw
 
         frame = nw.concat([self.chunk.frame, other.chunk.frame])
-        count, mean, squares = np.hstack([[t.count, t.mean, t.squares] for t in (self, other)])
+        moments = Moments(*map(np.append, self.moments, other.moments))
         blank = self.blank + other.blank
-        return Tally(Chunk(frame, len(frame)), self.columns, count, mean, squares, blank)._by_unit()
-
-    @property
-    def sd(self) -> Floats:
-        sd = np.sqrt(self.squares / np.maximum(self.count - 1, 1))
-        return np.where(sd > ROUNDING * np.abs(self.mean), sd, 0)
+        return Tally(Chunk(frame, len(frame)), self.columns, moments, blank)._by_unit()
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
         units, first = number_units(self.chunk, [self.columns.unit, *self.columns.by])
         for column in [*self.columns.values.values(), *self.columns.covariates]:
             self._require_constant(column, first[units.code])
-        count = units.sum(self.count)
-        mean = np.zeros(count.size)
-        for _ in range(2):  # the second round removes the rounding error of a long sum
-            mean += units.sum(self.count * (self.mean - mean[units.code])) / np.maximum(count, 1)
-        squares = units.sum(self.squares + self.count * (self.mean - mean[units.code]) ** 2)
         named = [column.name for column in self.columns.all() if column.values is None]
         frame = self.chunk.frame
         if frame is not None:
             # A frame needs a column to have a length, even when every argument came as values.
             frame = frame[first, list(dict.fromkeys(named)) or frame.columns[:1]]
         columns = _each_column(self.columns, lambda column: _rows_of(column, first))
-        return Tally(Chunk(frame, first.size), columns, count, mean, squares, self.blank)
+        return Tally(Chunk(frame, first.size), columns, self.moments.merged(units), self.blank)
 
     def _require_constant(self, column: Column, first_of_unit: Ints) -> None:
         if self.chunk.is_numeric(column):

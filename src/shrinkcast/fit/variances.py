@@ -11,16 +11,18 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, ndtri, stdtrit, zeta
+from scipy.special import digamma, ndtri, stdtrit, wrightomega, zeta
 
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 
-MOST_DF = 1e6
+MOST_DF = 1e9
 """A prior on this many degrees of freedom is as good as one shared variance."""
 USUAL_SPREAD = 0.5
 """A guess at the variance of log σ², which only sets how much each unit counts."""
+LEEWAY = 2
+"""A moderated variance may be this many times what a log-normal prior would make it."""
 
 
 class Spreads(NamedTuple):
@@ -34,6 +36,12 @@ class Spreads(NamedTuple):
     def informative(self) -> Bools:
         return (self.df > 0) & (self.sd > 0)
 
+    def log_variance(self) -> tuple[Floats, Floats]:
+        """An unbiased estimate of log σ² and its variance, which are arbitrary if uninformative."""
+        half = np.where(self.df > 0, self.df / 2, 1)
+        log = 2 * np.log(np.where(self.informative, self.sd, 1))
+        return log - digamma(half) + np.log(half), zeta(2, half)
+
 
 @dataclass(frozen=True)
 class VariancePrior:
@@ -44,21 +52,28 @@ class VariancePrior:
     total_df: Floats
 
     @classmethod
-    def learn(cls, table: Chunks[Spreads]) -> VariancePrior:
-        """Match the mean and variance of log s², giving less weight to units with few values."""
-        weight, squared_weight, first, second, noise, total_df, tied = table.reduce(_log_sums)
+    def learn(cls, table: Chunks[Spreads], pooled: Bools | bool = False) -> VariancePrior:
+        """Match the mean and variance of log s², giving less weight to units with few values.
+
+        The groups marked `pooled` get the usual pooled variance, as do those whose variances
+        differ no more than chance allows.
+        """
+        weight, squared_weight, first, second, noise, total_df, tied_df, tied = table.reduce(
+            _log_sums
+        )
         known = weight > 0
         weight = np.where(known, weight, 1)
         mean = np.where(known, first / weight, np.nan)
         spare = weight - squared_weight / weight
         excess = (second - first * mean - noise * spare / weight) / np.maximum(spare, 1e-9)
-        varied = (spare > 1e-9) & (excess > 2 / MOST_DF)
+        varied = (spare > 1e-9) & (excess > 2 / MOST_DF) & np.logical_not(pooled)
         half = _inverse_trigamma(np.where(varied, excess, 2 / MOST_DF))
         rough = np.exp(mean / 2)
-        pooled = table.reduce(lambda spreads: _squares(spreads, rough)) / np.maximum(total_df, 1)
-        ratio = np.where(varied, np.exp(digamma(half)) / half, pooled)
-        # Rounded values tie by chance, and the units that did not then overstate the variance.
-        return cls(rough * np.sqrt(ratio * weight / (weight + tied)), 2 * half, total_df)
+        squares = table.reduce(lambda spreads: _squares(spreads, rough))
+        # Values can tie by chance, and the units whose values did not then overstate the variance.
+        if_varied = np.exp(digamma(half)) / half * weight / (weight + tied)
+        if_pooled = squares / np.maximum(total_df + tied_df, 1)
+        return cls(rough * np.sqrt(np.where(varied, if_varied, if_pooled)), 2 * half, total_df)
 
     def moderated_sd(self, spreads: Spreads) -> Floats:
         """The moderated sd, widened so that a normal 95% interval is as long as Student's.
@@ -68,26 +83,43 @@ class VariancePrior:
         >>> prior.moderated_sd(two_close).round(2).tolist()
         [2.35]
         """
-        spread = spreads.groups.broadcast
+        broadcast = spreads.groups.broadcast
         own = np.where(spreads.informative, spreads.df, 0)
-        df = own + spread(self.df)
+        df = own + broadcast(self.df)
         own_part = np.sqrt(own / df) * np.where(own > 0, spreads.sd, 0)
-        sd = np.hypot(own_part, np.sqrt(spread(self.df) / df) * spread(self.sd))
+        sd = np.hypot(own_part, np.sqrt(broadcast(self.df) / df) * broadcast(self.sd))
+        sd = np.minimum(sd, self._largest_sd(spreads))
         # The table cannot know a variance better than all of its values together do.
-        df = np.maximum(np.minimum(df, spread(self.total_df)), 1)
+        df = np.maximum(np.minimum(df, broadcast(self.total_df)), 1)
         return sd * np.exp(np.interp(1 / df, *_log_widening()))
+
+    def _largest_sd(self, spreads: Spreads) -> Floats:
+        """A limit on how far a small variance is raised.
+
+        The inverse χ² prior has almost no left tail, so when variances span orders of magnitude it
+        raises the smallest a hundredfold. The normal prior for log σ² with the same mean m and
+        variance τ² does not. Its posterior mode θ solves θ − m = k (s² exp(−θ) − 1) for k = d τ²/2.
+        """
+        half, used = self.df / 2, spreads.informative
+        mean = spreads.groups.broadcast(2 * np.log(self.sd) + np.log(half) - digamma(half))
+        k = np.where(used, spreads.df, 1) * spreads.groups.broadcast(zeta(2, half)) / 2
+        sd = np.where(used, spreads.sd, 1)
+        mode = mean - k + wrightomega(np.log(k) + k + 2 * np.log(sd) - mean)
+        return np.where(used, np.maximum(np.sqrt(LEEWAY) * np.exp(mode / 2), sd), np.inf)
 
 
 def _log_sums(spreads: Spreads) -> Floats:
     groups, used = spreads.groups, spreads.informative
-    half = np.where(spreads.df > 0, spreads.df / 2, 1)
-    noise = zeta(2, half)
+    log, noise = spreads.log_variance()
     # One over the variance of the squared deviation: log χ² has a long left tail on few df.
-    counts = (spreads.df > 0) / (3 * zeta(4, half) + (noise + USUAL_SPREAD) ** 2)
+    counts = (spreads.df > 0) / (
+        3 * zeta(4, np.maximum(spreads.df, 1) / 2) + (noise + USUAL_SPREAD) ** 2
+    )
     weight = counts * used
-    log = 2 * np.log(np.where(used, spreads.sd, 1)) - digamma(half) + np.log(half)
     terms = weight, weight**2, weight * log, weight * log**2, weight * noise
-    return np.array([*map(groups.sum, (*terms, 2 * half * used, counts * ~used))])
+    return np.array(
+        [*map(groups.sum, (*terms, spreads.df * used, spreads.df * ~used, counts * ~used))]
+    )
 
 
 def _squares(spreads: Spreads, unit: Floats) -> Floats:
