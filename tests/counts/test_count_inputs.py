@@ -155,7 +155,8 @@ def test_the_trend_follows_size_only_within_the_bulk():
     assert "rates rise" in fit.notes[0]
     tiny, middling = fit.predict([0, 37], [1, 150]).posterior.mean()
     assert 0.18 < tiny < 0.23 < middling
-    assert not sc.shrink_rates(count, trials, size_trend=False).notes
+    (suggestion,) = sc.shrink_rates(count, trials, size_trend=False).notes
+    assert "set size_trend=True" in suggestion
 
 
 def test_frames_and_new_rows():

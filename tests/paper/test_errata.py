@@ -48,7 +48,7 @@ def test_priors_that_lose_have_no_guarantee(prior, mu, loss):
 @pytest.mark.parametrize(("p", "a"), [(3, 1.5), (5, 0.5), (8, -1)])
 def test_the_true_edge_of_strawdermans_range_is_minimax(p, a):
     prior = Strawderman(a, toward=0)
-    assert sc.shrink(at(p, 1), 1, prior=prior).guarantee.holds
+    assert sc.shrink(np.arange(p), 1, prior=prior).guarantee.holds
     assert not sc.risk.worst_case(prior, np.ones(p), SE_NEXT).loses
 
 

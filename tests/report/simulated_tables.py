@@ -16,6 +16,7 @@ TRUTHS = {
     "two clusters": lambda rng, p: rng.choice([-2.5, 2.5], p),
     "just significant": lambda rng, p: np.full(p, 3.0),
     "strong": lambda rng, p: rng.normal(5, 1, p),
+    "genome-wide": lambda rng, p: rng.choice([-1, 1], p) * (6 + rng.exponential(1, p)),
     "very strong": lambda rng, p: rng.normal(30, 10, p),
 }
 ERRORS = {

@@ -1,5 +1,8 @@
 """Each note fires on the kind of table that it names, and seldom on a sound one."""
 
+from pathlib import Path
+
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
@@ -7,8 +10,10 @@ from report.simulated_tables import notes_for, simulated_notes
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
-from shrinkcast.fit.diagnostics import diagnose
+from shrinkcast.fit.diagnostics import repeated_names
 from shrinkcast.fit.result import fitted_table
+
+INPUTS = Path(__file__).parent / "inputs"
 
 
 def published(rng, p):
@@ -101,17 +106,140 @@ def test_a_trend_that_the_fit_allows_for_gets_no_note():
     assert notes_for(x, se, covariates=np.log(se)) == []
 
 
-def test_counts_and_means_model_their_own_trend():
-    rng = np.random.default_rng(10)
+def sized_fits(rng, slope, **options):
     trials = rng.integers(5, 600, 200)
-    hits = rng.binomial(trials, 0.1 + trials / 3000)
+    hits = rng.binomial(trials, 0.1 + slope * trials / 3000)
     unit = np.repeat(np.arange(200), trials // 20 + 1)
-    means = sc.shrink_means(rng.normal(trials[unit] / 200), unit)
-    assert (
-        diagnose(fitted_table(sc.shrink_rates(hits, trials)).posteriors)
-        == diagnose(fitted_table(means).posteriors)
-        == []
-    )
+    return [
+        sc.shrink_rates(hits, trials, **options),
+        sc.shrink_rates(hits, trials, stabilize=True, **options),
+        sc.shrink_counts(hits, trials, **options),
+        sc.shrink_means(rng.normal(slope * trials[unit] / 200), unit, **options),
+    ]
+
+
+def test_counts_and_means_model_their_own_trend():
+    for fit in sized_fits(np.random.default_rng(10), 1, size_trend=True):
+        assert fitted_table(fit).diagnosis.notes == []
+
+
+def test_a_clear_trend_with_size_is_suggested():
+    for slope in (0, 1):
+        for fit in sized_fits(np.random.default_rng(10), slope, size_trend=False):
+            assert sum("set size_trend=True" in note for note in fit.notes) == slope
+            assert "assumptions" not in fit.guarantee.reason
+
+
+def test_heavy_tailed_rates_are_no_trend_with_size():
+    rng = np.random.default_rng(0)
+    exposure = rng.lognormal(2, 1, (20, 500))
+    events = rng.poisson(exposure * (rng.pareto(1.2, (20, 500)) + 1))
+    for table in zip(events, exposure, strict=True):
+        fit = sc.shrink_counts(*table, size_trend=False, stabilize=True, prior=sc.priors.Uniform())
+        assert fitted_table(fit).diagnosis.notes == []
+
+
+def top_hits(rng, p, threshold=5.45, sides=2):
+    """The first p estimates whose z is beyond a threshold."""
+    se = rng.lognormal(0, 0.3, 400_000)
+    z = rng.normal(0, max(threshold / 3, 1.2), se.size)
+    kept = {2: np.abs(z), 1: z, -1: -z}[sides] > threshold
+    return (z * se)[kept][:p], se[kept][:p]
+
+
+@pytest.mark.parametrize("sides", [2, 1, -1])
+@pytest.mark.parametrize("threshold", [1.28, 1.64, 2.58, 3.29, 5.45, 8])
+def test_selection_is_found_at_any_threshold(threshold, sides):
+    rng = np.random.default_rng(11)
+    notes = [notes_for(*top_hits(rng, 100, threshold, sides)) for _ in range(5)]
+    assert [len(found) == 1 and "selected for" in found[0] for found in notes] == [True] * 5
+
+
+def test_keeping_only_positive_estimates_is_selection():
+    (note,) = notes_for(*top_hits(np.random.default_rng(12), 200, 0, sides=1))
+    assert "selected for" in note
+
+
+def test_published_top_hits_have_no_guarantee():
+    fit = sc.shrink("beta", "se", data=pl.read_csv(INPUTS / "top_hits.csv"))
+    assert "selected for significance" in fit.notes[0]
+    assert (fit.guarantee.status, fit.guarantee.covers.any()) == ("none", False)
+    assert "selected for significance" in fit.guarantee.reason
+    assert np.isnan(fit.error_saved)
+    assert "error saved" not in repr(fit)
+
+
+@pytest.mark.parametrize(("make", "words"), BROKEN)
+def test_a_broken_assumption_voids_the_guarantee_of_its_group(make, words):
+    rng = np.random.default_rng(0)
+    x, se = np.hstack([sound(rng, 200), make(rng, 400)])
+    group = np.repeat(["sound", "broken"], [200, 400])
+    fit = sc.shrink(x, se, by=group, prior=sc.priors.Uniform())
+    (note,) = fit.notes
+    assert "in group 'broken'" in note
+    if make is better_measured_more:
+        assert fit.guarantee.holds
+        assert fit.guarantee.covers.all()
+    else:
+        assert fit.guarantee.status == "none"
+        assert words in fit.guarantee.reason
+        assert fit.guarantee.covers.tolist() == (group == "sound").tolist()
+
+
+def test_errors_may_follow_the_true_values_but_not_the_estimates():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        truth = 1000 * np.exp(2 * rng.normal(size=300))
+        x = rng.normal(truth, 0.1 * truth)
+        assert sc.shrink(x, 0.1 * truth, prior=sc.priors.Uniform()).guarantee.holds
+        for rows in (50, 300):
+            (note,) = notes_for(x[:rows], 0.1 * x[:rows])
+            assert "nearly a function of the estimates" in note
+
+
+def test_a_narrow_pile_far_from_zero_is_too_little_spread():
+    rng = np.random.default_rng(13)
+    for x in (np.full(5, 3.3), rng.normal(5, 0.3, 60), rng.normal(-8, 0.5, 3000)):
+        (note,) = notes_for(x, 1)
+        assert "vary far less" in note
+
+
+def repeats(fit):
+    return [note for note in fit.notes if "each row was taken as a separate unit" in note]
+
+
+@pytest.mark.parametrize("kind", ["polars", "pandas", "lazy", "dask"])
+def test_a_repeated_name_gets_a_note(kind, monkeypatch):
+    monkeypatch.setattr(sources, "ROWS_A_CHUNK", 4)
+    table = pl.read_csv(INPUTS / "repeated_unit.csv").sort("week", "shop")
+    data = {
+        "polars": table,
+        "pandas": table.to_pandas(),
+        "lazy": table.lazy(),
+        "dask": dd.from_pandas(table.to_pandas(), npartitions=3),
+    }[kind]
+    (note,) = repeats(sc.shrink_rates("sales", "visits", data=data, unit="shop"))
+    assert note.startswith("The name 'a' repeats in unit (column 'shop')")
+    assert "periods" in note
+    assert "levels" in note
+    assert not repeats(sc.shrink("sales", 2, data=data, unit="shop", by="week"))
+
+
+def test_blank_and_distinct_names_are_no_repeat():
+    x = [-1.0, 0.2, 0.9, 2.5, 4.0, 1.1]
+    fit = sc.shrink(x, 1, unit=[None, None, "1", 1, "01", np.nan])
+    assert not repeats(fit)
+    assert repeats(fit.predict([1, 2], 1, unit=["01", "01"]))
+    assert "name 7 repeats" in repeats(sc.shrink(x, 1, unit=[1, 7, 3, 4, 5, 7]))[0]
+
+
+def test_repeats_far_apart_are_found_from_a_few_of_the_names(monkeypatch):
+    monkeypatch.setattr(sources, "ROWS_A_CHUNK", 500)
+    monkeypatch.setattr(repeated_names, "MOST_NAMES", 50)
+    table = pl.DataFrame({"id": np.arange(4000) % 2000, "x": np.arange(4000.0)})
+    for rows, found in ((2000, 0), (4000, 1)):
+        fit = sc.shrink("x", 1, data=table[:rows].lazy(), unit="id", prior=sc.priors.Uniform())
+        assert len(repeats(fit)) == found
 
 
 def test_errors_that_are_shared_may_leave_little_spread():

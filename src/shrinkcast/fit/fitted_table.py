@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
+from shrinkcast.fit.diagnostics import Diagnosis, diagnose
 from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
@@ -46,9 +48,18 @@ class FittedTable:
         return self.chunk_model(self.source.whole())
 
     @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """What the checks of the model find. They are not for new rows."""
+        return diagnose(self.source.chunks, self.chunk_model)
+
+    @cached_property
     def totals(self) -> Totals:
         """The sums behind the printed summary."""
-        return self.posteriors.reduce(Totals.of)
+        totals = self.posteriors.reduce(Totals.of)
+        # Stein's estimate of the error saved rests on the same assumptions as the guarantee.
+        if totals.raw_error and self.diagnosis.broken:
+            return replace(totals, saved=0.0, raw_error=0.0)
+        return totals
 
     @cached_property
     def rank_reference(self) -> RankReference:

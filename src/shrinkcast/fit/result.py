@@ -12,7 +12,6 @@ import numpy as np
 from shrinkcast.distributions.base import Distribution, tails
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
-from shrinkcast.fit.diagnostics import diagnose
 from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.reader import Reader
@@ -105,27 +104,36 @@ class Fit:
     def guarantee(self) -> Guarantee:
         """What is proved about this fit, and for which rows."""
         status, reason = NEW_ROWS if self._fitted.new else self._fitted.model.claim
-        covers = np.concatenate(self._fitted.posteriors.reduce(lambda part: [part.covers]))
-        if status != "none" and not covers.all():
-            reason = (
-                f"{reason.removesuffix('.')}; it covers {covers.sum():,} of {covers.size:,} rows."
+        at_fault = np.zeros(len(self._fitted.reader.grouping.places), dtype=bool)
+        if status != "none" and (diagnosis := self._fitted.diagnosis).broken:
+            at_fault, broken = diagnosis.at_fault, ", and ".join(diagnosis.broken)
+            status, reason = "none", f"The table breaks the theorem's assumptions: {broken}."
+        covers = np.concatenate(
+            self._fitted.posteriors.reduce(
+                lambda part: [part.covers & ~part.rows.groups.broadcast(at_fault)]
             )
+        )
+        share = f"covers {covers.sum():,} of {covers.size:,} rows."
+        if status != "none" and not covers.all():
+            reason = f"{reason.removesuffix('.')}; it {share}"
+        elif status == "none" and covers.any():
+            reason = f"{reason} In the other groups, the prior's guarantee {share}"
         return Guarantee(status, covers, reason)
 
     @cached_property
     def notes(self) -> list[str]:
         """What the user should know about this table, as sentences."""
-        if self._fitted.new:
-            return predicted_notes(self._fitted)
-        signs = diagnose(self._fitted.posteriors, self._fitted.reader.grouping.places)
-        return [*self._fitted.model.notes, *self._fitted.reader.design.notes, *signs]
+        fitted = self._fitted
+        if fitted.new:
+            return predicted_notes(fitted)
+        return [*fitted.model.notes, *fitted.reader.design.notes, *fitted.diagnosis.notes]
 
     @property
     def error_saved(self) -> float:
         """An unbiased estimate of the share of Σ (x − μ)²/(se² + se_next²) that shrinking saved.
 
         It is Stein's (1981) estimate. Being unbiased, it can fall below 0 or pass 1. It is
-        NaN for counts and for new rows.
+        NaN for counts, for new rows, and when a note finds that the table breaks its assumptions.
         """
         return self._fitted.totals.error_saved
 

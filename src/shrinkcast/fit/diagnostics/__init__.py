@@ -1,21 +1,24 @@
 """Notes on the ways in which a table seems to break the model, each saying what to do."""
 
-from collections.abc import Hashable, Iterable
+import operator
+from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.fit.chunk_posterior import ChunkPosterior
-from shrinkcast.fit.diagnostics import signs
-from shrinkcast.fit.diagnostics.sample import Sample, checkable
+from shrinkcast.fit.chunk_posterior import ChunkModel
+from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.diagnostics import selection, signs
+from shrinkcast.fit.diagnostics.repeated_names import NameSketch
+from shrinkcast.fit.diagnostics.sample import Sample, checkable, has_sizes
 from shrinkcast.fit.diagnostics.wording import in_groups
-from shrinkcast.numerics.arrays import Ints
-from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.arrays import Bools, Ints
+from shrinkcast.numerics.chunks import Chunks, fieldwise
 
 SELECTED = (
-    "The estimates look selected for significance{where}: many lie just beyond 1.96 standard "
-    "errors from zero, and few just short of it. Shrinking cannot undo that, so expect the true "
-    "values to be nearer zero than shown. Add the results that were left out, or use a model of "
-    "the selection."
+    "The estimates look selected for significance{where}: many lie just beyond some number of "
+    "standard errors from zero, and few just short of it. Shrinking cannot undo that, so expect "
+    "the true values to be nearer zero than shown. Add the results that were left out, or use a "
+    "model of the selection."
 )
 FROM_COUNTS = (
     "The standard errors seem to be computed from the estimates{where}, as those of raw "
@@ -34,40 +37,90 @@ TREND = (
     "(--precision-trend). Do not if the estimates were selected, or if the standard errors were "
     "computed from them: for proportions, use shrink_rates."
 )
+SIZE_TREND = (
+    "Units with large and small samples differ in level{where}, and the fit does not allow for it. "
+    "If that is real, as when better units are measured more, set size_trend=True (--size-trend)."
+)
 TOO_ALIKE = (
     "The estimates vary far less than their standard errors imply{where}. Check that the column "
     "holds standard errors in the estimates' units, not standard deviations or interval widths, "
     "and that the estimates were not smoothed already. If their errors are correlated, give cov."
 )
+BROKEN_ASSUMPTIONS = {
+    SELECTED: "the estimates look selected for significance{where}, which biases them",
+    FROM_COUNTS: "the standard errors seem to be computed from the estimates{where}",
+    FOLLOWS_ESTIMATE: "the standard errors are nearly a function of the estimates{where}",
+    TOO_ALIKE: "the estimates vary far less than their standard errors imply{where}",
+}
+"""The notes that void the guarantee, and why. It holds for any true values, so a trend does not."""
 
 
-def diagnose(
-    posteriors: Chunks[ChunkPosterior], group_labels: Iterable[Hashable] = ()
-) -> list[str]:
-    """The notes that apply. `group_labels` are in the order of the groups' numbers.
+class Diagnosis(NamedTuple):
+    """What the checks found in a table."""
+
+    notes: list[str]
+    broken: list[str]
+    """A clause for each of the theorem's assumptions that the table seems to break."""
+    at_fault: Bools
+    """For each group, whether it breaks one."""
+
+
+def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
+    """Run the checks, in two passes.
 
     >>> import shrinkcast as sc
     >>> sc.shrink([5.1, 4.9, 5.0, 5.2, 4.8, 5.0], se=3).notes[0][:62]
     'The estimates vary far less than their standard errors imply. '
     """
-    sizes = posteriors.reduce(checkable)
-    if not sizes.any():
-        return []
-    # A group with nothing to test gives 0/0, and NaN is never significant.
-    with np.errstate(all="ignore"):
-        found = _findings(Sample.of(posteriors.map(lambda part: part.rows), sizes))
-    labels = list(group_labels)
-    return [note.format(where=in_groups(groups, labels)) for note, groups in found.items()]
+    reader = chunk_model.reader
+    unit = reader.columns.unit
+
+    def survey(chunk: Chunk) -> tuple[Ints, bool, NameSketch]:
+        part = chunk_model(chunk)
+        return checkable(part), has_sizes(part.rows), NameSketch.of(chunk, unit, part.rows.groups)
+
+    sizes, sized, names = chunks.reduce(survey, fieldwise(np.add, operator.or_, operator.add))
+    found: dict[str, Ints] = {}
+    if sizes.any():
+        # A group with nothing to test gives 0/0, and NaN is never significant.
+        with np.errstate(all="ignore"):
+            sample = Sample.of(chunks.map(reader), sizes)
+            findings = {SIZE_TREND: signs.trend(sample)} if sized else _findings(sample)
+        found = {note: groups for note, groups in findings.items() if groups is not None}
+    labels = list(reader.grouping.places)
+    diagnosis = Diagnosis(names.notes(chunks, unit), [], np.zeros(len(labels), dtype=bool))
+    for note, groups in found.items():
+        where = in_groups(groups, labels)
+        diagnosis.notes.append(note.format(where=where))
+        if note in BROKEN_ASSUMPTIONS:
+            diagnosis.broken.append(BROKEN_ASSUMPTIONS[note].format(where=where))
+            diagnosis.at_fault[groups if groups.size else slice(None)] = True
+    return diagnosis
 
 
-def _findings(sample: Sample) -> dict[str, Ints]:
-    found = {SELECTED: signs.selection(sample), FROM_COUNTS: signs.hidden_counts(sample)}
-    if found[FROM_COUNTS] is None:
-        found[FOLLOWS_ESTIMATE] = signs.se_follows_estimate(sample)
+def _findings(sample: Sample) -> dict[str, signs.Finding]:
+    """One fault can set off several tests, so each is reported only where no earlier one is."""
+    counts = signs.hidden_counts(sample)
+    # Whole counts put z on a lattice with a least value, which looks like a threshold.
+    elsewhere = _apart_from(selection.at_any_threshold(sample), counts)
+    usual = selection.at_usual_threshold(sample)
+    either = [groups for groups in (usual, elsewhere) if groups is not None]
+    selected = np.unique(np.concatenate(either)) if either else None
+    found = {SELECTED: selected, FROM_COUNTS: counts}
+    if counts is None:
+        found[FOLLOWS_ESTIMATE] = _apart_from(signs.se_follows_estimate(sample), selected)
     # Each of those makes a trend of its own, and to follow that trend would do harm.
     if all(groups is None for groups in found.values()):
         trend = signs.trend(sample)
         binomial = trend is not None and signs.binomial_explains_trend(sample)
         found[FROM_COUNTS if binomial else TREND] = trend
-    found[TOO_ALIKE] = signs.too_little_spread(sample)
-    return {note: groups for note, groups in found.items() if groups is not None}
+    found[TOO_ALIKE] = _apart_from(signs.too_little_spread(sample), selected)
+    return found
+
+
+def _apart_from(finding: signs.Finding, cause: signs.Finding) -> signs.Finding:
+    """What is left of a finding outside the groups in which another explains it."""
+    if finding is None or cause is None:
+        return finding
+    left = np.setdiff1d(finding, cause)
+    return left if left.size else None

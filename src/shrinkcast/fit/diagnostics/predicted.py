@@ -1,5 +1,6 @@
 """Notes on the result of `predict`: which units were known, and why any result is blank."""
 
+import operator
 from collections.abc import Hashable
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from shrinkcast.errors import counted
 from shrinkcast.fit.chunk_posterior import ChunkModel
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.numerics.arrays import Bools, Ints
+from shrinkcast.numerics.chunks import fieldwise
 from shrinkcast.numerics.groups import Groups
 
 
@@ -17,9 +20,9 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     """The notes that apply to new rows."""
     chunk_model, new_rows = fitted.chunk_model, fitted.chunk_model.new_rows
     assert new_rows is not None
-    unshrunk = _unshrunk_groups(chunk_model)
+    unshrunk, unit = _unshrunk_groups(chunk_model), fitted.reader.columns.unit
 
-    def count(chunk: Chunk) -> Ints:
+    def count(chunk: Chunk) -> tuple[Ints, NameSketch]:
         part, is_known = chunk_model(chunk), new_rows(chunk).known
         groups, moved = part.rows.groups, np.zeros(chunk.size, dtype=bool)
         if new_rows.average is None and is_known.any():
@@ -27,9 +30,11 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
             moved = (np.abs(given - part.rows.covariates) > 1e-6).any(axis=0)
         no_moments = ~np.isfinite(part.posterior.std()) & ~groups.broadcast(unshrunk)
         kinds = is_known, ~is_known, moved, no_moments
-        return np.array([groups.take(kind).sizes for kind in kinds])
+        return np.array([groups.take(kind).sizes for kind in kinds]), NameSketch.of(
+            chunk, unit, groups
+        )
 
-    by_group = fitted.source.chunks.reduce(count)
+    by_group, names = fitted.source.chunks.reduce(count, fieldwise(np.add, operator.add))
     known, unknown, moved, no_moments = by_group.sum(axis=1)
     at_fault = np.flatnonzero(unshrunk & (by_group[:2].sum(axis=0) > 0))
     labels: list[Hashable] = list(fitted.reader.grouping.places)
@@ -50,7 +55,8 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
         f"{counted(no_moments, 'row')} had no finite mean or sd, since so few units leave the "
         "distribution of an unseen one with heavy tails. Use the intervals.": no_moments,
     }
-    return [note for note, applies in notes.items() if applies]
+    repeated = names.notes(fitted.source.chunks, unit)
+    return [*(note for note, applies in notes.items() if applies), *repeated]
 
 
 def _unshrunk_groups(chunk_model: ChunkModel) -> Bools:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.hashing import hash_uniform
-from shrinkcast.priors.base import Estimates
+from shrinkcast.priors.base import Estimates, Model
 
 MOST_ROWS = 20_000
 MOST_GROUPS = 200
@@ -27,21 +28,23 @@ class Sample:
     """Each group's number in the fit."""
     estimate: Floats
     se: Floats
+    """For rows with a sample size it is 1/√size, since their own se depends on the estimate."""
     covariates: Floats
     """With log se among them if the fit has a trend with precision."""
 
     @classmethod
-    def of(cls, table: Chunks[Estimates], sizes: Ints) -> Sample:
+    def of(cls, table: Chunks[Any], sizes: Ints) -> Sample:
         """`sizes` counts the `checkable` rows of each group. The largest groups are taken."""
         chosen = np.argsort(-sizes, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(sizes))]
         rate = np.zeros(sizes.size)
         rate[chosen] = _fair_share(sizes[chosen]) / sizes[chosen]
 
-        def draw(rows: Estimates) -> list[Floats]:
+        def draw(rows: Any) -> list[Floats]:
             uniform = hash_uniform(rows.first_row + np.arange(rows.se.size))
             kept = np.flatnonzero(rows.measured & (uniform < rows.groups.broadcast(rate)))
-            columns = rows.groups.code, rows.estimate, rows.se, rows.covariates
-            trend = [np.log(rows.se[kept])] * rows.precision_trend
+            se = np.where(rows.measured, rows.size, 1) ** -0.5 if has_sizes(rows) else rows.se
+            columns = rows.groups.code, rows.estimate, se, rows.covariates
+            trend = [np.log(se[kept])] * getattr(rows, "precision_trend", False)
             return [np.vstack([*(column[..., kept] for column in columns), *trend])]
 
         drawn = np.hstack(table.reduce(draw))
@@ -63,15 +66,29 @@ class Sample:
         return np.exp(self.centred(np.log(self.se), np.ones(self.se.size)))
 
 
-def checkable(part: ChunkPosterior) -> Ints:
-    """How many rows of each group came as independent estimates with their own standard errors.
+def has_sizes(rows: Any) -> bool:
+    """Whether the rows are counts, or means of raw observations."""
+    return hasattr(rows, "size")
 
-    Counts and raw observations have their own kinds of rows, and models that allow for what the
-    checks look for.
+
+def has_size_trend(rows: Any, model: Model[Any]) -> bool:
+    """Whether the fit lets the centre move with the sample size."""
+    layout = getattr(model, "layout", None)
+    return layout.trended if layout else hasattr(getattr(model, "normal", model), "trend")
+
+
+def checkable(part: ChunkPosterior) -> Ints:
+    """How many rows of each group there is something to check in.
+
+    Independent estimates with their own standard errors get every check. The models of counts and
+    raw observations allow for all that the checks look for, except a trend that was not asked for.
     """
     rows, model = part.rows, part.model
-    plain = type(rows) is Estimates and model.signed and model.plain_errors
-    return rows.groups.sum(rows.measured * float(plain)).astype(np.intp)
+    if has_sizes(rows):
+        checked = not has_size_trend(rows, model)
+    else:
+        checked = type(rows) is Estimates and model.plain_errors
+    return rows.groups.take(rows.measured).sizes * checked
 
 
 def _fair_share(sizes: Ints) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtr, ndtr, xlogy
+from scipy.special import bdtrc, chdtr, ndtr, ndtri
 
 from shrinkcast.fit.diagnostics.sample import Sample
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -17,32 +17,9 @@ from shrinkcast.numerics.hashing import hash_uniform
 
 FALSE_ALARMS = 0.01
 """The level of each test."""
-SIGNIFICANT = 1.96
+CLOSE_CHANCE = 0.2
 Finding = Ints | None
 """The groups at fault, which are none if only their total is; or None if nothing was found."""
-
-
-def selection(sample: Sample) -> Finding:
-    """A pile of estimates just past significance, steeper than noise allows.
-
-    Whatever the true values, |x|/se has a mixture of unit normals for its density, so the chances
-    of three adjacent bins of unit width obey middle² ≤ e · lower · upper. This is the likelihood
-    ratio test of that bound, with 1.96 between the first two bins. A table of strong true
-    effects obeys it, however many of them are significant.
-    """
-    place = np.floor(np.abs(sample.estimate / sample.se) - SIGNIFICANT)
-
-    def p_value(sums: Floats) -> Floats:
-        lower, middle, upper = sums
-        # The nearest counts within the bound move `shift` from the middle to each side.
-        excess = np.maximum(middle**2 - np.e * lower * upper, 0)
-        slope = 4 * middle + np.e * (lower + upper)
-        shift = 2 * excess / (slope + np.sqrt(slope**2 - 4 * (4 - np.e) * excess))
-        deviance = 2 * xlogy(sums, sums / (sums + np.outer([1, -2, 1], shift))).sum(axis=0)
-        large = (middle > 2 * lower) & (excess > middle**2 / 3)
-        return np.where(large, ndtr(-np.sqrt(deviance)), 1)
-
-    return _judge(sample, sample.sums(*(place == bin for bin in (-1, 0, 1))), p_value)
 
 
 def hidden_counts(sample: Sample) -> Finding:
@@ -68,15 +45,20 @@ def hidden_counts(sample: Sample) -> Finding:
         for largest in (1e6, 20):
             used = telling & (count > 0.5) & (count < largest)
             sums = sample.sums(used, used * (2 * even**2 - 1), used * even)
-            if (found := _judge(sample, sums, p_value)) is not None:
+            if (found := judge(sample, sums, p_value)) is not None:
                 return found
     return None
 
 
 def se_follows_estimate(sample: Sample) -> Finding:
-    """Standard errors that are nearly a function of the estimates, by Chatterjee's (2021) ξ."""
+    """Standard errors that are nearly a function of the estimates, by Chatterjee's (2021) ξ.
+
+    Standard errors that follow the true values do no harm, and can give a high ξ too. They leave
+    rows of like se to differ by their full noise, so such rows must also agree too closely.
+    """
     code, sizes = sample.groups.code, sample.groups.sizes
-    by_se = np.lexsort((sample.se, code))
+    shuffled = hash_uniform(np.arange(code.size))
+    by_se = np.lexsort((shuffled, sample.se, code))
     place, se = np.empty(code.size), sample.se[by_se]
     place[by_se] = np.arange(code.size) - (sizes.cumsum() - sizes)[code[by_se]]
     # Tied standard errors share a rank.
@@ -85,7 +67,7 @@ def se_follows_estimate(sample: Sample) -> Finding:
     tied = np.bincount(tie)[tie]
     size = sizes[code]
     rank = np.bincount(tie, place)[tie] / tied / size
-    by_estimate = np.lexsort((hash_uniform(np.arange(code.size)), sample.estimate, code))
+    by_estimate = np.lexsort((shuffled, sample.estimate, code))
     step = np.zeros(code.size)
     step[by_estimate[1:]] = np.abs(np.diff(rank[by_estimate])) * (np.diff(code[by_estimate]) == 0)
     by_chance = 2 * rank * (2 * place + 1 - size) / size
@@ -93,11 +75,25 @@ def se_follows_estimate(sample: Sample) -> Finding:
     varied = sample.groups.max(tied / size) < 0.4
 
     def p_value(sums: Floats) -> Floats:
-        steps, expected = sums
+        steps, expected, pairs, close = sums
         xi = 1 - steps / expected
-        return np.where(xi > 0.75, ndtr(-xi * np.sqrt(3 * expected)), 1)
+        too_close = bdtrc(close - 1, pairs.astype(int), CLOSE_CHANCE) < FALSE_ALARMS
+        return np.where((xi > 0.75) & too_close, ndtr(-xi * np.sqrt(3 * expected)), 1)
 
-    return _judge(sample, sample.sums(step, by_chance) * varied, p_value)
+    sums = np.vstack([sample.sums(step, by_chance), _close_neighbours(sample, by_se)])
+    return judge(sample, sums * varied, p_value)
+
+
+def _close_neighbours(sample: Sample, order: Ints) -> Floats:
+    """(2, groups): the pairs of neighbours in `order`, and how many agree closely, in x or x/se.
+
+    With independent noise, a pair does so in either one with a chance of at most `CLOSE_CHANCE`.
+    """
+    x, se, code = sample.estimate[order], sample.se[order], sample.groups.code[order]
+    pairs, groups = np.diff(code) == 0, sample.groups.take(order[1:])
+    gaps = np.diff(x) / np.hypot(se[1:], se[:-1]), np.diff(x / se) / np.sqrt(2)
+    close = (pairs & (np.abs(gap) < ndtri((1 + CLOSE_CHANCE) / 2)) for gap in gaps)
+    return np.array([groups.take(pairs).sizes, np.max([groups.take(c).sizes for c in close], 0)])
 
 
 def trend(sample: Sample) -> Finding:
@@ -125,15 +121,16 @@ def trend(sample: Sample) -> Finding:
         correlation = np.abs(score) / rows
         return np.where(correlation > 0.15, 2 * ndtr(-np.abs(score) / np.sqrt(variance)), 1)
 
-    return _judge(sample, sums, p_value)
+    return judge(sample, sums, p_value)
 
 
 def binomial_explains_trend(sample: Sample) -> bool:
     """Whether a trend goes once se is divided by √(x(1 − x)): the mark of rounded proportions."""
-    x = sample.estimate
-    if x.min() <= 0 or x.max() >= 1:
-        return False
-    return trend(replace(sample, se=sample.se / np.sqrt(x * (1 - x)))) is None
+    variance = sample.estimate * (1 - sample.estimate)
+    proportions = sample.groups.broadcast(sample.groups.min(variance) > 0)
+    return (
+        trend(replace(sample, se=sample.se / np.sqrt(np.where(proportions, variance, 1)))) is None
+    )
 
 
 def _residuals(sample: Sample, values: Floats, weight: Floats) -> tuple[Floats, Ints]:
@@ -155,10 +152,10 @@ def too_little_spread(sample: Sample) -> Finding:
         q, free = sums
         return np.where(q < free / 2, chdtr(free, q), 1)
 
-    return _judge(sample, np.array([sample.groups.sum(z**2), sample.groups.sizes - 1]), p_value)
+    return judge(sample, np.array([sample.groups.sum(z**2), sample.groups.sizes - 1]), p_value)
 
 
-def _judge(sample: Sample, sums: Floats, p_value: Callable[[Floats], Floats]) -> Finding:
+def judge(sample: Sample, sums: Floats, p_value: Callable[[Floats], Floats]) -> Finding:
     """Spend half of the level on the groups' total, and share the rest among the groups."""
     each, total = p_value(sums), p_value(sums.sum(axis=1, keepdims=True))[0]
     level = FALSE_ALARMS if each.size == 1 else FALSE_ALARMS / 2

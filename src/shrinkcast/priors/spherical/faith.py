@@ -27,7 +27,7 @@ class Faith(SphericalPrior):
     `guarantee` (none), but the fit gives no distributions.
 
     >>> import shrinkcast as sc
-    >>> [sc.shrink([1.0] * 5, 1, prior=Faith(a1, 1, toward=0)).guarantee.holds for a1 in (-1, 0)]
+    >>> [sc.shrink(range(5), 1, prior=Faith(a1, 1, toward=0)).guarantee.holds for a1 in (-1, 0)]
     [True, False]
     """
 

@@ -37,7 +37,7 @@ class ScaleMixture(SphericalPrior):
 
     >>> import shrinkcast as sc
     >>> prior = ScaleMixture(lambda s: 1 / (1 + s), toward=0)
-    >>> sc.shrink([1.0] * 5, 1, prior=prior).guarantee.status
+    >>> sc.shrink(range(5), 1, prior=prior).guarantee.status
     'approximate'
     """
 

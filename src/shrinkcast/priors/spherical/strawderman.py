@@ -26,7 +26,7 @@ class Strawderman(SphericalPrior):
 
     >>> import shrinkcast as sc
     >>> prior = Strawderman(a=0.5, toward=0)
-    >>> [sc.shrink([1.0] * p, 1, prior=prior).guarantee.holds for p in (4, 5)]
+    >>> [sc.shrink(range(p), 1, prior=prior).guarantee.holds for p in (4, 5)]
     [False, True]
     """
 
