@@ -99,6 +99,20 @@ def test_a_real_outlier_among_zeros_and_ones_is_kept():
     assert fit.posterior.mean()[:-1].mean() == pytest.approx(0.03, rel=0.1)
 
 
+def test_a_few_variants_are_enough_to_show_skewness():
+    value, unit = revenue()(np.random.default_rng(0), 6 * 500), np.repeat(np.arange(6), 500)
+    assert sc.shrink_means(value, unit).posterior.mean().mean() == pytest.approx(value.mean())
+
+
+def test_normal_values_are_not_taken_for_skewed_by_chance():
+    rng = np.random.default_rng(0)
+    unit = np.repeat(np.arange(6000), 3)
+    fit = sc.shrink_means(
+        rng.normal(0, 1 + unit % 5), unit, by=unit // 30, prior=sc.priors.Uniform()
+    )
+    assert not any("skewed" in note for note in fit.notes)
+
+
 def test_one_stray_value_does_not_pool_the_variances():
     rng = np.random.default_rng(0)
     truth, unit = rng.normal(size=10), np.repeat(np.arange(10), 200)

@@ -24,7 +24,7 @@ LINEAR_PRIOR = Exchangeable(guard=False)
 HARMLESS_SKEWNESS = 0.05
 """The bias from using a unit's own s², in standard errors, is of the order of its mean's skewness
 times its shrinkage factor. Up to this average, it costs less than pooling the variances would."""
-CLEAR_OUTLIER = 4
+BEYOND_CHANCE = 4
 """A normal score that the noise does not reach, even in a table of thousands."""
 
 
@@ -39,9 +39,8 @@ def assess_skewness(moments: Moments, groups: Groups, covariates: Floats) -> Ske
     """Judge each group by its units' skewness, and by how far the linear estimate shrinks them."""
     skewness, n = moments.skewness_of_mean, np.maximum(moments.count, 1)
     known = groups.sum(1.0 * (skewness != 0))
-    # Adding each term's square to its variance for normal values stops one stray value deciding.
-    chance = np.sqrt(groups.sum((skewness != 0) * 6 / (n * (n + 3)) + skewness**2))
-    skewed = np.abs(groups.sum(skewness)) > np.maximum(2 * chance, HARMLESS_SKEWNESS * known)
+    skewed = _beyond_chance(skewness, n, groups)
+    skewed &= np.abs(groups.sum(skewness)) > HARMLESS_SKEWNESS * known
     if not skewed.any():
         return SkewedNoise(skewed, linear=False)
 
@@ -59,6 +58,20 @@ def assess_skewness(moments: Moments, groups: Groups, covariates: Floats) -> Ske
     moved = np.abs(pilot.posterior.mean() - moments.mean)
     shrinkage_factor = np.clip(shrinkage_factor, 1e-9, 1)
     residual, prior_sd = moved / shrinkage_factor, se * np.sqrt(1 / shrinkage_factor - 1)
-    outlier = residual > np.hypot(own_se, prior_sd) * stdtrit(df, ndtr(CLEAR_OUTLIER))
+    outlier = residual > np.hypot(own_se, prior_sd) * stdtrit(df, ndtr(BEYOND_CHANCE))
     erased = outlier & (moved > 2 * own_se)
     return SkewedNoise(skewed, linear=bool(skewed[groups.code].mean() > 0.5 and not erased.any()))
+
+
+def _beyond_chance(skewness: Floats, n: Floats, groups: Groups) -> Bools:
+    """Whether each group's total skewness is too large for normal values, and consistent.
+
+    The second condition is Student's test across the units at the 1% level. It stops one stray
+    value, or tails that are heavy on both sides, from deciding.
+    """
+    known = 1.0 * (skewness != 0)
+    count, total = np.maximum(groups.sum(known), 2), groups.sum(skewness)
+    if_normal = groups.sum(known * 6 * (n - 1) / ((n + 1) * (n + 3) * np.maximum(n - 2, 1)))
+    observed = (count * groups.sum(skewness**2) - total**2) / (count - 1)
+    needed = np.maximum(BEYOND_CHANCE**2 * if_normal, stdtrit(count - 1, 0.995) ** 2 * observed)
+    return total**2 > needed
