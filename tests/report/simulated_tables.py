@@ -30,6 +30,52 @@ LAYOUTS = [(8, 1), (20, 1), (60, 1), (300, 1), (3000, 1), (200, 4), (1000, 100)]
 FORMS = ("plain", "covariate", "rounded")
 
 
+def unit_means(rng, p, draw):
+    """Means of one or more observations a unit, with standard errors from the pooled variance."""
+    sizes = np.ceil(rng.lognormal(rng.uniform(-0.5, 2), rng.choice([0.3, 1.2]), p)).astype(int)
+    sizes[:5] += 3
+    unit = np.repeat(np.arange(p), sizes)
+    values = draw(rng.normal(size=p)[unit])
+    means = np.bincount(unit, values) / sizes
+    return means, np.sqrt(((values - means[unit]) ** 2).sum() / (unit.size - p) / sizes)
+
+
+def ratings(rng, p):
+    steps = rng.choice([1, 2])
+    return unit_means(
+        rng, p, lambda u: np.clip(np.round(steps * rng.normal(3.5 + u / 2)) / steps, 1, 5)
+    )
+
+
+def scores(rng, p):
+    return unit_means(rng, p, lambda u: np.clip(2 * np.round(rng.normal(2.5 + u, 1.6)), 0, 10))
+
+
+def prices(rng, p):
+    return unit_means(rng, p, lambda u: rng.gamma(3, 10 * np.exp(u / 2)))
+
+
+def arcsine_proportions(rng, p):
+    trials = rng.integers(200, 2000, p)
+    hits = rng.binomial(trials, rng.choice([0.003, 0.015, 0.4]) * rng.beta(3, 3, p) * 2)
+    return np.arcsin(np.sqrt((hits + 0.25) / (trials + 0.5))), 0.5 / np.sqrt(trials)
+
+
+def root_rates(rng, p):
+    exposure = rng.lognormal(rng.uniform(0.5, 3), 0.7, p)
+    events = rng.poisson(exposure * rng.gamma(3, 1 / 3, p))
+    return np.sqrt((events + 0.25) / exposure), 0.5 / np.sqrt(exposure)
+
+
+def whole_numbers(rng, p):
+    se = rng.choice(rng.uniform(0.7, 3, 2), p)
+    return np.round(rng.normal(2 + rng.lognormal(1, 0.7, p), se)), se
+
+
+LEVELS = [ratings, scores, prices, arcsine_proportions, root_rates, whole_numbers]
+"""Discrete or bounded estimates for which zero is no null. Their noise is only roughly normal."""
+
+
 def notes_for(x, se, **options):
     """The checks do not depend on the prior, so use the one that costs nothing."""
     return sc.shrink(x, se, prior=sc.priors.Uniform(), **options).notes
@@ -61,3 +107,12 @@ if __name__ == "__main__":
     for name, count in tables.items():
         print(f"{name:20} {noted[name] / count:6.2%} of {count:,}")
     print(kinds)
+    rng = np.random.default_rng(1)
+    for make in LEVELS:
+        tables = [notes_for(*make(rng, p)) for p in (20, 60, 300, 3000) * 100]
+        kinds = Counter(note[:40] for notes in tables for note in notes)
+        print(f"{make.__name__:20} of {len(tables)}: {dict(kinds)}")
+    for digits in (9, 1, 0):
+        tables = [notes_for(rng.normal(3.3, 1, p).round(digits), 1) for p in (3, 4, 5, 8) * 2000]
+        alike = np.mean([any("vary far less" in note for note in notes) for notes in tables])
+        print(f"one true value, {digits} decimals: {alike:.2%} of {len(tables):,} too alike")

@@ -6,7 +6,8 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from report.simulated_tables import notes_for, simulated_notes
+from report.simulated_tables import LEVELS, notes_for, simulated_notes
+from scipy.stats import norm
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
@@ -99,6 +100,14 @@ def test_the_square_root_of_a_rate_is_sound():
     assert notes_for(np.sqrt((rng.poisson(exposure) + 0.25) / exposure), 0.5 / exposure**0.5) == []
 
 
+def test_small_tables_of_rare_events_on_the_arcsine_scale_hide_no_counts():
+    rng, found = np.random.default_rng(18), 0
+    for trials in np.exp(rng.uniform(2.5, 6.5, (200, 50))).astype(int):
+        x = np.arcsin(np.sqrt((rng.binomial(trials, 0.03) + 0.25) / (trials + 0.5)))
+        found += any("computed from the estimates" in n for n in notes_for(x, 0.5 / trials**0.5))
+    assert found <= 4
+
+
 def test_a_trend_that_the_fit_allows_for_gets_no_note():
     x, se = better_measured_more(np.random.default_rng(3), 300)
     assert len(notes_for(x, se)) == 1
@@ -155,9 +164,46 @@ def test_selection_is_found_at_any_threshold(threshold, sides):
     assert [len(found) == 1 and "selected for" in found[0] for found in notes] == [True] * 5
 
 
-def test_keeping_only_positive_estimates_is_selection():
-    (note,) = notes_for(*top_hits(np.random.default_rng(12), 200, 0, sides=1))
-    assert "selected for" in note
+@pytest.mark.parametrize("sides", [2, 1])
+@pytest.mark.parametrize("threshold", [3, 4, 5.45])
+@pytest.mark.parametrize(("rows", "fewest"), [(30, 14), (300, 20), (3000, 20)])
+def test_selected_noise_is_found_in_small_large_and_rounded_tables(rows, fewest, threshold, sides):
+    rng, found = np.random.default_rng(14), 0
+    for _ in range(20):
+        z = norm.isf(rng.random(rows) * norm.sf(threshold)) * rng.choice([1, -1][:sides], rows)
+        se = rng.choice([0.3, 0.35, 0.4], rows)
+        found += any("selected for" in note for note in notes_for((z * se).round(2), se))
+    assert found >= fewest
+
+
+def test_an_edge_at_zero_is_no_selection():
+    """Positive estimates cannot be told from those of a quantity that is never negative."""
+    notes = notes_for(*top_hits(np.random.default_rng(12), 200, 0, sides=1))
+    assert not any("selected for" in note for note in notes)
+
+
+@pytest.mark.parametrize("make", LEVELS)
+def test_discrete_and_bounded_levels_keep_their_guarantee(make):
+    rng = np.random.default_rng(15)
+    fits = [sc.shrink(*make(rng, p), prior=sc.priors.Uniform()) for p in (60, 300, 3000) * 10]
+    assert sum(not fit.guarantee.holds for fit in fits) <= 1
+
+
+def test_a_real_trend_between_zero_and_one_is_no_mark_of_proportions():
+    rng = np.random.default_rng(16)
+    for _ in range(40):
+        se = 0.02 * rng.lognormal(0, 0.5, 300)
+        x = rng.normal(0.7 - 0.02 * np.log(se / 0.02), np.hypot(0.05, se))
+        assert not any("computed from the estimates" in note for note in notes_for(x, se))
+
+
+@pytest.mark.parametrize("digits", [0, 1, 9])
+@pytest.mark.parametrize("rows", [3, 4, 5])
+def test_studies_that_agree_by_chance_get_a_note_at_the_stated_level(rows, digits):
+    """Equal true values are the worst case. At 1%, over 12 of 500 has a chance of 0.002."""
+    rng = np.random.default_rng(17)
+    errors = rng.uniform(0.8, 1.5, (500, rows))
+    assert sum(bool(notes_for(rng.normal(3.3, se).round(digits), se)) for se in errors) <= 12
 
 
 def test_published_top_hits_have_no_guarantee():

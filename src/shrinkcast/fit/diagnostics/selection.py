@@ -3,6 +3,10 @@
 Whatever the true values, z has a mixture of unit normals for its density, so the chances of three
 adjacent bins of unit width obey middle² ≤ e · lower · upper. A table of strong true effects obeys
 that bound, however many of them are significant. Selection breaks it, by emptying the lower bin.
+
+Discrete or bounded estimates, such as ratings and rates, break it too, since their noise is not
+quite normal. So the pile must also have the shape that selection leaves: a jump at the threshold,
+and a smooth fall beyond it.
 """
 
 import numpy as np
@@ -11,54 +15,74 @@ from scipy.special import ndtr, xlogy
 
 from shrinkcast.fit.diagnostics.sample import Sample
 from shrinkcast.fit.diagnostics.signs import Finding, judge
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Bools, Floats
 
 SIGNIFICANT = 1.96
 CELLS_A_BIN = 10
 """Thresholds are tried a tenth of a standard error apart."""
 LARGEST_Z = 100
-FEWEST_CELLS = 3
-"""A bin whose rows all lie in fewer cells than this is a mark of rounding, not of selection."""
 
 
 def at_usual_threshold(sample: Sample) -> Finding:
-    """A pile of estimates just past |z| = 1.96, steeper than noise allows."""
-    place = np.floor(np.abs(sample.estimate / sample.se) - SIGNIFICANT)
-    return judge(sample, sample.sums(*(place == bin for bin in (-1, 0, 1))), _pile_p_value)
+    """A pile of estimates just past |z| = 1.96, even if many that fell short were reported."""
+
+    def p_value(counts: Floats) -> Floats:
+        cells = counts.T.reshape(-1, 3, CELLS_A_BIN)
+        return np.where(_is_cliff(cells, jump=2), _pile_p_value(cells.sum(axis=-1).T), 1)
+
+    z = np.abs(sample.estimate / sample.se)
+    return judge(sample, _histogram(sample, z, SIGNIFICANT - 1, 3 * CELLS_A_BIN), p_value)
 
 
 def at_any_threshold(sample: Sample) -> Finding:
-    """The same pile past any threshold of |z|, z or −z, with Bonferroni's correction."""
-    z, groups = sample.estimate / sample.se, sample.groups
-    # The cells start just below −1, so that their edges avoid the z of round numbers.
-    position = (np.array([np.abs(z), z, -z]) + 1.004) * CELLS_A_BIN
-    cell = np.floor(np.clip(position, -1, LARGEST_Z * CELLS_A_BIN)).astype(np.intp)
-    cells = cell.max() + 3 * CELLS_A_BIN
-    index = (np.arange(3)[:, None] * cells + cell) * groups.count + groups.code
-    histograms = np.bincount(index[cell >= 0], minlength=3 * cells * groups.count)
-    return judge(sample, histograms.reshape(3 * cells, -1).astype(float), _scan_p_value)
+    """A steeper pile past any threshold of |z|, z or −z, with Bonferroni's correction.
+
+    The thresholds start at about 1, since an edge at zero is natural for prices, scores and rates.
+    """
+    z = sample.estimate / sample.se
+    cells = int(min(np.abs(z).max(), LARGEST_Z) + 4) * CELLS_A_BIN
+    # This start puts 1.96 on the edge of a cell, and keeps round values of z off the edges.
+    counts = [_histogram(sample, side, SIGNIFICANT - 1.9, cells) for side in (np.abs(z), z, -z)]
+    return judge(sample, np.vstack(counts), _scan_p_value)
+
+
+def _histogram(sample: Sample, z: Floats, start: float, cells: int) -> Floats:
+    """(cells, groups): the counts of z in cells from `start` up."""
+    cell, groups = np.floor((z - start) * CELLS_A_BIN), sample.groups
+    inside = (cell >= 0) & (cell < cells)
+    index = cell[inside].astype(np.intp) * groups.count + groups.code[inside]
+    return np.bincount(index, minlength=cells * groups.count).reshape(cells, -1).astype(float)
 
 
 def _scan_p_value(sums: Floats) -> Floats:
     """From each group's histograms of |z|, z and −z, one after another."""
     counts = sums.reshape(3, -1, sums.shape[1])
-    starts = counts.shape[1] - 3 * CELLS_A_BIN + 1
-
-    def three_bins(values: Floats) -> Floats:
-        """(3, directions, thresholds, groups): the sums over the bins around each threshold."""
-        bins = sliding_window_view(values, CELLS_A_BIN, axis=1).sum(axis=-1)
-        return np.array([bins[:, k * CELLS_A_BIN :][:, :starts] for k in range(3)])
-
-    bins = three_bins(counts)
-    tried = three_bins(np.sign(counts))[1] >= FEWEST_CELLS
-    # No |z| is negative, so the bound needs a lower bin that starts at 0 or later.
-    tried[0, :CELLS_A_BIN] = False
-    # Standard errors that are too large make a pile too, but a symmetric one with no sharp edge.
-    size, skewness = (values[:, :starts] for values in _upper_skewness(counts))
-    edged = tried & (skewness > np.maximum(0.5, 2 * np.sqrt(6 / size)))
+    windows = sliding_window_view(counts, 3 * CELLS_A_BIN, axis=1)
+    tried = windows[..., CELLS_A_BIN : 2 * CELLS_A_BIN].any(axis=-1)
+    # Standard errors that are too large make a pile too, but a symmetric one.
+    size, skewness = (values[:, : tried.shape[1]] for values in _upper_skewness(counts))
+    skewed = tried & (skewness > np.maximum(0.5, 2 * np.sqrt(6 / size)))
+    cells = windows[skewed].reshape(-1, 3, CELLS_A_BIN)
     p_value = np.ones(tried.shape)
-    p_value[edged] = _pile_p_value(bins[:, edged])
+    p_value[skewed] = np.where(_is_cliff(cells, jump=4), _pile_p_value(cells.sum(axis=-1).T), 1)
     return p_value.min(axis=(0, 1)) * np.maximum(tried.sum(axis=(0, 1)), 1)
+
+
+def _is_cliff(cells: Floats, jump: float) -> Bools:
+    """Whether counts (piles, 3 bins, cells) rise `jump`-fold at the middle bin, then fall smoothly.
+
+    The margins in square roots allow for Poisson noise in the counts.
+    """
+    halves = cells.reshape(-1, 6, CELLS_A_BIN // 2).sum(axis=-1)
+    before, first, second = halves[:, 1:4].T
+    middle = first + second
+    rises_further = second - first > middle / 10 + np.sqrt(middle)
+    # A normal tail, even at z = 10, falls less than threefold from one cell to the next. What a
+    # cell holds beyond that is a point mass: a value of a discrete estimate, or its floor.
+    following = np.hstack([cells[:, 1, 1:], cells[:, 2, :1]])
+    point_mass = np.maximum(cells[:, 1] - 3 * following, 0).sum(axis=-1)
+    discrete = point_mass > np.minimum(middle / 10 + 2 * np.sqrt(middle), 0.75 * middle)
+    return (first > jump * before) & ~rises_further & ~discrete
 
 
 def _upper_skewness(counts: Floats) -> tuple[Floats, Floats]:

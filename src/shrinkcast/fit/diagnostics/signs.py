@@ -31,11 +31,15 @@ def hidden_counts(sample: Sample) -> Finding:
     x, z = sample.estimate, sample.estimate / sample.se
     # Round numbers, such as 3 ± 1, give whole counts too.
     telling = (z > 0) & (np.abs(2 * z - np.round(2 * z)) > 1e-6)
+    # Discrete estimates repeat, and copies of a row that is whole by chance are no more evidence.
+    _, first = np.unique([sample.groups.code, x, sample.se], axis=1, return_index=True)
+    telling &= np.isin(np.arange(x.size), first)
 
     def p_value(sums: Floats) -> Floats:
         rows, whole, even = sums
         # The square root of a rate, whose se is sound, gives only even or only odd numbers.
-        large = (whole > 0.4 * rows) & (np.abs(even) < 0.9 * whole)
+        # Its larger counts drift off them, which adds noise to both sums.
+        large = (whole > 0.4 * rows) & (np.abs(even) < 0.9 * whole - 1.5 * np.sqrt(rows))
         return np.where(large, np.exp(-(whole**2) / (2 * rows)), 1)
 
     for certainty in (1, 100, np.inf):  # proportions, percentages, rates
@@ -125,12 +129,28 @@ def trend(sample: Sample) -> Finding:
 
 
 def binomial_explains_trend(sample: Sample) -> bool:
-    """Whether a trend goes once se is divided by √(x(1 − x)): the mark of rounded proportions."""
+    """Whether a trend goes once se is divided by √(x(1 − x)): the mark of rounded proportions.
+
+    A trend that is barely significant can go after any small change. So se must also be roughly
+    proportional to that root, in the groups that have the trend.
+    """
+    found, groups = trend(sample), sample.groups
+    if found is None:
+        return False
+    trended = np.isin(sample.origin, found) | (found.size == 0)
     variance = sample.estimate * (1 - sample.estimate)
-    proportions = sample.groups.broadcast(sample.groups.min(variance) > 0)
-    return (
-        trend(replace(sample, se=sample.se / np.sqrt(np.where(proportions, variance, 1)))) is None
-    )
+    if (groups.min(variance)[trended] <= 0).any():
+        return False
+    rows = np.isin(groups.code, np.flatnonzero(trended))
+    root = np.sqrt(np.where(rows, variance, 1))
+    log_root = sample.centred(np.log(root), np.ones(root.size))
+    log_se, squares = np.log(sample.relative_se), log_root @ log_root
+    slope = log_root @ log_se / squares
+    slope_se = np.std((log_se - slope * log_root)[rows]) / np.sqrt(squares)
+    # Near x = ½ the root hardly varies, so it would do no harm to standard errors.
+    matters = squares > 0.1**2 * rows.sum()
+    adjusted = replace(sample, se=sample.se / root)
+    return bool(matters and abs(slope - 1) + slope_se < 0.5) and trend(adjusted) is None
 
 
 def _residuals(sample: Sample, values: Floats, weight: Floats) -> tuple[Floats, Ints]:
@@ -152,7 +172,21 @@ def too_little_spread(sample: Sample) -> Finding:
         q, free = sums
         return np.where(q < free / 2, chdtr(free, q), 1)
 
-    return judge(sample, np.array([sample.groups.sum(z**2), sample.groups.sizes - 1]), p_value)
+    # A few rounded estimates often tie by chance, so Q gets the variance that rounding can hide.
+    hidden = (sample.groups.broadcast(_rounding_step(sample)) / sample.se) ** 2 / 12
+    sizes = sample.groups.sizes
+    q, rounding = sample.sums(z**2, hidden)
+    return judge(sample, np.array([q + rounding * (1 - 1 / sizes), sizes - 1]), p_value)
+
+
+def _rounding_step(sample: Sample) -> Floats:
+    """The power of ten, from about se down to se/100, that divides a group's estimates; or 0."""
+    groups, found = sample.groups, np.zeros(sample.groups.count)
+    coarsest = np.floor(np.log10(2 * groups.min(sample.se)))
+    for step in 10 ** (coarsest - np.array([[2], [1], [0]])):
+        multiple = sample.estimate / groups.broadcast(step)
+        found = np.where(groups.max(np.abs(multiple - multiple.round())) < 1e-4, step, found)
+    return found
 
 
 def judge(sample: Sample, sums: Floats, p_value: Callable[[Floats], Floats]) -> Finding:
