@@ -1,6 +1,6 @@
 """How well the default prior forecasts, on simulated tables.
 
-python benchmarks/adaptive_simulations.py [oracle] [winner] [never-worse]
+python benchmarks/adaptive_simulations.py [oracle] [winner]
 """
 
 import sys
@@ -13,13 +13,6 @@ import shrinkcast as sc
 SHAPES = {
     **{name: draw for name, draw in EFFECTS.items() if name not in ("none", "outlier")},
     "lognormal": lambda rng, p: rng.lognormal(size=p),
-}
-TRUTHS = {
-    "all equal": lambda se: np.zeros(se.size),
-    "noisiest tenth 3 se away": lambda se: 3 * se * (se >= np.quantile(se, 0.9)),
-    "most precise 10 se away": lambda se: 10 * se * (se == se.min()),
-    "every row 2 se away": lambda se: 2 * se * (-1) ** np.arange(se.size),
-    "rising with se": lambda se: 3 * se,
 }
 
 
@@ -51,22 +44,6 @@ def winner_covered(tables, prior=None, p=500):
     return np.mean(np.abs(fit.predictive.cdf(y)[winner] - 0.5) < 0.475)
 
 
-def gains_over_raw(truth, p, tables, prior=None, batches=10):
-    """The joint log score gained and the weighted squared error saved, with standard errors."""
-    rng = np.random.default_rng(p)
-    se, se_next = np.geomspace(0.4, 2.5, p), rng.lognormal(0, 0.3, p)
-    count = tables // batches
-    mu, se, se_next = (np.tile(a, count) for a in (TRUTHS[truth](se), se, se_next))
-    gains = []
-    for _ in range(batches):
-        x, y = mu + [se, se_next] * rng.normal(size=(2, se.size))
-        fit = sc.shrink(x, se, se_next=se_next, by=np.arange(count).repeat(p), prior=prior)
-        score = fit.predictive.joint_logpdf(y) - log_normal(y, x, se**2 + se_next**2).sum()
-        saved = ((x - mu) ** 2 - (fit.posterior.mean() - mu) ** 2) @ (1 / (se**2 + se_next**2))
-        gains.append([score / count, saved / count])
-    return np.mean(gains, axis=0), np.std(gains, axis=0, ddof=1) / np.sqrt(batches)
-
-
 def oracle():
     print("Log score a unit behind the oracle, over five tables of 3,000")
     for shape in SHAPES:
@@ -80,16 +57,7 @@ def winner():
         print(f"{type(prior).__name__:14}{winner_covered(1000, prior):8.3f}", flush=True)
 
 
-def never_worse():
-    print("Gains over the raw numbers, a table: joint log score, then weighted squared error")
-    for p, tables in ((6, 1000), (20, 400), (200, 60)):
-        for truth in TRUTHS:
-            gains = zip(*gains_over_raw(truth, p, tables), strict=True)
-            cells = "".join(f"{gain:9.2f} ± {error:.2f}" for gain, error in gains)
-            print(f"{p:4} {truth:26}{cells}", flush=True)
-
-
 if __name__ == "__main__":
-    sections = {"oracle": oracle, "winner": winner, "never-worse": never_worse}
+    sections = {"oracle": oracle, "winner": winner}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -6,10 +6,18 @@ The sampler shares no code with the package. It is written from the model's defi
 every row as it is, and keeps every component of every draw. Its chains are annealed from a
 broad start, so that they find separate modes, and then move by differential evolution
 and by trading the labels of clusters.
+
+In units of the median se, with v = se², the bulk's variance is s d + τ² c + a h, where
+d = min(v, 1), c = 1 − d and h = max(v − 1, 0). s is flat and τ is half-Cauchy. With probability
+η = 0.05/max se, √a is half-Cauchy too, and otherwise a = 0. docs/adaptive.md gives the rest.
+
+The chains never have to jump between a = 0 and a > 0. Each carries a positive a, and its
+likelihood is the sum over both cases. Which case holds is drawn afterwards, for each kept draw.
 """
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp, ndtr
@@ -31,8 +39,53 @@ COVARIATES = {
     "rare-dummy": lambda rng, p: (np.arange(p) < 3)[:, None].astype(float),
     "3-covariates": lambda rng, p: rng.normal(size=(p, 3)),
 }
+
+
+def one_noisy_row(noise, distance, rng, p):
+    """Rows with se 1 and true sd 1, and a last one that is `distance` of its se from them."""
+    x = np.append(np.sqrt(2) * rng.normal(size=p - 1), distance * noise)
+    return x, np.append(np.ones(p - 1), noise)
+
+
+def many_noisy_rows(rng, p):
+    """30% of the rows have se 10 and the rest se 1. Each true value has an sd of 3 se."""
+    se = np.where(np.arange(p) < 0.3 * p, 10.0, 1.0)
+    return se * np.sqrt(10) * rng.normal(size=p), se
+
+
+def proportional_errors(rng, p):
+    """Each se is 10% of a log-normal true value."""
+    truth = np.exp(2 * rng.normal(size=p))
+    return truth * (1 + 0.1 * rng.normal(size=p)), 0.1 * truth
+
+
+def widely_unequal_errors(rng, p):
+    """The true values have sd 1.5, and the standard errors span four powers of ten."""
+    se = 10 ** rng.uniform(-2, 2, p)
+    return np.hypot(1.5, se) * rng.normal(size=p), se
+
+
+# Each gives the estimates and their standard errors.
+UNEQUAL_ERRORS = {
+    "noisy-row-2se": partial(one_noisy_row, 1000, 2),
+    "noisy-row-8se": partial(one_noisy_row, 1000, 8),
+    # Here the data leave it open whether a = 0.
+    "noisy-row-4se": partial(one_noisy_row, 10, 4),
+    "many-noisy": many_noisy_rows,
+    "proportional-se": proportional_errors,
+    "widely-unequal": widely_unequal_errors,
+}
 CASES = [f"{name}:{p}" for name in EFFECTS for p in (6, 20, 200, 3000)]
+CASES += [f"{name}:{p}" for name in UNEQUAL_ERRORS for p in (6, 20, 200)] + ["many-noisy:3000"]
 CASES += ["rare-dummy:3000", "3-covariates:30", "3-covariates:3000"]
+
+# The columns of a draw. The intercept is followed by the covariates' coefficients.
+LOG_S, LOG_TAU2, LOGIT_W, LEAN, LOG_T, LOG_K, LOG_A, INTERCEPT = range(8)
+
+
+def log_half_cauchy(log_variance):
+    """The log density, up to a constant, of a log variance whose root is half-Cauchy."""
+    return log_variance / 2 + log_expit(-log_variance)
 
 
 @dataclass
@@ -47,6 +100,9 @@ class Table:
     def simulate(cls, case, seed=0):
         name, p = case.split(":")
         rng, p = np.random.default_rng(seed), int(p)
+        if name in UNEQUAL_ERRORS:
+            x, se = UNEQUAL_ERRORS[name](rng, p)
+            return cls(x / np.median(se), se / np.median(se), np.empty((p, 0)))
         se = np.exp(0.4 * rng.normal(size=p)).clip(0.25, 4)
         se /= np.median(se)
         covariates = COVARIATES[name](rng, p) if name in COVARIATES else np.empty((p, 0))
@@ -55,7 +111,7 @@ class Table:
 
     def components(self, draws, dtype=float):
         """Residuals, variances and log densities of x, as (3, draws, rows)."""
-        logit, lean, log_slab, log_far = draws[:, 2:6].T
+        logit, lean, log_slab, log_far = draws[:, [LOGIT_W, LEAN, LOG_T, LOG_K]].T
         slab, far, w = np.exp(log_slab), np.exp(log_far), expit(logit)
         shift, ratio = lean * np.sqrt(1 + slab), np.sqrt(1 + far)
         share, shift, extra = np.array(
@@ -67,40 +123,68 @@ class Table:
             dtype,
         )[..., None]
         v = self.se**2
-        bulk = v + np.exp(draws[:, :2]) @ [v / v.max(), 1 - v / v.max()]
-        centred = self.x - draws[:, 6:7] - draws[:, 7:] @ self.covariates.T
+        d, h = np.minimum(v, 1), np.maximum(v - 1, 0)
+        bulk = v + np.exp(draws[:, [LOG_S, LOG_TAU2, LOG_A]]) @ [d, 1 - d, h]
+        design = np.c_[np.ones(v.size), self.covariates]
+        centred = self.x - draws[:, INTERCEPT:] @ design.T
         residual, variance = centred.astype(dtype) - shift, bulk.astype(dtype) + extra
         return residual, variance, np.log(share) - (np.log(variance) + residual**2 / variance) / 2
 
-    def log_posterior(self, draws):
-        inside = (np.abs(draws[:, [0, 1, 4, 5]]).max(axis=1) < 35) & (np.abs(draws[:, 2]) < 25)
-        total = np.full(len(draws), -np.inf)
-        for part in np.array_split(np.flatnonzero(inside), 1 + len(draws) * self.x.size // 15_000):
-            logs = self.components(draws[part], np.float32)[2]
+    def log_likelihood(self, draws):
+        parts = []
+        for part in np.array_split(draws, 1 + len(draws) * self.x.size // 15_000):
+            logs = self.components(part, np.float32)[2]
             top = logs.max(axis=0)
-            total[part] = (top + np.log(np.exp(logs - top).sum(axis=0))).sum(axis=1, dtype=float)
-        log_a, log_b, logit, lean, log_slab, log_far = draws[:, :6].T
-        total += log_a + log_b / 2 + log_expit(-log_b) - ((logit + 2.5) / 2) ** 2 / 2
-        squares = np.array([(lean / 1.5) ** 2, *np.exp(draws[:, 4:6].T.clip(max=99)) / [[4], [16]]])
-        return total + (log_slab + log_far) / 2 - 2.5 * np.log1p(squares / 4).sum(axis=0)
+            parts.append((top + np.log(np.exp(logs - top).sum(axis=0))).sum(axis=1, dtype=float))
+        return np.concatenate(parts)
+
+    def log_cases(self, draws):
+        """The log of prior probability × likelihood, for a = 0 and for each draw's own a."""
+        eta = 0.05 / self.se.max()
+        return np.array(
+            [
+                np.log1p(-eta) + self.log_likelihood(without_a(draws)),
+                np.log(eta) + self.log_likelihood(draws),
+            ]
+        )
+
+    def log_posterior(self, draws):
+        # Beyond these bounds the posterior has no mass to speak of, and float32 would overflow.
+        inside = np.abs(draws[:, [LOG_S, LOG_TAU2, LOG_T, LOG_K, LOG_A]]).max(axis=1) < 35
+        inside &= np.abs(draws[:, LOGIT_W]) < 25
+        total = np.full(len(draws), -np.inf)
+        total[inside] = log_prior(draws[inside]) + np.logaddexp(*self.log_cases(draws[inside]))
+        return total
+
+
+def log_prior(draws):
+    log_s, log_tau2, logit, lean, log_slab, log_far, log_a = draws[:, :INTERCEPT].T
+    variances = log_s + log_half_cauchy(log_tau2) + log_half_cauchy(log_a)
+    squares = np.array([(lean / 1.5) ** 2, np.exp(log_slab) / 4, np.exp(log_far) / 16])
+    students = (log_slab + log_far) / 2 - 2.5 * np.log1p(squares / 4).sum(axis=0)
+    return variances + students - ((logit + 2.5) / 2) ** 2 / 2
+
+
+def without_a(draws):
+    return np.where(np.arange(draws.shape[1]) == LOG_A, -np.inf, draws)
 
 
 def traded(draws):
     """The bulk and the slab change places. This is its own inverse, and it keeps volumes."""
-    slab, far = np.exp(draws[:, 4:6].T)
+    slab, far = np.exp(draws[:, [LOG_T, LOG_K]].T)
     other = draws.copy()
-    other[:, 2:4] *= -1
-    other[:, 6] += draws[:, 3] * np.sqrt(1 + slab) * (1.75 - 0.75 / np.sqrt(1 + far))
+    other[:, [LOGIT_W, LEAN]] *= -1
+    other[:, INTERCEPT] += draws[:, LEAN] * np.sqrt(1 + slab) * (1.75 - 0.75 / np.sqrt(1 + far))
     return other
 
 
 def sample(table, steps, kept=4000, chains=200, seed=1):
-    """Draws of (log a, log b, logit w, m/√(1 + T), log T, log K, β), in the order made."""
+    """Draws of (log s, log τ², logit w, m/√(1 + T), log T, log K, log a, β), in the order made."""
     rng = np.random.default_rng(seed)
     gaps = np.abs(table.x - np.median(table.x))
     spread = 1 + (np.median(gaps) if gaps.size > 10 else gaps.mean())
-    centre = np.r_[1, 0, -1, 0, 2, 2, np.median(table.x), np.zeros(table.covariates.shape[1])]
-    width = np.r_[3, 3, 2, 3, 4, 3, np.full(centre.size - 6, 2 * spread)]
+    centre = np.r_[1, 0, -1, 0, 2, 2, 0, np.median(table.x), np.zeros(table.covariates.shape[1])]
+    width = np.r_[3, 3, 2, 3, 4, 3, 3, np.full(centre.size - INTERCEPT, 2 * spread)]
 
     def logs_at(points):
         start = -4 * np.log1p(((points - centre) / width) ** 2 / 7).sum(axis=1)
@@ -124,12 +208,12 @@ def sample(table, steps, kept=4000, chains=200, seed=1):
 
     def slide(points, logs):
         # A distant cluster fixes m, so T can only move with m held where it is.
-        chosen = np.flatnonzero(np.abs(points[:, 3]) > 20)
+        chosen = np.flatnonzero(np.abs(points[:, LEAN]) > 20)
         trial = points[chosen]
-        trial[:, 4] += rng.normal(size=chosen.size)
-        factor = np.sqrt(expit(-trial[:, 4]) / expit(-points[chosen, 4]))
-        trial[:, 3] *= factor
-        stays = np.abs(trial[:, 3]) > 20
+        trial[:, LOG_T] += rng.normal(size=chosen.size)
+        factor = np.sqrt(expit(-trial[:, LOG_T]) / expit(-points[chosen, LOG_T]))
+        trial[:, LEAN] *= factor
+        stays = np.abs(trial[:, LEAN]) > 20
         offer(points, logs, 1, chosen[stays], trial[stays], np.log(factor[stays]))
 
     points = centre + width * rng.standard_t(7, (chains, centre.size))
@@ -150,7 +234,10 @@ def sample(table, steps, kept=4000, chains=200, seed=1):
         slide(points, logs)
         if step >= 0 and step % max(steps * chains // kept, 1) == 0:
             draws.append(points.copy())
-    return np.vstack(draws)
+    draws = np.vstack(draws)
+    zero, positive = table.log_cases(draws)
+    is_zero = rng.random(len(draws)) < expit(zero - positive)
+    return np.where(is_zero[:, None], without_a(draws), draws)
 
 
 def long_run(table, steps):
@@ -203,14 +290,15 @@ def main():
     parser.add_argument("--steps", type=int, default=1000, help="for each of 200 chains")
     options = parser.parse_args()
     print("Errors as rms and largest. `noise` is the chains' own rms error in the means.")
-    print(f"{'':20}{'mean':>14}{'sd':>14}{'tail':>14}{'next tail':>14}{'noise':>8}")
+    print(f"{'':20}{'mean':>14}{'sd':>14}{'tail':>14}{'next tail':>14}{'noise':>8}{'a > 0':>8}")
     for case in options.cases:
         table = Table.simulate(case)
         draws = long_run(table, options.steps)
         early, late = (summarise(table, half, (), ())[0] for half in np.array_split(draws, 2))
         errors = compare(table, draws).values()
         cells = "".join(f"{rms(error):8.4f}{np.abs(error).max():6.3f}" for error in errors)
-        print(f"{case:20}{cells}{rms((early - late) / table.se) / 2:8.4f}", flush=True)
+        noise, positive = rms((early - late) / table.se) / 2, np.isfinite(draws[:, LOG_A]).mean()
+        print(f"{case:20}{cells}{noise:8.4f}{positive:8.3f}", flush=True)
 
 
 if __name__ == "__main__":

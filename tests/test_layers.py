@@ -9,16 +9,14 @@ import pytest
 import shrinkcast
 
 PACKAGE = Path(shrinkcast.__file__).parent
-BELOW = {
-    "numerics": set(),
+CORE = ["numerics", "distributions", "model", "likelihoods", "priors"]
+BELOW = {layer: set(CORE[:place]) for place, layer in enumerate(CORE)} | {
     "decision": {"numerics"},
-    "distributions": {"numerics"},
-    "priors": {"distributions", "numerics"},
-    "paper": {"priors", "distributions", "numerics"},
-    "risk": {"paper", "priors", "distributions", "numerics"},
-    "fit": {"priors", "distributions", "numerics"},
+    "paper": {*CORE},
+    "risk": {"paper", *CORE},
+    "fit": {*CORE},
     "files": {"decision", "numerics"},
-    "report": {"files", "fit", "risk", "paper", "priors", "distributions", "decision", "numerics"},
+    "report": {"files", "fit", "risk", "paper", "decision", *CORE},
 }
 
 

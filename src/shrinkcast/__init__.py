@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from shrinkcast.fit.means import shrink_means
     from shrinkcast.fit.result import Fit
     from shrinkcast.fit.shrink import shrink
+    from shrinkcast.model.targets import Subspace
     from shrinkcast.paper.stein import james_stein
-    from shrinkcast.priors.targets import Subspace
 
 __all__ = [
     "AccuracyError",
@@ -48,7 +48,7 @@ _HOMES = {
     "AccuracyError": "errors",
     "Fit": "fit.result",
     "InputError": "errors",
-    "Subspace": "priors.targets",
+    "Subspace": "model.targets",
     "backtest": "fit.backtest",
     "backtest_counts": "fit.backtest",
     "backtest_means": "fit.backtest",

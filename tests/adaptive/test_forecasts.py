@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from adaptive_simulations import behind_the_oracle, gains_over_raw, winner_covered
+from adaptive_simulations import behind_the_oracle, winner_covered
+from guarantee import (
+    TRUTHS,
+    capped_error,
+    forecast_error,
+    gains_over_raw,
+    log_score,
+    unequal_se_next,
+)
 
 import shrinkcast as sc
 
@@ -18,8 +26,14 @@ def test_the_winners_interval_holds_where_a_normal_priors_does_not():
 
 
 @pytest.mark.parametrize(("p", "tables"), [(6, 300), (40, 60), (200, 20)])
-def test_beats_the_raw_numbers_where_the_noisy_rows_are_displaced(p, tables):
-    gains, errors = gains_over_raw("noisiest tenth 3 se away", p, tables)
+@pytest.mark.parametrize(
+    ("guarantee", "losses"),
+    [("estimates", [capped_error]), ("forecasts", [log_score, forecast_error])],
+)
+def test_beats_the_raw_numbers_where_the_noisy_rows_are_displaced(guarantee, losses, p, tables):
+    prior, se = sc.priors.Adaptive(guarantee=guarantee), np.geomspace(0.4, 2.5, p)
+    mu = TRUTHS["noisiest tenth 3 se away"](se)
+    gains, errors = gains_over_raw(prior, losses, mu, se, unequal_se_next(p), tables)
     assert np.all(gains > errors)
 
 

@@ -7,10 +7,22 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import shrinkcast as sc
-from shrinkcast.priors.adaptive import cells, selection
+from shrinkcast.priors.sampling import cells, selection
 
 
-@pytest.mark.parametrize("case", ["normal:20", "outlier:20", "3-covariates:30", "sparse:250"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "normal:20",
+        "outlier:20",
+        "3-covariates:30",
+        "sparse:250",
+        "noisy-row-2se:20",
+        "noisy-row-8se:20",
+        "many-noisy:40",
+        "widely-unequal:30",
+    ],
+)
 def test_agrees_with_a_short_mcmc_run(case):
     table = Table.simulate(case)
     errors = compare(table, sample(table, steps=250 if table.x.size > 100 else 600, kept=3000))
@@ -43,11 +55,11 @@ MIXED = sc.priors.Mixture([sc.priors.Adaptive(), sc.priors.Harmonic()])
 )
 def test_the_joint_density_of_the_truth_is_that_of_a_precise_forecast(monkeypatch, p, options):
     table = Table.simulate(f"normal:{p}")
-    table.se[0] = 100  # a row that is set aside, so that the distribution has two parts
+    table.se[0] = 100  # so that the noisy rows may be more spread
     fit = sc.shrink(table.x, table.se, **options)
     truth = fit.posterior.rvs(random_state=0)[0]
     ours = fit.posterior.joint_logpdf(truth)
-    monkeypatch.setattr(cells, "MOST_KEPT_WHOLE", np.inf)
+    monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
     precise = sc.shrink(table.x, table.se, se_next=table.se / 1000, **options).predictive
     assert ours == pytest.approx(precise.joint_logpdf(truth), abs=0.5)
 
@@ -81,8 +93,8 @@ def test_cells_and_thinning_change_little(monkeypatch, columns, outlier):
         return fit.posterior.mean() / table["se"], total_sd, fit.predictive.joint_logpdf(y)
 
     quick = summaries()
-    monkeypatch.setattr(cells, "MOST_KEPT_WHOLE", np.inf)
-    monkeypatch.setattr(selection, "RECOMBINED_FROM", np.inf)
+    monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
+    monkeypatch.setattr(selection, "THINNED_FROM", np.inf)
     monkeypatch.setattr(selection, "WORK_A_COLUMN", 10**9)
     slow = summaries()
     assert rms(quick[0] - slow[0]) < 0.01
@@ -92,7 +104,7 @@ def test_cells_and_thinning_change_little(monkeypatch, columns, outlier):
 
 
 @pytest.mark.parametrize("q", [1e-9, 0.025, 0.5, 0.9])
-@pytest.mark.parametrize(("p", "tolerance"), [(20, 1e-6), (500, 1e-6), (40_000, 3e-3)])
-def test_ppf_inverts_cdf(p, tolerance, q):
+@pytest.mark.parametrize("p", [20, 500, 40_000])
+def test_ppf_inverts_cdf(p, q):
     posterior = sc.shrink(**long_table(p, 0)).posterior
-    assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=tolerance)
+    assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=1e-6)

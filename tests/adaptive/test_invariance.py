@@ -57,12 +57,13 @@ def test_chunks_give_the_same_nodes(covariates):
     rows = np.arange(6000)
     frame = pl.DataFrame({"x": table.x, "se": table.se, "z": np.cos(rows), "g": rows % 100 == 0})
     fit = sc.shrink("x", "se", data=frame, covariates=covariates, by="g")
-    units = fitted_table(fit).model.fitted_units(fitted_table(fit).whole.rows)
-    chunks = Streamed(lambda: map(units.take, np.split(rows, [0, 1, 700, 4000])))
-    nodes, log_marginal = sc.priors.Adaptive().integrate(chunks, fitted_table(fit).model.scaling)
-    assert_allclose(nodes.weight, fitted_table(fit).model.nodes.weight, atol=1e-5)
-    assert_allclose(nodes.coefficients, fitted_table(fit).model.nodes.coefficients, atol=1e-5)
-    assert_allclose(log_marginal, fitted_table(fit).model.log_marginal, atol=1e-4)
+    fitted, rows_read = fitted_table(fit).model, fitted_table(fit).whole.rows
+    whole = fitted.design.standardise(rows_read, rows_read.measured)
+    chunks = Streamed(lambda: map(whole.take, np.split(rows, [0, 1, 700, 4000])))
+    nodes, log_marginal = fitted.prior.integrate(fitted.likelihood, chunks, fitted.design)
+    assert_allclose(nodes.weight, fitted.nodes.weight, atol=1e-5)
+    assert_allclose(nodes.values.coefficients, fitted.nodes.values.coefficients, atol=1e-5)
+    assert_allclose(log_marginal, fitted.log_marginal, atol=1e-4)
 
 
 def awkward_tables():

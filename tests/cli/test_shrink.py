@@ -21,8 +21,8 @@ priors = sc.priors
         ("--pooled-df 20 --prior harmonic", {"pooled_df": 20, "prior": priors.Harmonic()}),
         ("--prior Normal(-1,sd=2)", {"prior": priors.Normal(-1, 2)}),
         (
-            "--prior exchangeable(guard=false,noise_limit=inf)",
-            {"prior": priors.Exchangeable(guard=False, noise_limit=np.inf)},
+            "--prior exchangeable(guard=false)",
+            {"prior": priors.Exchangeable(guard=False)},
         ),
         (
             "--prior mixture([harmonic(0),harmonic(2)])",

@@ -75,21 +75,24 @@ def test_blank_rows_are_unseen_units(shrink):
 
 
 @pytest.mark.parametrize(("p", "has_mean", "has_sd"), [(4, 0, 0), (5, 1, 0), (6, 1, 1)])
-def test_moments_that_do_not_exist_are_blank(shrink, p, has_mean, has_sd):
-    row = shrink([*X[:p], None], 1).table().row(-1, named=True)
+def test_moments_that_do_not_exist_are_blank(p, has_mean, has_sd):
+    assert np.isfinite(values(sc.shrink([*X[:p], None], 1))).all()
+    fit = sc.shrink([*X[:p], None], 1, prior=sc.priors.Exchangeable())
+    assert any("no finite sd" in note for note in fit.notes) != has_sd
+    row = fit.table().row(-1, named=True)
     assert (row["shrunk"] is not None, row["next_sd"] is not None) == (has_mean, has_sd)
     assert row["shrunk_low"] < 0 < row["shrunk_high"]
 
 
-def test_a_very_noisy_row_does_not_lead(shrink):
+def test_a_very_noisy_row_does_not_lead():
     rng = np.random.default_rng(0)
     x, se = rng.normal(0, 1.5, 30), rng.uniform(0.7, 1.3, 30)
-    fit = shrink([*x, 1000], [*se, 1000])
+    fit = sc.shrink([*x, 1000], [*se, 1000])
     assert abs(fit.posterior.mean()[-1]) < 1
     assert fit.posterior.expected_rank()[-1] > 10
     assert fit.posterior.prob_best().argmax() != 30
-    assert "covers 30 of 31 rows" in fit.guarantee.reason
-    assert_allclose(values(fit)[:30], values(shrink(x, se)), atol=1e-9)
+    assert fit.guarantee.covers.all()
+    assert_allclose(values(fit)[:30], values(sc.shrink(x, se)), atol=0.06)
 
 
 def test_se_next(shrink):

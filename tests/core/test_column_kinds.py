@@ -15,7 +15,7 @@ X, Z = np.random.default_rng(0).normal(size=12), np.arange(12) % 3
 
 
 def means(*measured, **keywords):
-    prior = sc.priors.Exchangeable(noise_limit=np.int64(5))
+    prior = sc.priors.Exchangeable()
     return sc.shrink(*measured, prior=prior, **keywords).posterior.mean()
 
 

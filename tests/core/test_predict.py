@@ -10,7 +10,7 @@ import shrinkcast as sc
 from shrinkcast.fit import sources
 
 P = 240
-OWN = 0.1
+OWN = 1e-6
 """How far a known unit's results may be from those in the fit, in posterior sds."""
 REFIT = 0.2
 """How far an updated unit's results may be from a fit to the pooled values, in the same units."""

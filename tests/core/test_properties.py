@@ -58,7 +58,7 @@ def test_ppf_inverts_cdf(table, prior, q):
 
 @pytest.fixture(params=[None, *PRIORS[:3]], ids=repr)
 def fit(request):
-    """Two groups, a covariate, blank rows and a row that is set aside."""
+    """Two groups, a covariate, blank rows and a very noisy row."""
     rng = np.random.default_rng(5)
     se, z = rng.lognormal(0, 0.4, 32), rng.normal(size=32)
     se[3] = 20

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, ndtr
 import shrinkcast as sc
 
 RECORDS = json.loads((Path(__file__).parents[1] / "reference/guarded_normal.json").read_text())
-EXACT = sc.priors.Exchangeable(noise_limit=np.inf)
+EXACT = sc.priors.Exchangeable()
 
 
 @pytest.mark.parametrize("name", RECORDS)

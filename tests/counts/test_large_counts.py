@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from shrinkcast.priors.counts import sketch
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.result import fitted_table
-from shrinkcast.priors.counts import sketch
 
 P = 3000
 

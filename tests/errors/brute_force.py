@@ -71,6 +71,26 @@ def guarded(cov, following, scales=((0, 1),), step=0.5):
     ]
 
 
+def capped(cov, step=1.0):
+    """The default prior's guard around a normal bulk, with its spike and slab for a."""
+    unit = np.median(np.sqrt(np.diag(cov))) ** 2
+    v = np.diag(cov) / unit
+    d, chance = np.minimum(v, 1), 0.05 / np.sqrt(v.max())
+    slab = [
+        (chance * step * np.sqrt(a) / (1 + a) / np.pi, a) for a in np.exp(np.arange(-12, 12, step))
+    ]
+    return [
+        (
+            np.log(s * np.sqrt(b) / (1 + b) * mass),
+            unit * np.diag(s * d + b * (1 - d) + a * (v - d)),
+            1,
+        )
+        for s in np.exp(np.arange(-10, 10, step / 2))
+        for b in np.exp(np.arange(-14, 10, step))
+        for mass, a in [(1 - chance, 0), *slab]
+    ]
+
+
 def unknown_scale(df, power=0, step=0.25):
     """λ = df/χ² on a grid, with its density multiplied by λ to some power."""
     factors = np.exp(np.arange(-4, 9, step))

@@ -46,6 +46,18 @@ def assert_matches(fit, grid, following, tolerance):
 @pytest.mark.parametrize("kind", NEXT)
 def test_the_default_prior_with_a_covariate(kind):
     fit = sc.shrink(X, cov=V, cov_next=NEXT[kind], covariates=COVARIATE)
+    grid = brute_force.Grid(X, V, np.c_[ONES, COVARIATE], brute_force.capped(V))
+    assert_matches(fit, grid, NEXT[kind], 0.05)
+    assert (
+        np.sqrt(np.mean((fit.posterior.mean() - grid.moments(EACH)[0]) ** 2 / V.diagonal())) < 0.02
+    )
+    assert (fit.guarantee.status, fit.guarantee.forecasts) == ("proved", "none")
+
+
+@pytest.mark.parametrize("kind", NEXT)
+@pytest.mark.parametrize("prior", [Exchangeable(), Adaptive(guarantee="forecasts")])
+def test_the_guard_for_forecasts_with_a_covariate(kind, prior):
+    fit = sc.shrink(X, cov=V, cov_next=NEXT[kind], covariates=COVARIATE, prior=prior)
     grid = brute_force.Grid(X, V, np.c_[ONES, COVARIATE], brute_force.guarded(V, NEXT[kind]))
     assert_matches(fit, grid, NEXT[kind], 1e-4)
     assert fit.guarantee.holds
@@ -207,13 +219,15 @@ WIDE = np.diag(np.arange(1.0, 302))
         ({"cov": "cov"}, "square matrix"),
         ({"cov": V[:4, :4]}, "for 4 units, but there are 9"),
         ({"cov": np.broadcast_to(1.0, (10**5, 10**5))}, "limit is 4,000"),
-        ({"estimate": np.diag(WIDE), "cov": WIDE + 1, "cov_next": WIDE}, "at most 300 units"),
+        (
+            {"estimate": np.diag(WIDE), "cov": WIDE + 1, "cov_next": WIDE, "prior": Exchangeable()},
+            "at most 300 units",
+        ),
         ({"se": 1}, "se or cov, not both"),
         ({"se_next": 1, "cov_next": U}, "se_next or cov_next, not both"),
         ({"cov": None, "cov_next": U}, "se is needed"),
         ({"by": X > 0}, "cannot be used with by"),
         ({"df": 4}, "cannot be used with by or df"),
-        ({"prior": Adaptive()}, "Adaptive needs independent errors"),
         ({"prior": Mixture([Adaptive(), Harmonic()])}, "Adaptive needs independent errors"),
         ({"estimate": changed(X, np.nan, 4)}, "blank in row 5"),
         ({"estimate": "x", "data": pl.LazyFrame({"x": X})}, "held in memory"),

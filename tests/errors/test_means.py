@@ -200,3 +200,14 @@ def test_variances_that_span_orders_of_magnitude_are_not_pulled_together(n):
         assert 0.8 < np.median(extreme) < (4 if n == 3 else 1.7)
     errors = [(((table[name] - truth) / sd) ** 2).sum() for name in ("shrunk", "mean")]
     assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.parametrize(("n", "skewed"), [(5, False), (30, False), (100, False), (100, True)])
+def test_means_with_a_tenth_of_themselves_as_standard_error_are_left_alone(n, skewed):
+    rng = np.random.default_rng(0)
+    truth, unit = 1000 * np.exp(2 * rng.normal(size=300)), np.repeat(np.arange(300), n)
+    noise = rng.exponential(size=unit.size) - 1 if skewed else rng.normal(size=unit.size)
+    table = sc.shrink_means(truth[unit] * (1 + 0.1 * np.sqrt(n) * noise), unit).table()
+    raw, shrunk = table["mean"].to_numpy(), table["shrunk"].to_numpy()
+    assert shrunk[raw.argmax()] == pytest.approx(raw.max(), rel=0.05)
+    assert np.sum((shrunk / truth - 1) ** 2) < 1.1 * np.sum((raw / truth - 1) ** 2)

@@ -44,7 +44,7 @@ def test_katos_formula(p, k, size, surprise):
     naive = stats.multivariate_t.logpdf(y, x, 1.2 * np.eye(p), df=k)
     expected = naive + log_kato(w, 1 / 6, squares, k + p) - log_kato(x, 1, k, k)
     assert fit.predictive.joint_logpdf(y) == pytest.approx(expected, abs=1e-8, rel=1e-10)
-    assert fit.guarantee.holds
+    assert fit.guarantee.forecasts == "proved"
 
 
 @pytest.mark.parametrize("errors", ["independent", "correlated"])
@@ -67,10 +67,10 @@ def test_exchangeable_against_brute_force():
     assert_matches(fit, brute_force.Grid(X, NOW, np.c_[ONES, COVARIATE], nodes), FOLLOWING, 2e-3)
 
 
-def test_the_search_over_the_scale_against_brute_force():
+def test_a_fixed_prior_against_brute_force():
     fit = sc.shrink(X, SE, se_next=SE_NEXT, pooled_df=5, prior=Normal(0, 1))
     nodes = [(weight, np.eye(9), factor) for weight, factor in brute_force.unknown_scale(5)]
-    assert_matches(fit, brute_force.Grid(X, NOW, NOTHING, nodes), FOLLOWING, 2e-4)
+    assert_matches(fit, brute_force.Grid(X, NOW, NOTHING, nodes), FOLLOWING, 1e-5)
 
 
 def test_the_default_prior_learns_the_scale_from_null_effects():
@@ -162,13 +162,14 @@ def test_plug_in_takes_the_standard_errors_as_they_are():
 )
 def test_statuses(prior, plug_in, integrated, own_df):
     options = {"pooled_df": 9, "variance": "plugin"}, {"pooled_df": 9}, {"df": 9}
-    found = [sc.shrink(X, SE, prior=prior, **each).guarantee.status for each in options]
-    assert found == [plug_in, integrated, own_df]
+    found = [sc.shrink(X, SE, prior=prior, **each).guarantee for each in options]
+    assert [each.forecasts for each in found] == [plug_in, integrated, own_df]
+    assert [each.status for each in found] == [own_df] * 3
 
 
 def test_katos_theorem_needs_proportional_errors():
     fit = sc.shrink(X, SE, se_next=SE_NEXT, pooled_df=9, prior=Harmonic())
-    assert fit.guarantee.status == "approximate"
+    assert fit.guarantee.forecasts == "approximate"
 
 
 @pytest.mark.parametrize("variance", ["integrate", "plugin"])

@@ -5,14 +5,16 @@ import pytest
 
 import shrinkcast as sc
 
+NORMAL = sc.priors.Exchangeable()
+
 
 def observed(truth, size, seed=0):
     unit = np.repeat(np.arange(truth.size), size)
     return np.random.default_rng(seed).normal(truth[unit], 3), unit
 
 
-def error(truth, size, **options):
-    fit = sc.shrink_means(*observed(truth, size), prior=sc.priors.Exchangeable(), **options)
+def error(truth, size, size_trend=True):
+    fit = sc.shrink_means(*observed(truth, size), prior=NORMAL, size_trend=size_trend)
     return np.mean((fit.posterior.mean() - truth) ** 2), fit.notes
 
 
@@ -53,13 +55,13 @@ def test_a_falling_trend_does_not_put_one_lucky_value_first():
     size = np.append(np.random.default_rng(3).integers(300, 600, 40), 1)
     truth = -np.log(size / 450) + np.random.default_rng(4).normal(0, 0.3, 41)
     truth[-1] = 2
-    fit = sc.shrink_means(*observed(truth, size))
+    fit = sc.shrink_means(*observed(truth, size), size_trend=True)
     assert fit.posterior.mean().argmax() != 40
     assert fit.posterior.expected_rank().argmin() != 40
 
 
 def test_the_distribution_moves_as_a_whole(size, noise):
-    fit = sc.shrink_means(*observed(np.log(size) + noise, size), prior=sc.priors.Exchangeable())
+    fit = sc.shrink_means(*observed(np.log(size) + noise, size), prior=NORMAL, size_trend=True)
     posterior, weights = fit.posterior, np.eye(400)[0] - np.eye(400)[1]
     draws = posterior.rvs(4000, 0)
     assert np.abs((draws.mean(axis=0) - posterior.mean()) / posterior.std()).max() < 0.08

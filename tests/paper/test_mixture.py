@@ -139,10 +139,19 @@ def test_a_flat_prior_leaves_a_blank_row_blank():
     assert np.isnan(results[-1]).all()
 
 
-def test_the_least_noise_limit_sets_rows_aside():
-    fit = sc.shrink([*X, 1000], [*SE, 1000], prior=Mixture([Exchangeable(), Harmonic(toward=0)]))
-    assert not fit.guarantee.covers[-1]
+def test_a_very_noisy_row_is_covered_and_the_default_guard_keeps_it_near_the_centre():
+    either = Mixture([Adaptive(), Adaptive(toward=0)])
+    fit = sc.shrink([*X, 1000], [*SE, 1000], prior=either)
+    assert fit.guarantee.covers.all()
+    assert (fit.guarantee.status, fit.guarantee.forecasts) == ("proved", "none")
     assert abs(fit.posterior.mean()[-1]) < 2
+
+
+def test_beside_a_prior_that_guards_forecasts_the_default_does_too():
+    fit = sc.shrink(X, SE, prior=Mixture([Adaptive(), Harmonic(toward=1e6)]))
+    alone = sc.shrink(X, SE, prior=Adaptive(guarantee="forecasts"))
+    assert fit.guarantee.forecasts == "proved"
+    assert fit.posterior.mean() == pytest.approx(alone.posterior.mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize(

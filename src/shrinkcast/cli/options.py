@@ -72,9 +72,9 @@ class Options:
     precision_trend: Annotated[
         bool | None, flag(MODEL, "With --se: let the centre move with log se.", negative="")
     ] = None
-    size_trend: Annotated[
-        bool | None, flag(MODEL, "Without --se: let it move with log size. On by default.")
-    ] = None
+    size_trend: Annotated[bool | None, flag(MODEL, "Without --se: let it move with log size.")] = (
+        None
+    )
     stabilize: Annotated[
         bool | None, flag(MODEL, "Fit rates or counts on a scale with normal errors.", negative="")
     ] = None

@@ -5,25 +5,109 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr
 
-from shrinkcast.distributions.ranks import RankComponents
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
-LARGEST_STEP = 0.02
+SCENARIO_BUDGET, LEAST_GROUP_BUDGET, MOST_SCENARIOS = 16_000, 1500, 1024
+"""The budgets are in contenders × scenarios: for the whole table, and the least for a group."""
+LARGEST_GAIN = 0.05
 MOST_HALVINGS = 60
 REACH = 7.0
-FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN = 20_000, 400_000, 4_000_000
+"""In sds. A normal has no mass to speak of beyond this."""
+FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN, VALUES_AT_ONCE = 200, 400_000, 20_000_000, 2_000_000
 
 
-def share_of_wins(
+def integrated_wins(
+    groups: Groups, normals: Floats, scenarios: Callable[[Ints, int], Floats]
+) -> Floats:
+    """For units that are independent within a scenario, such as a value of the hyperparameters.
+
+    The marginal `normals` rule most units out. The fewer are left, the more scenarios are
+    averaged over: among many contenders, no one unit's chance differs much between scenarios.
+    """
+    known = np.isfinite(normals.sum(axis=(0, 1)))
+    best = np.where(known, 0.0, np.nan)
+    rows, groups = np.flatnonzero(known), groups.take(known)
+    present = np.flatnonzero(groups.sizes)
+    budget = max(SCENARIO_BUDGET // max(present.size, 1), LEAST_GROUP_BUDGET)
+    for group in present[:, None]:
+        units = rows[groups.block(group).flat]
+        marginal = normals[:, :, None, units]
+        floor = _Maximum(marginal).bracket()[0]
+        _, mean, sd = marginal[:, :, 0]
+        units = units[((marginal[0, :, 0] > 0) & (mean + REACH * sd >= floor)).any(axis=0)]
+        count = int(np.clip(budget // units.size, 1, MOST_SCENARIOS))
+        best[units] = _Maximum(scenarios(units, count)).shares()
+    return best
+
+
+class _Maximum:
+    """The highest of independent normal mixtures, whose cdf is H = Πᵢ Fᵢ, in each scenario."""
+
+    def __init__(self, normals: Floats) -> None:
+        """`normals` is (3, components, scenarios, units)."""
+        self.shape = normals.shape[2:]
+        weight, mean, sd = normals.reshape(3, -1)
+        used = np.flatnonzero(weight > 0)
+        self.cell = used % np.prod(self.shape)
+        self.scenario = self.cell // self.shape[1]
+        self.weight, self.mean, self.sd = weight[used], mean[used], sd[used]
+
+    def _log_cdfs(self, at: Floats) -> Floats:
+        """log Fᵢ at one point a scenario, as (scenarios, units)."""
+        above = self.weight * ndtr((self.mean - at[self.scenario]) / self.sd)
+        above = np.bincount(self.cell, above, np.prod(self.shape)).reshape(self.shape)
+        return np.log1p(-np.minimum(above, 1 - 1e-15))
+
+    def bracket(self) -> tuple[Floats, Floats]:
+        """Values that the maximum all but surely lies between. Lower components are dropped."""
+        scenarios, tops = Groups(self.scenario, self.shape[0]), self.mean + REACH * self.sd
+        low, top = scenarios.min(self.mean - REACH * self.sd), scenarios.max(tops)
+        high = top
+        for _ in range(10):
+            middle = (low + high) / 2
+            below = self._log_cdfs(middle).sum(axis=1) < -12
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+            kept = np.flatnonzero(tops >= low[self.scenario])
+            self.cell, self.scenario, tops = self.cell[kept], self.scenario[kept], tops[kept]
+            self.weight, self.mean, self.sd = self.weight[kept], self.mean[kept], self.sd[kept]
+        return low, top
+
+    def shares(self) -> Floats:
+        """∫ H d log Fᵢ, averaged over the scenarios.
+
+        The line is cut until H gains little on each piece, and each piece's gain is shared among
+        the units in proportion to their parts of log H. So the probabilities sum to 1.
+        """
+        left, top = self.bracket()
+        left_logs = self._log_cdfs(left)
+        width, shares = (top - left) / 8, np.zeros(self.shape[1])
+        finest = width / 2.0**MOST_HALVINGS
+        while (below := np.exp(left_logs.sum(axis=1))).min() < 1 - 1e-6:
+            right_logs = self._log_cdfs(left + width)
+            gain = np.exp(right_logs.sum(axis=1)) - below
+            # Shares change fastest in the tails of H, so the pieces there are kept shorter.
+            tail = np.maximum(np.minimum(below + gain, 1 - below), 1e-4)
+            allowed = LARGEST_GAIN * np.minimum(1, 4 * np.sqrt(tail))
+            taken = (gain <= allowed) | (width <= np.maximum(finest, 1e-15 * np.abs(left)))
+            parts = right_logs - left_logs
+            shares += (taken * gain / np.maximum(parts.sum(axis=1), 1e-300)) @ parts
+            left, left_logs[taken] = left + taken * width, right_logs[taken]
+            width = np.minimum(width * np.clip(0.7 * allowed / (gain + 1e-300), 0.1, 2), top - left)
+        return shares / shares.sum()
+
+
+def counted_wins(
     groups: Groups, draw: Callable[[int, np.random.Generator], Floats], traits: Floats
 ) -> Floats:
     """How often each unit is highest in a fixed set of joint draws. Ties share the win.
 
+    This serves counts and correlated units, which no scenario makes independent and continuous.
     Units of a group that have the same `traits`, such as mean and sd, get the same answer.
     """
     size, generator = groups.code.size, np.random.default_rng(0)
-    count, step = int(np.clip(VALUES_DRAWN // size, FEWEST_DRAWS, MOST_DRAWS)), VALUES_DRAWN // size
+    count = int(np.clip(VALUES_DRAWN // size, FEWEST_DRAWS, MOST_DRAWS))
+    step = 1 + VALUES_AT_ONCE // size
     members = [groups.block(group).flat for group in np.flatnonzero(groups.sizes)[:, None]]
     wins = np.zeros(size)
     for begin in range(0, count, step):
@@ -34,60 +118,3 @@ def share_of_wins(
     wins[np.isnan(draws[0])] = np.nan
     alike = np.unique(np.vstack([groups.code, traits]), axis=1, return_inverse=True)[1]
     return (np.bincount(alike, wins) / np.bincount(alike))[alike] / count
-
-
-def probability_of_best(components: RankComponents) -> Floats:
-    """For independent units: ∫ H d log Fᵢ, where H = Πⱼ Fⱼ is the distribution of the maximum.
-
-    The line is cut until H gains little on each piece, and each piece's gain is shared among
-    the units in proportion to their part of log H. So the probabilities sum to 1.
-    """
-    best = np.full(components.units, np.nan)
-    best[components.unit] = 0
-    for group in np.flatnonzero(components.groups.sizes).tolist():
-        rows = components.of_group(group)
-        weight, mean, sd = components.normals[:, rows]
-        units, unit = np.unique(components.unit[rows], return_inverse=True)
-        weight = weight / np.bincount(unit, weight)[unit]
-        floor = _floor(unit, weight, mean, sd)
-        contends = mean + REACH * sd > floor
-        contenders, unit = np.unique(unit[contends], return_inverse=True)
-        normals = weight[contends], mean[contends], sd[contends]
-        best[units[contenders]] = _share_out(unit, *normals, floor)
-    return best
-
-
-def _log_cdfs(unit: Ints, weight: Floats, mean: Floats, sd: Floats, at: float) -> Floats:
-    return np.log1p(-np.minimum(np.bincount(unit, weight * ndtr((mean - at) / sd)), 1 - 1e-15))
-
-
-def _floor(unit: Ints, weight: Floats, mean: Floats, sd: Floats) -> float:
-    """A value that the maximum all but surely exceeds, high enough to rule most units out."""
-    low, high = (mean - REACH * sd).min(), (mean + REACH * sd).max()
-    for _ in range(12):
-        middle = (low + high) / 2
-        below = _log_cdfs(unit, weight, mean, sd, middle).sum() < -20
-        low, high = (middle, high) if below else (low, middle)
-    return float(low)
-
-
-def _share_out(unit: Ints, weight: Floats, mean: Floats, sd: Floats, floor: float) -> Floats:
-    def point(at: float, depth: int) -> tuple[float, Floats, int]:
-        return at, _log_cdfs(unit, weight, mean, sd, at), depth
-
-    left, left_logs, _ = point(floor, 0)
-    waiting = [point((mean + REACH * sd).max(), 0)]
-    shares = np.zeros(left_logs.size)
-    while waiting:
-        right, right_logs, depth = waiting[-1]
-        below, above = np.exp(left_logs.sum()), np.exp(right_logs.sum())
-        # Shares change fastest in the tails of H, so pieces there are kept shorter.
-        allowed = LARGEST_STEP * min(1, 4 * max(min(above, 1 - below), 1e-4) ** 0.5)
-        if above - below > allowed and depth < MOST_HALVINGS:
-            waiting[-1] = right, right_logs, depth + 1
-            waiting.append(point((left + right) / 2, depth + 1))
-            continue
-        gains = right_logs - left_logs
-        shares += (above - below) * gains / max(gains.sum(), 1e-300)
-        left, left_logs, _ = waiting.pop()
-    return shares / shares.sum()

@@ -1,102 +1,109 @@
-"""Quantiles of normal mixtures, for many units at once."""
+"""Quantiles of mixtures, for many units at once: one solver for densities, and one for counts."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from shrinkcast.errors import AccuracyError
-from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.normal import bell, cdf
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
-Array = NDArray[Any]
-
-# Newton's method squares the error, so a step from these misses lands near 1e-9 and 1e-5.
-EXACT_MISS, ROUGH_MISS = 3e-5, 1e-3
-MOST_STEPS, MOST_ROUGH_STEPS = 200, 7
-WORTH_A_ROUGH_START = 1500
-"""Components × units."""
+CLOSE = 1e-3
+"""Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9."""
+MOST_STEPS = 200
 
 
-def normal_mixture_quantile(
-    weight: Floats, mean: Floats, variance: Floats, q: Floats, exact: bool = True
-) -> Floats:
-    """Solve Σₖ weightₖ Φ((y − meanₖ)/sdₖ) = q, for arrays of (components, units).
+class Tail(NamedTuple):
+    """A distribution at one point a unit."""
 
-    The root is found in single precision, where steps are cheap, and then polished in double.
-    Unless `exact`, it is left as it is, within about 1e-4 of the smaller tail's probability.
+    probability: Floats
+    """Of the point or less."""
+    density: Floats
+    log_density_slope: Floats
 
-    >>> parts = np.array([[0.5], [0.5]]), np.array([[-1.0], [3.0]]), np.ones((2, 1))
-    >>> normal_mixture_quantile(*parts, np.array([0.5])).round(9).tolist()
-    [1.0]
+
+def tail_sides(q: Floats) -> tuple[Floats, Floats]:
+    """−1 for an upper quantile and 1 for a lower one, and the probability in that tail.
+
+    An upper quantile is found as a lower one of the mirror image, where the cdf keeps its digits.
+    If all the units have one q, each result has a single value.
     """
     if q.min() == q.max():
         q = q[:1]
-    # Upper quantiles are found as lower ones of the mirror image, where Φ keeps its digits.
-    side, tail = np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q)
-    weight, mean, sd = np.broadcast_to(weight, mean.shape), mean * side, np.sqrt(variance)
-    own = mean + ndtri(tail) * sd
+    return np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q)
+
+
+def continuous_quantile(
+    tail: Callable[..., Tail], probability: Floats, own: Floats, weight: Floats, *arrays: Floats
+) -> Floats:
+    """The y at which `tail(y, weight, *arrays)` has this probability, which is at most ½.
+
+    `own` holds the quantile of each component, and so brackets the mixture's. All the arrays
+    are (components, units). Halley's method runs on the scale √(−2 log F), on which a normal
+    tail is nearly straight. A step that leaves the bracket, or that follows one that gained
+    little, is replaced by bisection.
+
+    >>> from shrinkcast.distributions.marginals import NormalMixture
+    >>> mean, one = np.array([[-1.0], [3.0]]), np.ones(1)
+    >>> NormalMixture(0 * mean + 0.5, mean, 0 * mean + 1, 0 * one, one).ppf(one / 2).round(9)
+    array([1.])
+    """
     if len(own) == 1:
-        return side * own[0]
+        return own[0]
     with np.errstate(all="ignore"):
         low, high = own.min(axis=0), own.max(axis=0)
         y = np.fmax(np.einsum("kn,kn->n", weight, own), low)
-        target = np.broadcast_to(np.sqrt(-2 * np.log(tail)), y.shape)
-        unit: Ints | slice = slice(None)
-        if own.size > WORTH_A_ROUGH_START:
-            width = np.einsum("kn,kn->n", weight, sd)
-            ends = (low - y) / width, (high - y) / width
-            problem = weight, (mean - y) / width, sd / width, target, *ends, np.zeros_like(y)
-            single = (array.astype(np.float32) for array in problem)
-            step, unfinished = _newton(*single, ROUGH_MISS, MOST_ROUGH_STEPS, y.size // 30)
-            y = np.fmin(np.fmax(y + width * step, low), high)
-            unit = unit if exact else unfinished
-        problem = weight, mean, sd, target, low, high, y
-        y[unit], unfinished = _newton(*(a[..., unit] for a in problem), EXACT_MISS, MOST_STEPS, 0)
-    if unfinished.size:
-        raise AccuracyError("a quantile did not converge")
-    return side * y
+        target = np.broadcast_to(np.sqrt(-2 * np.log(probability)), y.shape)
+        found, unit, last_miss = y.copy(), np.arange(y.size), np.full(y.size, np.inf)
+        parameters = [weight, *arrays]
+        for _ in range(MOST_STEPS):
+            miss, step = _halley_step(tail(y, *parameters), target)
+            low, high = np.where(miss > 0, y, low), np.where(miss < 0, y, high)
+            miss, trial = np.abs(miss), y + step
+            done = (miss < CLOSE) | ~(high - low > 4e-16 * np.abs(y))
+            # The root is often at an end of the bracket, so a slight overshoot counts as that end.
+            inside = np.minimum(np.maximum(trial, low), high)
+            trusted = (np.abs(trial - inside) <= np.abs(y - inside)) & (miss < 0.8 * last_miss)
+            doubted = np.flatnonzero(~trusted)
+            inside[doubted] = np.where(done[doubted], y[doubted], (low + high)[doubted] / 2)
+            miss[doubted] = np.inf
+            found[unit], left = inside, np.flatnonzero(~done)
+            if left.size == 0:
+                return found
+            state = unit, inside, target, low, high, miss, *parameters
+            if left.size < unit.size:
+                state = tuple(array.take(left, axis=-1) for array in state)
+            unit, y, target, low, high, last_miss, *parameters = state
+    raise AccuracyError("a quantile did not converge")
 
 
-def _newton(*problem: Any) -> tuple[Array, Ints]:
-    """The roots, and the units left unfinished: a few may be `spared` for a later call.
+def _halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
+    """How far √(−2 log F) is above its target, and the step in y toward that."""
+    depth = np.sqrt(np.abs(2 * np.log(tail.probability)))
+    hazard = tail.density / tail.probability
+    newton = (depth - target) * depth / hazard
+    bend = tail.log_density_slope - hazard * (1 - depth**-2)
+    return depth - target, newton / np.clip(1 + newton * bend / 2, 0.5, 2)
 
-    It works on the scale √(−2 log F), on which a normal's tail is nearly straight. The
-    components' own quantiles bracket the root, and a step that leaves the bracket, or that
-    follows one that gained little, is replaced by bisection.
+
+def whole_quantile(reaches: Callable[[Ints, Floats], Bools], guess: Floats, last: Floats) -> Floats:
+    """For each unit, the least whole number from 0 to `last` at which `reaches(units, y)`.
+
+    The search strides away from the guess in doubling steps, and then bisects.
+
+    >>> whole_quantile(lambda units, y: y * y >= 200, np.array([3.0]), np.array([99.0]))
+    array([15.])
     """
-    weight, mean, sd, target, low, high, y, tolerance, steps, spared = problem
-    found, unit = y.copy(), np.arange(y.size)
-    height, last_miss = weight / sd, np.full_like(y, np.inf)
-    resolution = 2 * np.finfo(y.dtype).eps
-    for _ in range(steps):
-        z = (y - mean) / sd
-        kernel = bell(z)
-        reached = np.einsum("kn,kn->n", weight, cdf(z, kernel))
-        density = np.einsum("kn,kn->n", height, kernel)
-        depth = np.sqrt(np.abs(2 * np.log(reached)))
-        miss = depth - target
-        beyond = np.copysign(np.inf, miss)
-        low, high = np.fmax(low, np.fmin(y, beyond)), np.fmin(high, np.fmax(y, beyond))
-        newton = y + miss * depth * reached * (2 * np.pi) ** 0.5 / density
-        miss = np.abs(miss)
-        close = (miss < tolerance) | ~(high - low > resolution * np.abs(y))
-        # The root is often at an end of the bracket, so a slight overshoot counts as that end.
-        inside = np.minimum(np.maximum(newton, low), high)
-        trusted = (np.abs(newton - inside) < np.abs(y - inside) + 1e-30) & (miss < 0.8 * last_miss)
-        doubted = np.flatnonzero(~trusted)
-        halved = np.where(close[doubted], y[doubted], (low[doubted] + high[doubted]) / 2)
-        y, last_miss = inside, miss
-        y[doubted], last_miss[doubted] = halved, np.inf
-        going = np.flatnonzero(~close)
-        if 2 * going.size <= unit.size:
-            found[unit] = y
-            if going.size <= spared:
-                return found, unit[going]
-            state = weight, height, mean, sd, unit, y, target, low, high, last_miss
-            weight, height, mean, sd, unit, y, target, low, high, last_miss = (
-                array.take(going, axis=-1) for array in state
-            )
-    found[unit] = y
-    return found, unit
+    found, units = last.copy(), np.flatnonzero(last > 0)
+    fails, passes, trial = np.full(units.size, -1.0), last[units], guess[units]
+    stride = 1.0
+    while units.size:
+        trial = np.minimum(np.maximum(trial, fails + 1), passes - 1)
+        held = reaches(units, trial)
+        fails, passes = np.where(held, fails, trial), np.where(held, trial, passes)
+        found[units] = passes
+        step = np.minimum(stride, np.floor((passes - fails) / 2))
+        trial, stride = np.where(held, passes - step, fails + step), 2 * stride
+        left = np.flatnonzero(passes - fails > 1)
+        units, fails, passes, trial = units[left], fails[left], passes[left], trial[left]
+    return found

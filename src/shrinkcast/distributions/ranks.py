@@ -29,8 +29,6 @@ NORMALS_AT_ONCE = 30_000
 class RankComponents(Memo):
     """The normal components of some units, end to end. A unit with no distribution has none."""
 
-    MOST_COMPONENTS: ClassVar[int] = 3
-
     units: int
     unit: Ints
     groups: Groups
@@ -94,24 +92,24 @@ class RankReference:
         return components.groups.code[chosen], components.normals[:, chosen]
 
     def ranks(self, components: RankComponents) -> Floats:
-        """The expected ranks of units that are part of the field; NaN without a distribution."""
+        """The expected ranks of units in the reference; NaN for one with no distribution."""
         above = np.empty(components.unit.size)
         chosen = self._in_small_groups(components)
         for block in Groups(components.groups.code[chosen], self.small.size).blocks(
             self.paired.sizes
         ):
             rows = block.take(chosen)
-            field = self.paired.block(block.groups)
-            others = field.take(self.normals).swapaxes(0, 1)
+            paired = self.paired.block(block.groups)
+            others = paired.take(self.normals).swapaxes(0, 1)
             chance = _chance_above(components.normals[1:, rows], others[1:])
-            above[rows] = np.vecdot(chance, (others[0] * field.real)[:, None])
+            above[rows] = np.vecdot(chance, (others[0] * paired.real)[:, None])
         for group, grid in self.grids.items():
             if components.groups.sizes[group]:
                 read = grid.read(self.above[group], self._placed(components, group))
                 above[components.of_group(group)] = read
         weight = components.normals[0]
         total = np.bincount(components.unit, weight, components.units)
-        # The field holds the unit itself, which is above itself half the time.
+        # The reference holds the unit itself, which is above itself half the time.
         summed = np.bincount(components.unit, weight * above, components.units)
         return np.maximum(0.5 + summed / np.where(total > 0, total, np.nan), 1)
 

@@ -7,47 +7,57 @@ from functools import cached_property
 
 import numpy as np
 
-from shrinkcast.distributions.base import Summary
-from shrinkcast.distributions.normal import NormalBased
-from shrinkcast.distributions.sums import Normals
+from shrinkcast.distributions.joint import Blocks, Joint
+from shrinkcast.distributions.marginals import Components
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
 
-class Stacked(NormalBased):
-    """Each part is the distribution of some of the rows, and every row is in one part."""
+class Stacked(Joint):
+    """Each part is the distribution of some rows, in rising order. Every row is in one part."""
 
-    def __init__(self, groups: Groups, parts: list[tuple[Ints, NormalBased]]) -> None:
+    def __init__(self, groups: Groups, parts: list[tuple[Ints, Joint]]) -> None:
         self.groups, self.parts = groups, parts
+        self.whole = parts[0][1].whole
+        if parts[0][1].upper is not None:
+            self.upper = self._assembled(lambda part: np.asarray(part.upper))
 
-    def _assemble(self, of_part: Callable[[Ints, NormalBased], Floats]) -> Floats:
-        whole = None
-        for rows, part in self.parts:
-            values = of_part(rows, part)
-            whole = np.empty((len(values), len(self))) if whole is None else whole
-            for line, filled in zip(whole, values, strict=True):
-                line[rows] = filled
-        assert whole is not None
-        return whole
+    def _assembled(self, of_part: Callable[[Joint], Floats]) -> Floats:
+        values = [of_part(part) for _, part in self.parts]
+        result = np.empty((*values[0].shape[:-1], len(self)))
+        for (rows, _), own in zip(self.parts, values, strict=True):
+            result[..., rows] = own
+        return result
 
-    def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
-        return self._assemble(
-            lambda rows, part: part.evaluate(summary, *(a.take(rows, axis=-1) for a in arguments))
-        )
+    def blocks(self) -> Blocks:
+        return ((rows[at], block) for rows, part in self.parts for at, block in part.blocks())
 
     @cached_property
-    def _moments(self) -> Floats:
-        return self._assemble(lambda _, part: part._moments)
+    def moments(self) -> Floats:
+        return self._assembled(lambda part: part.moments)
+
+    @cached_property
+    def normals(self) -> Floats:
+        return self._assembled(lambda part: part.normals)
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
-        return self._assemble(lambda _, part: part.draw(count, generator))
+        return self._assembled(lambda part: part.draw(count, generator))
 
-    def log_joint_with_noise(self, y: Floats, sd: Floats) -> float:
-        return sum(part.log_joint_with_noise(y[rows], sd[rows]) for rows, part in self.parts)
+    def scenarios(self, units: Ints, count: int) -> Floats:
+        result = super().scenarios(units, count)
+        for rows, part in self.parts:
+            place = np.searchsorted(rows, units).clip(max=rows.size - 1)
+            if (inside := rows[place] == units).any():
+                result[..., inside] = part.scenarios(place[inside], count)
+        return result
 
-    def terms(self, weights: Floats) -> list[Normals]:
+    def log_joint(self, y: Floats) -> float:
+        return sum(part.log_joint(y[rows]) for rows, part in self.parts)
+
+    def terms(self, weights: Floats) -> list[Components]:
         used = [(weights[rows], part) for rows, part in self.parts if weights[rows].any()]
         return [term for own, part in used for term in part.terms(own)]
 
-    def for_comparison(self) -> Stacked:
-        return Stacked(self.groups, [(rows, part.for_comparison()) for rows, part in self.parts])
+    def forecast(self, size: Floats) -> Stacked:
+        parts = [(rows, part.forecast(size[rows])) for rows, part in self.parts]
+        return Stacked(self.groups, parts)

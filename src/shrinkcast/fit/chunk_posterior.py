@@ -1,4 +1,4 @@
-"""What a model says about one chunk of rows."""
+"""What a fitted prior says about one chunk of rows."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.base import Distribution
-from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.new_rows import NewRows
-from shrinkcast.fit.pooled_update import PooledUpdate
 from shrinkcast.fit.reader import Reader
+from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import Model
 
 RESULTS = (
     "shrunk",
@@ -51,7 +50,7 @@ class ChunkModel:
     """A model and its reader without the table, small enough to send to wherever a chunk is."""
 
     reader: Reader[Any]
-    model: Model[Any]
+    model: FittedPrior
     new_rows: NewRows | None
     """What reads the rows, if they were given to `predict`."""
 
@@ -69,19 +68,21 @@ class ChunkModel:
 class ChunkPosterior:
     """One chunk's rows, with the distributions of their true values and next measurements."""
 
-    model: Model[Any]
+    model: FittedPrior
     rows: Any
     new: bool
     earlier: Any = None
     """For new rows, the rows that the fit had for the same units: see `Matched`."""
 
     @cached_property
-    def posterior(self) -> Distribution:
-        return PooledUpdate(self.model).posterior(self.rows, new=self.new, earlier=self.earlier)
+    def posterior(self) -> Joint:
+        if self.new:
+            return self.model.predict(self.rows, self.earlier)
+        return self.model.posterior(self.rows)
 
     @cached_property
-    def predictive(self) -> Distribution:
-        return self.model.predictive(self.rows, self.posterior)
+    def predictive(self) -> Joint:
+        return self.model.forecast(self.rows, self.posterior)
 
     @cached_property
     def rank_components(self) -> RankComponents:
@@ -89,9 +90,7 @@ class ChunkPosterior:
 
     @property
     def covers(self) -> Bools:
-        if self.new or self.model.claim.status == "none":
-            return np.zeros(self.rows.se.size, dtype=bool)
-        return self.model.covers(self.rows)
+        return self.rows.measured & (not self.new and self.model.claim.estimates != "none")
 
     def results(self, tails: tuple[float, float], reference: RankReference) -> dict[str, Floats]:
         """The table's added columns."""

@@ -1,4 +1,4 @@
-"""From a call with `cov` or `cov_next` to its rows and their covariances."""
+"""From a call with `cov` or `cov_next` to its rows and their likelihood."""
 
 from __future__ import annotations
 
@@ -8,21 +8,23 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.covariance import read_covariance
+from shrinkcast.fit.estimates import read_estimates
 from shrinkcast.fit.inputs import gather
-from shrinkcast.fit.reader import MakeRows, Reader, open_table
+from shrinkcast.fit.reader import Reader, open_table
 from shrinkcast.fit.sources import InMemorySource, Source
-from shrinkcast.priors.base import Estimates
-from shrinkcast.priors.correlated.covariances import Covariances
+from shrinkcast.likelihoods.correlated.covariances import Covariances
+from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood, NumberedEstimates
+from shrinkcast.model.prior import Prior
 
 
 def open_correlated(
-    make_rows: MakeRows[Estimates],
+    prior: Prior,
     data: Any,
     values: dict[str, Any],
     matrices: dict[str, Any],
     covariates: Any,
     unit: Any,
-) -> tuple[Source, Reader[Estimates], Covariances]:
+) -> tuple[Source, Reader[Any], CorrelatedLikelihood]:
     """`open_table`, where each of `matrices` that is given stands in for the se of that key."""
     table, _ = gather(data, {"estimate": values["estimate"]})
     if not isinstance(table, InMemorySource):
@@ -40,11 +42,15 @@ def open_correlated(
         if len(read[key]) != size:
             raise InputError(f"{name} is for {len(read[key]):,} units, but there are {size:,}")
         values[key] = np.sqrt(read[key].diagonal())
-    source, reader = open_table(make_rows, data, values, covariates, None, unit)
+    source, reader = open_table(_read_numbered, data, values, covariates, None, unit)
     rows = reader(source.whole())
     advice = "With correlated errors, leave out that row, and its row and column of the matrix."
     source.whole().refuse(reader.columns.values["estimate"], ~rows.measured, "is blank", advice)
     now = read["se"] if "se" in read else np.diag(rows.se**2)
     independent_next = "se_next" not in read and values["se_next"] is not None
     following = np.diag(rows.se_next**2) if independent_next else read.get("se_next", now)
-    return source, reader, Covariances(now, following)
+    return source, reader, CorrelatedLikelihood.of(rows, Covariances(now, following), prior)
+
+
+def _read_numbered(*arguments: Any) -> NumberedEstimates:
+    return NumberedEstimates.of(read_estimates(*arguments))

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
-from shrinkcast.errors import InputError, counted
+from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.stabilized import StabilizedModel
+from shrinkcast.likelihoods.counts import CountLikelihood, Counts
+from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
+from shrinkcast.model.fitted import fit_prior
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import Prior
-from shrinkcast.priors.counts.model import CountModel, RateModel
-from shrinkcast.priors.counts.rows import Counts
+from shrinkcast.priors.rates import RatePrior
 from shrinkcast.progress import progress
 
 LARGEST_COUNT = 1e12
@@ -32,15 +35,16 @@ def shrink_rates(
     unit: Any = None,
     covariates: Any = None,
     by: Any = None,
-    size_trend: bool = True,
+    size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
 ) -> Fit:
     """Shrink proportions, and forecast each unit's next number of successes.
 
-    The model is successesᵢ ~ Binomial(trialsᵢ, rateᵢ) and rateᵢ ~ Beta(aᵢ, bᵢ), with the logit
-    of the mean linear in the covariates, and the hyperparameters integrated out (as in Gelman
-    et al., Bayesian Data Analysis, section 5.3). It is right for zeros and for rare events.
+    The model is successesᵢ ~ Binomial(trialsᵢ, rateᵢ). The rates come from a mixture of three
+    betas (a bulk, a shifted slab and a rare wide part), with the logit of the centre linear in
+    the covariates, and the hyperparameters integrated out. It extends the single beta of Gelman
+    et al., Bayesian Data Analysis, section 5.3, and is right for zeros, rare events and outliers.
 
     Args:
         successes: Whole numbers, or the name of their column. A blank is an unseen unit.
@@ -50,14 +54,14 @@ def shrink_rates(
         unit: The units' names, for plots and reports.
         covariates: Columns, or a p × k array, that the mean may depend on. Text is categories.
         by: A column or columns whose groups are fitted separately.
-        size_trend: Let the mean and spread move with log trials, as far as the data support it.
+        size_trend: Let the centre move with log trials, as when better units are tried more.
         stabilize: Shrink arcsin √rate as a normal estimate instead. That has an approximate
             guarantee, but is biased when counts are small.
         prior: With `stabilize`, one of `shrinkcast.priors`, on that scale.
 
     >>> fit = shrink_rates([0, 3, 10, 40, 0], [5, 10, 10, 100, 0], trials_next=10)
     >>> fit.posterior.mean().round(1).tolist()
-    [0.1, 0.3, 0.9, 0.4, 0.5]
+    [0.2, 0.3, 0.9, 0.4, 0.5]
     >>> fit.predictive.pmf(np.arange(11)[:, None]).sum(axis=0).round(9).tolist()
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
@@ -75,15 +79,15 @@ def shrink_counts(
     unit: Any = None,
     covariates: Any = None,
     by: Any = None,
-    size_trend: bool = True,
+    size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
 ) -> Fit:
     """Shrink rates of events, and forecast each unit's next number of events.
 
-    The model is eventsᵢ ~ Poisson(exposureᵢ · rateᵢ) and rateᵢ ~ Gamma(aᵢ, bᵢ) (Clayton and
-    Kaldor, 1987), with the log of the mean linear in the covariates, and the hyperparameters
-    integrated out. Rates are events per unit of exposure, which need not be whole. The keywords
+    The model is eventsᵢ ~ Poisson(exposureᵢ · rateᵢ), and the rates come from a mixture of three
+    gammas, which extends the one of Clayton and Kaldor (1987). The log of the centre is linear in
+    the covariates. Rates are events per unit of exposure, which need not be whole. The keywords
     are those of `shrink_rates`; `stabilize` works on √rate.
 
     >>> fit = shrink_counts([0, 2, 9, 14, 31], [0.5, 1.0, 3.5, 8.0, 12.0])
@@ -110,21 +114,15 @@ def _fit(
     make_rows = partial(read_counts, family, tuple(values))
     source, reader = open_table(make_rows, data, values, covariates, by, unit)
     table = source.chunks.map(reader)
-    seen, unseen = table.reduce(lambda rows: np.bincount(~rows.measured, minlength=2))
-    if not seen:
+    if not table.reduce(lambda rows: rows.measured.sum()):
         first, second, _ = values
         raise InputError(f"every row has blank {first}, or blank or zero {second}: nothing to fit")
-    model: RateModel
+    likelihood: Likelihood
     if stabilize:
-        model = StabilizedModel(table, size_trend, prior)
+        prior, likelihood = prior_or_default(prior), StabilisedLikelihood(top=family.top)
     else:
-        model = CountModel(family, table, size_trend)
-        if unseen:
-            note = (
-                f"{counted(unseen, 'row')} with no counts got the distribution of an unseen unit."
-            )
-            model.notes = [note, *model.notes]
-    return Fit(source, reader, model)
+        prior, likelihood = RatePrior(family, size_trend), CountLikelihood(family)
+    return Fit(source, reader, fit_prior(prior, likelihood, table, "size" if size_trend else None))
 
 
 def read_counts(
@@ -155,7 +153,7 @@ def read_counts(
     # Half a count keeps the standard error of a zero positive.
     padded = (count + 0.5) / (known + 1 / family.top)
     se = np.sqrt(padded * (1 - padded / family.top) / known)
-    size = np.where(seen, size, 0)
+    size = np.nan_to_num(size)
     return Counts(groups, covariates, first_row, count / known, se, family, count, size, size_next)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, name_rows
+from shrinkcast.likelihoods.correlated.covariances import symmetric
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.priors.correlated.covariances import symmetric
 
 MOST_UNITS = 4000
 ROUNDING = 1e-6

@@ -3,9 +3,9 @@
 import numpy as np
 
 from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import Estimates
 
 ZERO_SE = (
     "That is usually a proportion with no successes, for which shrink_rates "
@@ -19,7 +19,6 @@ def read_estimates(
     groups: Groups,
     covariates: Floats,
     first_row: int,
-    precision_trend: bool = False,
 ) -> Estimates:
     """A row is blank unless it has both an estimate and a finite standard error."""
     estimate = chunk.numbers(columns["estimate"])
@@ -30,10 +29,9 @@ def read_estimates(
         advice = "For the true values, use the posterior; a blank se_next means se."
         se_next = _standard_errors(chunk, columns["se_next"], advice)
         se_next = np.where(np.isnan(se_next), se, se_next)
-    blank = np.isnan(estimate) | np.isnan(se)
-    if blank.any():
-        estimate, se = np.where(blank, np.nan, estimate), np.where(blank, np.nan, se)
-    return Estimates(groups, covariates, first_row, estimate, se, se_next, precision_trend)
+    if np.isnan(se).any():
+        estimate = np.where(np.isnan(se), np.nan, estimate)
+    return Estimates(groups, covariates, first_row, estimate, se, se_next)
 
 
 def _standard_errors(chunk: Chunk, column: Column, advice_on_zero: str) -> Floats:

@@ -13,8 +13,8 @@ from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.summary import Totals, describe
+from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.base import Model
 
 Training = tuple[Source, Reader[Any]]
 
@@ -26,7 +26,7 @@ class FittedTable:
         self,
         source: Source,
         reader: Reader[Any],
-        model: Model[Any],
+        model: FittedPrior,
         training: Training | None = None,
     ) -> None:
         self.source, self.reader, self.model = source, reader, model

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.sources import InMemorySource, Source
+from shrinkcast.model.rows import R, Rows
 from shrinkcast.numerics.arrays import Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import R, Rows
 
 UNKNOWN = -1
 

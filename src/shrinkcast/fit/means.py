@@ -8,23 +8,25 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
+from shrinkcast.fit.coding import Coding, Grouping
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
-from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.known_units import KnownUnits
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.size_trend import learn_with_size_trend
 from shrinkcast.fit.skewed_noise import LINEAR_PRIOR, assess_skewness
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import fit_prior
+from shrinkcast.model.prior import Prior
+from shrinkcast.model.regressors import Trend
+from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import Estimates, Prior
-from shrinkcast.priors.unknown_variance.claims import ESTIMATED
 from shrinkcast.progress import progress
 
 
@@ -38,7 +40,7 @@ def shrink_means(
     covariates: Any = None,
     by: Any = None,
     prior: Prior | None = None,
-    size_trend: bool = True,
+    size_trend: bool = False,
 ) -> Fit:
     """Shrink each unit's mean, given one row an observation. The table has one row a unit.
 
@@ -57,7 +59,7 @@ def shrink_means(
         covariates: Columns that describe the units, and so are constant within each.
         by: A column or columns whose groups are fitted separately.
         prior: One of `shrinkcast.priors`.
-        size_trend: Let the centre move with log n, as far as the data support it.
+        size_trend: Let the centre move with log n.
 
     >>> fit = shrink_means([3, 5, 4, 9, 7, 6, 6, 1, 4, 8], list("aaabbccdde"))
     >>> fit.table()["unit", "n", "mean"].rows()[2:]
@@ -73,9 +75,9 @@ def shrink_means(
     tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, raw))
     grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
     spreads = _spreads(tally, grouping)
-    design = Design(InMemory(tally.chunk), tally.columns.covariates)
+    coding = Coding(InMemory(tally.chunk), tally.columns.covariates)
     noise = assess_skewness(
-        tally.moments, spreads.groups, design(tally.chunk, tally.columns.covariates)
+        tally.moments, spreads.groups, coding(tally.chunk, tally.columns.covariates)
     )
     prior = LINEAR_PRIOR if prior is None and noise.linear else chosen
     variances = VariancePrior.learn(InMemory(spreads), noise.pooled)
@@ -85,25 +87,16 @@ def shrink_means(
             "estimated. If each row is already an estimate, give its standard error to shrink."
         )
     source, columns = _table_of_units(tally, observations, grouping, variances)
-    reader = _MeansReader(_read_means, tuple(values), columns, design, grouping, raw, variances)
-    table = source.chunks.map(reader)
-    model = learn_with_size_trend(prior, table, _log_size) if size_trend else prior.learn(table)
-    model.notes = [*_notes(tally, spreads, variances, noise.pooled), *model.notes]
-    if model.claim.status != "none":
-        model.claim = ESTIMATED
-    return Fit(source, reader, model)
-
-
-@dataclass(frozen=True)
-class Means(Estimates):
-    """Estimates that are each the mean of `size` values."""
-
-    size: Floats | float = 1.0
-
-
-def _log_size(rows: Estimates) -> Floats:
-    assert isinstance(rows, Means)
-    return np.log(np.maximum(rows.size, 1))
+    notes = _notes(tally, spreads, variances, noise.pooled)
+    reader = _MeansReader(
+        _read_means, tuple(values), columns, coding, grouping, raw, variances, notes
+    )
+    trend: Trend = "size" if size_trend else None
+    return Fit(
+        source,
+        reader,
+        fit_prior(prior, NormalLikelihood("moderated"), source.chunks.map(reader), trend),
+    )
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
@@ -126,14 +119,14 @@ def _table_of_units(
 
 def _read_means(
     chunk: Chunk, columns: dict[str, Column], groups: Groups, covariates: Floats, first_row: int
-) -> Means:
+) -> Estimates:
     size, mean, se = (chunk.numbers(columns[role]) for role in ("n", "mean", "se"))
     se_next = se
     if "n_next" in columns:
         size_next = chunk.numbers(columns["n_next"])
         se_next = np.where(np.isnan(size_next), se, se * np.sqrt(size / size_next))
     mean = np.where(np.isnan(se), np.nan, mean)
-    return Means(groups, covariates, first_row, mean, se, se_next, size=np.nan_to_num(size))
+    return Estimates(groups, covariates, first_row, mean, se, se_next, size=np.nan_to_num(size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,12 +135,17 @@ class _MeansReader(Reader[Estimates]):
 
     raw: Columns
     variances: VariancePrior
+    notes_on_values: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.notes_on_values, *super().notes]
 
     def for_new_rows(
         self, fitted: Source, /, *measured: Any, **given: Any
     ) -> tuple[Source, Reader[Estimates]]:
         raw = replace(self.raw, unit=self.raw.values["unit"])
-        observed = Reader(self.make_rows, self.keywords, raw, self.design, self.grouping)
+        observed = Reader(self.make_rows, self.keywords, raw, self.coding, self.grouping)
         observations, reader = observed.for_new_rows(fitted, *measured, **given)
         tally = self._tally(fitted, observations, reader.columns)
         source, columns = _table_of_units(tally, observations, self.grouping, self.variances)

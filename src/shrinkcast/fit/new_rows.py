@@ -12,8 +12,8 @@ from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.known_units import UNKNOWN, KnownUnits
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
+from shrinkcast.model.rows import Rows
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import Rows
 
 
 class Matched(NamedTuple):
@@ -49,7 +49,7 @@ class NewRows:
                 source.chunks,
                 reader.columns.unit,
             )
-        if reader.design.width and not reader.columns.covariates:
+        if reader.coding.width and not reader.columns.covariates:
             count, *sums = fitted.chunks.map(fitted_reader).reduce(_covariate_sums)
             average = np.array(sums) / np.maximum(count, 1)
         return cls(reader, known, average)
@@ -64,7 +64,7 @@ class NewRows:
         else:
             groups = reader.grouping(chunk, columns.by)
         if self.average is None:
-            covariates = reader.design(chunk, columns.covariates)
+            covariates = reader.coding(chunk, columns.covariates)
         else:
             covariates = self.average[:, groups.code]
         place = known.locate(chunk, groups) if known else np.full(chunk.size, UNKNOWN)
@@ -76,7 +76,7 @@ class NewRows:
         rows = reader.make_rows(chunk, columns.values, groups, covariates, chunk.first_row)
         if self.average is not None and (lacking := rows.measured & ~is_known).any():
             raise InputError(
-                f"the fit has {counted(len(reader.design.codings), 'covariate')}; got 0. A new "
+                f"the fit has {counted(len(reader.coding.codings), 'covariate')}; got 0. A new "
                 f"unit with a value needs them, as in {name_rows(lacking, chunk.first_row + 1)}."
             )
         if earlier is not None:

@@ -11,20 +11,12 @@ import numpy as np
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.variances import USUAL_SPREAD, Spreads, VariancePrior
+from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.base import Estimates, Model, Prior
-from shrinkcast.priors.unknown_variance.claims import estimated_claim
 
 POWER_SD = 0.5
 """The prior sd of the power of df + 1 that se² falls with. It matters only in small tables."""
-
-
-def learn_moderated(prior: Prior, table: Chunks[Estimates]) -> Model[Estimates]:
-    """The model, claiming no more than it can when its standard errors are estimates."""
-    model = prior.learn(table)
-    model.claim = estimated_claim(model)
-    return model
 
 
 def moderating(reader: Reader[Estimates], chunks: Chunks[Chunk]) -> Reader[Estimates] | None:

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shrinkcast.errors import InputError
+from shrinkcast.fit.coding import Coding, Grouping
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.fit.design import Design, Grouping
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.sources import Source
+from shrinkcast.model.rows import R
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import R
 
 MakeRows = Callable[..., R]
 """(chunk, the numeric columns by keyword, *the first three fields of `Rows`) → checked rows."""
@@ -31,15 +31,20 @@ class Reader(Generic[R]):
     keywords: tuple[str, ...]
     """The call's numeric arguments. The first two are positional, and say what was measured."""
     columns: Columns
-    design: Design
+    coding: Coding
     grouping: Grouping
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the table was read."""
+        return self.coding.notes
 
     def __call__(self, chunk: Chunk) -> R:
         return chunk.once(self, lambda: self._read(chunk))
 
     def _read(self, chunk: Chunk) -> R:
         groups = self.grouping(chunk, self.columns.by)
-        covariates = self.design(chunk, self.columns.covariates)
+        covariates = self.coding(chunk, self.columns.covariates)
         return self.make_rows(chunk, self.columns.values, groups, covariates, chunk.first_row)
 
     def blank_rows(self, groups: Groups, covariates: Floats, first_row: int) -> R:
@@ -138,8 +143,8 @@ def open_table(
         if values[keyword] is None:
             raise InputError(f"{keyword} is needed: give its values, or a column of data=")
     source, columns = gather(data, values, covariates, by, unit)
-    design, grouping = (
-        Design(source.chunks, columns.covariates),
+    coding, grouping = (
+        Coding(source.chunks, columns.covariates),
         Grouping(source.chunks, columns.by),
     )
-    return source, Reader(make_rows, tuple(values), columns, design, grouping)
+    return source, Reader(make_rows, tuple(values), columns, coding, grouping)

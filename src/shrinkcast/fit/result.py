@@ -9,37 +9,41 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.base import Distribution, tails
+from shrinkcast.distributions.base import Distribution, distribution_of, tails
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
+from shrinkcast.fit.trend_note import trend_notes
+from shrinkcast.model.claims import Status, unproved
+from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import Claim, Model, Status
 from shrinkcast.progress import progress
 
-NEW_ROWS = Claim("none", "The guarantee is about the rows of a fit, and these are new rows.")
+NEW_ROWS = unproved("The guarantee is about the rows of a fit, and these are new rows.")
 
 
 @dataclass(frozen=True, eq=False)
 class Guarantee:
     """Whether a theorem says that the fit is no worse than the raw numbers.
 
-    The claim is about the covered rows as a whole, on average over the noise: the joint
-    forecast's log score, and the squared error weighted by 1/(se² + se_next²).
+    The claim is about the covered rows as a whole, on average over the noise. `reason` gives the
+    loss in words.
     """
 
     status: Status
-    """ "proved", "approximate" or "none"."""
+    """For the estimates: "proved", "approximate" or "none"."""
+    forecasts: Status
+    """The same for the joint forecast of the next measurements, by its log score."""
     covers: Bools
     """For each row, whether the claim includes it."""
     reason: str
 
     @property
     def holds(self) -> bool:
-        """Whether the status is "proved"."""
+        """Whether the status of the estimates is "proved"."""
         return self.status == "proved"
 
     def __repr__(self) -> str:
@@ -62,20 +66,20 @@ class Fit:
         self,
         source: Source,
         reader: Reader[Any],
-        model: Model[Any],
+        model: FittedPrior,
         training: Training | None = None,
     ) -> None:
         self._fitted = FittedTable(source, reader, model, training)
 
-    @property
+    @cached_property
     def posterior(self) -> Distribution:
         """The distribution of the true values."""
-        return self._fitted.whole.posterior
+        return distribution_of(self._fitted.whole.posterior)
 
-    @property
+    @cached_property
     def predictive(self) -> Distribution:
         """The distribution of the next measurements."""
-        return self._fitted.whole.predictive
+        return distribution_of(self._fitted.whole.predictive)
 
     def predict(self, *measured: Any, **keywords: Any) -> Fit:
         """Apply the fit to new rows, given as to the call that made it.
@@ -103,11 +107,13 @@ class Fit:
     @cached_property
     def guarantee(self) -> Guarantee:
         """What is proved about this fit, and for which rows."""
-        status, reason = NEW_ROWS if self._fitted.new else self._fitted.model.claim
+        status, forecasts, reason = NEW_ROWS if self._fitted.new else self._fitted.model.claim
         at_fault = np.zeros(len(self._fitted.reader.grouping.places), dtype=bool)
         if status != "none" and (diagnosis := self._fitted.diagnosis).broken:
             at_fault, broken = diagnosis.at_fault, ", and ".join(diagnosis.broken)
-            status, reason = "none", f"The table breaks the theorem's assumptions: {broken}."
+            status, forecasts, reason = unproved(
+                f"The table breaks the theorem's assumptions: {broken}."
+            )
         covers = np.concatenate(
             self._fitted.posteriors.reduce(
                 lambda part: [part.covers & ~part.rows.groups.broadcast(at_fault)]
@@ -115,10 +121,10 @@ class Fit:
         )
         share = f"covers {covers.sum():,} of {covers.size:,} rows."
         if status != "none" and not covers.all():
-            reason = f"{reason.removesuffix('.')}; it {share}"
+            reason = f"{reason} It {share}"
         elif status == "none" and covers.any():
             reason = f"{reason} In the other groups, the prior's guarantee {share}"
-        return Guarantee(status, covers, reason)
+        return Guarantee(status, forecasts, covers, reason)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -126,11 +132,17 @@ class Fit:
         fitted = self._fitted
         if fitted.new:
             return predicted_notes(fitted)
-        return [*fitted.model.notes, *fitted.reader.design.notes, *fitted.diagnosis.notes]
+        model, rows = fitted.model, fitted.source.chunks.map(fitted.reader)
+        of_model = [
+            *model.notes(),
+            *trend_notes(model),
+            *model.likelihood.notes(rows, model.design),
+        ]
+        return [*fitted.reader.notes, *of_model, *fitted.diagnosis.notes]
 
     @property
     def error_saved(self) -> float:
-        """An unbiased estimate of the share of Σ (x − μ)²/(se² + se_next²) that shrinking saved.
+        """An unbiased estimate of the share of Σ ((x − μ)/se)² that shrinking saved.
 
         It is Stein's (1981) estimate. Being unbiased, it can fall below 0 or pass 1. It is
         NaN for counts, for new rows, and when a note finds that the table breaks its assumptions.
@@ -140,7 +152,7 @@ class Fit:
     @cached_property
     def result_names(self) -> dict[str, str]:
         """The name that each result has in the table, where an input column may have taken it."""
-        return result_names(self._fitted.source.names, self._fitted.model.signed)
+        return result_names(self._fitted.source.names, self._fitted.model.likelihood.signed)
 
     @progress("Making the table")
     def table(self, level: float = 0.95) -> Any:

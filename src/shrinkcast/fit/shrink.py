@@ -1,17 +1,18 @@
 """Shrink estimates that come with standard errors."""
 
-from functools import partial
 from typing import Any, Literal
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.correlated import open_correlated
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.estimates import read_estimates
-from shrinkcast.fit.own_df import learn_moderated, moderating
-from shrinkcast.fit.pooling import Pooling
+from shrinkcast.fit.own_df import moderating
+from shrinkcast.fit.pooled_variance import check_pooled_variance, with_pooled_variance
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
-from shrinkcast.priors import Exchangeable, Prior
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import fit_prior
+from shrinkcast.model.prior import Prior
 from shrinkcast.progress import progress
 
 
@@ -40,8 +41,9 @@ def shrink(
         p(y | x) = p_U(y | x) · m(w; v_w) / m(x; v)
 
     of George, Liang and Xu (2003, Lemma 2), where m is the prior's marginal density and w
-    pools x and y. Under the default prior its Kullback–Leibler risk is never above that of
-    the naive forecast p_U = N(x, se² + se_next²).
+    pools x and y. Under the default prior the estimates are minimax: whatever the true values
+    are, the table's expected squared error is no more than the raw numbers'. `fit.guarantee`
+    gives the weights in that error, and says whether the forecast is proved too.
 
     Args:
         estimate: The estimates, or the name of their column. A blank is an unseen unit.
@@ -54,7 +56,7 @@ def shrink(
         prior: One of `shrinkcast.priors`.
         precision_trend: Let the centre move with log se. Not for an se that depends on x.
         cov: In place of `se`, the p × p covariance of correlated estimates. The default prior
-            is then `Exchangeable()`.
+            then keeps its guard, but has normal tails.
         cov_next: That of the next measurements. The default is `cov`, or `se_next` if given.
         df: The degrees of freedom of each se, if each was estimated apart. The standard errors
             are then shrunk toward each other first, as in `shrink_means`.
@@ -67,22 +69,28 @@ def shrink(
     (True, True)
     """
     values = {"estimate": estimate, "se": se, "se_next": se_next, "df": df}
-    make_rows = partial(read_estimates, precision_trend=precision_trend)
-    pooling = Pooling.of(pooled_df, variance, df)
-    if cov is not None or cov_next is not None:
-        if by is not None or df is not None:
-            raise InputError(
-                "cov cannot be used with by or df. Fit each group with its own matrix, "
-                "and give pooled_df for an estimated variance."
-            )
-        prior = prior_or_default(Exchangeable() if prior is None else prior)
-        matrices = {"se": cov, "se_next": cov_next}
-        source, reader, errors = open_correlated(
-            make_rows, data, values, matrices, covariates, unit
+    check_pooled_variance(pooled_df, variance, df)
+    prior, likelihood = prior_or_default(prior), NormalLikelihood()
+    if cov is None and cov_next is None:
+        source, reader = open_table(read_estimates, data, values, covariates, by, unit)
+        if df is not None and (moderated := moderating(reader, source.chunks)):
+            reader, likelihood = moderated, NormalLikelihood("moderated")
+    elif by is not None or df is not None:
+        raise InputError(
+            "cov cannot be used with by or df. Fit each group with its own matrix, "
+            "and give pooled_df for an estimated variance."
         )
-        return Fit(source, reader, pooling.learn_correlated(prior, reader(source.whole()), errors))
-    prior = prior_or_default(prior)
-    source, reader = open_table(make_rows, data, values, covariates, by, unit)
-    if df is not None and (moderated := moderating(reader, source.chunks)):
-        return Fit(source, moderated, learn_moderated(prior, source.chunks.map(moderated)))
-    return Fit(source, reader, pooling.learn(prior, source.chunks.map(reader)))
+    else:
+        prior, matrices = prior.for_correlated_errors(), {"se": cov, "se_next": cov_next}
+        source, reader, likelihood = open_correlated(
+            prior, data, values, matrices, covariates, unit
+        )
+    likelihood, table = (
+        with_pooled_variance(likelihood, pooled_df, variance),
+        source.chunks.map(reader),
+    )
+    return Fit(
+        source,
+        reader,
+        fit_prior(prior, likelihood, table, "precision" if precision_trend else None),
+    )

@@ -26,8 +26,8 @@ class Totals:
     @classmethod
     def of(cls, part: ChunkPosterior) -> Totals:
         rows, posterior = part.rows, part.posterior
-        moved = np.abs(posterior.mean() - rows.estimate)
-        error = (0.0, 0.0) if part.new else part.model.error_saved(rows, posterior)
+        moved = np.abs(posterior.moments[0] - rows.estimate)
+        error = (0.0, 0.0) if part.new else part.model.likelihood.error_saved(rows, posterior)
         sums = np.nansum(moved), np.nansum(moved / rows.se), *error
         return cls(moved.size, int(rows.measured.sum()), *map(float, sums))
 

@@ -17,10 +17,6 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BLOCK_ELEMENTS = 24_000
 
-# glibc hands freed memory back to the system, to be faulted in again for the next block, until
-# it has seen a large array freed. This one is never touched, and saves a third of a mid-sized fit.
-np.empty(30_000_000, dtype=np.uint8)
-
 
 class Block(NamedTuple):
     """A rectangle of groups × rows. A short group is padded by repeating its last row."""
@@ -31,15 +27,22 @@ class Block(NamedTuple):
     """1 for a row and 0 for padding."""
 
     def take(self, values: NDArray[Any]) -> NDArray[Any]:
-        """From (..., all rows) to (groups, ..., rows)."""
+        """From (all rows) to (groups, rows), or from (size, all rows) to (groups, size, rows)."""
         if isinstance(self.rows, slice):
             return values[None, ..., self.rows]
-        return np.moveaxis(values[..., self.rows], -2, 0)
+        taken = values.take(self.rows, axis=-1)
+        return taken if values.ndim == 1 else taken.swapaxes(0, 1)
 
     @property
     def flat(self) -> slice | Ints:
         """The rows one after another, padding included."""
         return self.rows if isinstance(self.rows, slice) else self.rows.ravel()
+
+    @property
+    def indices(self) -> Ints:
+        """The same, for a block that was made from a list of rows."""
+        assert not isinstance(self.rows, slice)
+        return self.rows.ravel()
 
 
 class Groups:
@@ -124,10 +127,16 @@ class Groups:
             yield by_size[begin:end]
             begin = end
 
-    def blocks(self, cost: int | Ints = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[Block]:
-        """Blocks that hold every row once, with about `elements` / `cost` rows in each."""
+    def batched_blocks(
+        self, cost: int | Ints = 1, elements: int = BLOCK_ELEMENTS
+    ) -> Iterator[tuple[Ints, list[Block]]]:
+        """Each of the `batches`, with its rows in blocks of about `elements` / `cost`."""
         for groups in self.batches(cost, elements):
             width = cost if isinstance(cost, int) else int(cost[groups].max())
             step = max(elements // max(width, 1), 32)
-            for begin in range(0, self.sizes[groups[-1]], step):
-                yield self.block(groups, begin, begin + step)
+            starts = range(0, self.sizes[groups[-1]], step)
+            yield groups, [self.block(groups, begin, begin + step) for begin in starts]
+
+    def blocks(self, cost: int | Ints = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[Block]:
+        """Blocks that hold every row once."""
+        return (block for _, blocks in self.batched_blocks(cost, elements) for block in blocks)

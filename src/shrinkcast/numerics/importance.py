@@ -1,13 +1,13 @@
 """Adaptive importance sampling of many smooth densities at once, the same way every time.
 
-Give a log density and a few `Modes`, from `climbing.climb` or from a good guess. Each round
+Give a log density and a few `Modes`, from `modes.find_modes` or from a good guess. Each round
 draws fixed quasi-random points from a mixture of t distributions, weights them, and refits
 the mixture (Cappé et al., 2008). The rounds are pooled in proportion to their effective sizes.
 A problem is finished when it reaches its effective sample size, so its answer does not depend
 on the other problems. One that never does is annealed instead.
 
 The error of a posterior mean is about its posterior sd over √(effective size), or less, and
-that of the log integral is about 1/√(effective size). `weights.by_priority` thins the result.
+that of the log integral is about 1/√(effective size). `weights.subsample` shortens the result.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
 
 
 def integrate(
-    log_density: LogDensity, peaks: Modes, effective: float | Floats, batch: int = 128
+    log_density: LogDensity, modes: Modes, effective: float | Floats, batch: int = 128
 ) -> Iterator[Sample]:
     """Sample every problem to its `effective` size. Those that finish together share a Sample.
 
@@ -59,10 +59,10 @@ def integrate(
     >>> float(np.exp(sample.log_integral[0]) / np.pi).__round__(2)
     2.0
     """
-    problems: Ints = np.arange(len(peaks.point))
+    problems: Ints = np.arange(len(modes.point))
     wanted = np.broadcast_to(effective, problems.shape)
-    proposal = _around(peaks)
-    points: Floats = np.empty((problems.size, peaks.point.shape[2], 0), peaks.point.dtype)
+    proposal = _around(modes)
+    points: Floats = np.empty((problems.size, modes.point.shape[2], 0), modes.point.dtype)
     weight: Floats = np.empty((problems.size, 0))
     size: Floats = np.empty((problems.size, 0))
     log_mean: Floats = np.empty((problems.size, 0))
@@ -92,12 +92,12 @@ def integrate(
         yield _annealed(log_density, problem, proposal.take(np.array([place])), count)
 
 
-def _around(peaks: Modes) -> Proposal:
-    """A component at each peak. Weighting a peak as a point makes twins share their mass."""
+def _around(modes: Modes) -> Proposal:
+    """A component at each mode. Weighting a mode as a point makes twins share their mass."""
     # Factoring in reverse order gives the inverse's lower root without forming the inverse.
-    root = np.linalg.inv(np.linalg.cholesky(peaks.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]
-    even = Proposal.of(np.ones(peaks.height.shape), peaks.point, root.astype(float))
-    mass = np.sqrt(normalise(peaks.height - even.evaluate(peaks.point.mT)[1])[0]) + 1e-12
+    root = np.linalg.inv(np.linalg.cholesky(modes.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]
+    even = Proposal.of(np.ones(modes.height.shape), modes.point, root.astype(float))
+    mass = np.sqrt(normalise(modes.height - even.evaluate(modes.point.mT)[1])[0]) + 1e-12
     return even._replace(share=mass / mass.sum(axis=1, keepdims=True))
 
 

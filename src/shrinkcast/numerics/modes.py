@@ -1,4 +1,4 @@
-"""The peaks of many log densities, climbed together from several starts each."""
+"""The modes of many log densities, found together from several starts each."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ LONGEST_STEP = 2.0
 DAMPING = 0.5
 HOPELESS = 15.0
 
-Slope = Callable[[Ints, Floats], tuple[Floats, Floats, Floats]]
+Derivatives = Callable[[Ints, Floats], tuple[Floats, Floats, Floats]]
 """(problems (m,), points (m, n)) → log density (m,), gradient (m, n), curvature (m, n, n).
 
 The curvature is any positive definite stand-in for minus the Hessian, such as the Fisher
@@ -21,7 +21,7 @@ information plus the prior's. A problem may be listed more than once.
 
 
 class Modes(NamedTuple):
-    """Places to start sampling from, with leading axes (problems, peaks). Twins are harmless."""
+    """Places to start sampling from, with leading axes (problems, modes). Twins are harmless."""
 
     point: Floats
     height: Floats
@@ -32,11 +32,11 @@ class Modes(NamedTuple):
         return self.point[np.arange(len(self.point)), self.height.argmax(axis=1)]
 
 
-def find_modes(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Modes:
+def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1) -> Modes:
     """Take damped Newton steps from `starts`, of shape (problems, starts, n).
 
-    A climber stops when its next step promises under `tolerance` nats, or when it has no
-    prospect of nearing its problem's leader. No coordinate moves by more than 2 in a step,
+    A search stops when its next step promises under `tolerance` nats, or when it has no
+    prospect of nearing its problem's best. No coordinate moves by more than 2 in a step,
     so scale them to suit. Each problem's answer is independent of the others.
 
     >>> bowl = lambda problems, t: (-((t - 3) ** 2).sum(1) / 2, 3 - t, np.ones((len(t), 1, 1)))
@@ -46,7 +46,7 @@ def find_modes(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Modes:
     problems, each, n = starts.shape
     problem = np.arange(problems).repeat(each)
     point = starts.reshape(-1, n).copy()
-    height, gradient, curvature = slope(problem, point)
+    height, gradient, curvature = derivatives(problem, point)
     stride = np.ones(problem.size)
     live = np.arange(problem.size)
     for _ in range(MOST_STEPS):
@@ -62,7 +62,7 @@ def find_modes(slope: Slope, starts: Floats, tolerance: float = 0.1) -> Modes:
             break
         length = np.minimum(stride[live], LONGEST_STEP / np.abs(newton).max(axis=1))
         trial = point[live] + length[:, None] * newton
-        found = slope(problem[live], trial)
+        found = derivatives(problem[live], trial)
         achieved = (found[0] - height[live]) / (rise * length)
         stride[live] = length * np.where(achieved > 0.7, 2.5, np.where(achieved > 0.2, 1, 0.35))
         better = np.flatnonzero(achieved > 0)

@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaln, chdtri, gammaln
 
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.gammas import log_gamma_bell
 
 NEGLIGIBLE = 1e-11
 NEARLY_KNOWN = 2000
 """From this many degrees of freedom on, four nodes do the work of the trapezoid rule."""
 
 
-def log_moment(df: Any, squares: Any, count: Any, misfit: Any) -> Any:
-    """log E[λ^(−count/2) exp(−misfit/2λ)], when squares/λ ~ χ² on df degrees of freedom.
+class UnknownScale(NamedTuple):
+    """What each group knows of λ: that `squares`/λ is χ² on `df` degrees of freedom."""
 
-    It takes the place of −misfit/2 in the log density of `count` normals, to give Student's.
+    df: Floats
+    squares: Floats
+
+    def take(self, groups: Ints) -> UnknownScale:
+        """Those of some groups, as columns. A single value serves every group."""
+        return UnknownScale(*(np.take(values, groups, mode="clip")[:, None] for values in self))
+
+    def log_density(self, log_scale: Any) -> Any:
+        """That of log λ."""
+        half, at = self.df / 2, np.log(self.squares / self.df) - log_scale
+        return half * (at - np.expm1(at)) + log_gamma_bell(half, 1)
+
+
+def log_moment(df: Any, squares: Any, count: Any, rss: Any) -> Any:
+    """log E[λ^(−count/2) exp(−rss/2λ)], when squares/λ ~ χ² on df degrees of freedom.
+
+    It takes the place of −rss/2 in the log density of `count` normals, to give Student's.
 
     >>> round(float(log_moment(1, 1, 1, 0) - np.log(2 * np.pi) / 2 + np.log(np.pi)), 12)
     0.0
     """
     half = np.maximum(count, 1) / 2
     constant = gammaln(half) - betaln(df / 2, half) - half * np.log(squares / 2)
-    return np.where(count > 0, constant, 0) - (df + count) / 2 * np.log1p(misfit / squares)
+    return np.where(count > 0, constant, 0) - (df + count) / 2 * np.log1p(rss / squares)
 
 
 def inverse_chi_square_rule(df: float) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from shrinkcast.numerics.arrays import Floats, Ints
 
 GOLDEN = (5**0.5 - 1) / 2
+POINTS_A_CONTROL = 5
 
 
 def normalise(log_weight: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -46,13 +47,13 @@ def resample(weight: Floats, count: int) -> Ints:
     )
 
 
-def by_priority(weight: Floats, count: Ints) -> tuple[Ints, Floats]:
+def subsample(weight: Floats, count: Ints) -> tuple[Ints, Floats]:
     """Indices of `count` distinct points a problem, and their weights, which are 0 for padding.
 
     This is priority sampling (Duffield, Lund and Thorup, 2007) with evenly spread thresholds.
     Unlike resampling, its choice is almost never changed by rounding in the weights.
 
-    >>> chosen, weight = by_priority(np.array([[0.0, 0.75, 0.0, 0.25]]), np.array([2]))
+    >>> chosen, weight = subsample(np.array([[0.0, 0.75, 0.0, 0.25]]), np.array([2]))
     >>> chosen.tolist(), weight.tolist()
     ([[1, 3]], [[0.75, 0.25]])
     """
@@ -76,7 +77,7 @@ def calibrated(weight: Floats, controls: Floats) -> Floats:
     0.0
     """
     m = controls.shape[1]
-    enough = np.count_nonzero(weight, axis=1)[:, None] >= 5 * m
+    enough = np.count_nonzero(weight, axis=1)[:, None] >= POINTS_A_CONTROL * m
     for _ in range(2):
         weighted = controls * weight[:, None]
         squares = weighted @ controls.mT * (1 + 1e-6 * np.eye(m)) + 1e-300 * np.eye(m)
@@ -84,3 +85,17 @@ def calibrated(weight: Floats, controls: Floats) -> Floats:
         weight = weight * np.maximum(1 - enough * (slopes.mT @ controls)[:, 0], 0.05)
         weight /= weight.sum(axis=1, keepdims=True)
     return weight
+
+
+def coupled(first: Floats, second: Floats) -> tuple[Floats, Ints, Ints]:
+    """A joint distribution on pairs of points that has these margins, and most mass on equal pairs.
+
+    >>> [part.tolist() for part in coupled(np.array([0.75, 0.25]), np.array([0.5, 0.5]))]
+    [[0.5, 0.25, 0.25], [0, 1, 0], [0, 1, 1]]
+    """
+    common, points = np.minimum(first, second), np.arange(first.size)
+    left = [(weight - common).cumsum() for weight in (first, second)]
+    edges = np.unique(np.concatenate([[0], *left]))
+    middles = (edges[1:] + edges[:-1]) / 2
+    one, other = (np.append(points, np.searchsorted(ends[:-1], middles)) for ends in left)
+    return np.append(common, np.diff(edges)), one, other

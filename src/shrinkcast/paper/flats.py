@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shrinkcast.model.targets import Subspace, Toward
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.setting import Setting
-from shrinkcast.priors.targets import Subspace, Toward
 
 RANK_TOLERANCE = 1e-6
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.distributions.posterior import NodePosterior
 from shrinkcast.errors import InputError
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import fit_prior
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting, paired, points, positive, require_prior
 from shrinkcast.paper.stein import JamesStein
-from shrinkcast.priors.base import Prior
-from shrinkcast.priors.hierarchy import NodeModel
 from shrinkcast.priors.spherical.faith import Faith
 from shrinkcast.priors.spherical.profiles import Profile, profile_of
 
@@ -144,19 +144,14 @@ def _of_posterior(prior: Prior, z: Floats, ratio: Floats, setting: Setting) -> M
     """The derivatives come from the posterior's first two moments, by Tweedie's formulas."""
     copies = z.reshape(-1, setting.size)
     rows = setting.rows(copies)
-    model = setting.repeated(prior, len(copies)).learn(InMemory(rows))
-    if not isinstance(model, NodeModel) or not model.shrunk.all():
+    fitted = fit_prior(setting.repeated(prior, len(copies)), NormalLikelihood(), InMemory(rows))
+    if not fitted.shrunk.all():
         return Marginal(np.zeros(z.shape[:-1])[()], 0 * z, 0 * z)
-    if not model.covers(rows).all():
-        raise InputError(
-            "the prior sets aside the noisiest units, so it has no marginal for them; "
-            "give it noise_limit=math.inf"
-        )
-    units = model.scaling.standardise(rows, model.covers(rows))
-    units = replace(units, noise=units.noise * np.tile(ratio, len(copies)))
-    nodes, log_value = model.prior.integrate(InMemory(units), model.scaling)
-    posterior = NodePosterior(nodes, units, lambda _: 0)
+    standardised = fitted.design.standardise(rows, rows.measured)
+    noise = standardised.noise * np.tile(ratio, len(copies))
+    posterior, log_value = fitted.refitted(replace(standardised, noise=noise))
+    mean, sd = posterior.moments.reshape(2, *z.shape)
     v = ratio * setting.se**2
-    log_gradient = (posterior.mean().reshape(z.shape) - z) / v
-    curvature = log_gradient**2 + (posterior.var().reshape(z.shape) / v - 1) / v
+    log_gradient = (mean - z) / v
+    curvature = log_gradient**2 + (sd**2 / v - 1) / v
     return Marginal(log_value.reshape(z.shape[:-1])[()], log_gradient, curvature)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chi import REACH, gauss_legendre, log_chi_density, refined
 from shrinkcast.numerics.smooth import smoothly
 from shrinkcast.paper.marginals import kl_estimate
 from shrinkcast.paper.setting import Setting, paired, points
 from shrinkcast.paper.stein import JamesStein, PseudoMarginal
-from shrinkcast.priors.targets import Toward
 
 
 def pseudo_mass(

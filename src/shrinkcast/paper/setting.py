@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError, name_rows
+from shrinkcast.model.prior import Prior
+from shrinkcast.model.rows import Estimates
+from shrinkcast.model.targets import Subspace, as_target, finite_numbers
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.priors.base import Estimates, Prior
 from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
-from shrinkcast.priors.targets import Subspace, as_target, finite_numbers
 
 FURTHEST = 1e12
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError
+from shrinkcast.model.targets import Toward, as_target
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting, vector
 from shrinkcast.priors.spherical.profiles import Profile
-from shrinkcast.priors.targets import Toward, as_target
 
 
 def james_stein(

@@ -1,7 +1,7 @@
 """Priors for the true values. Pass one to `shrink` as `prior`."""
 
+from shrinkcast.model.prior import Prior
 from shrinkcast.priors.adaptive import Adaptive
-from shrinkcast.priors.base import Prior
 from shrinkcast.priors.exchangeable import Exchangeable
 from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal

@@ -1,22 +1,24 @@
 """The hierarchical normal prior, with and without its guard."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from shrinkcast.model.claims import Claim, both_proved, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
-from shrinkcast.priors.base import NEVER_WORSE, Claim
-from shrinkcast.priors.gaussian.likelihood import GaussianPrior, Likelihood
-from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.targets import Toward
+from shrinkcast.priors.gaussian.marginal import GaussianMarginal
+from shrinkcast.priors.gaussian.prior import GaussianPrior
 
 TOLERANCE = 1e-7
 _IDENTITY = np.eye(2)
 _OF_B = _IDENTITY[1]
-GUARDED = Claim("proved", f"The prior is guarded (Theorem 4), so {NEVER_WORSE}.")
-UNGUARDED = Claim(
-    "none", "Without its guard this prior can lose to the raw numbers when standard errors differ."
+GUARDED = both_proved("The prior is guarded (Theorem 4)")
+UNGUARDED = unproved(
+    "Without its guard this prior can lose to the raw numbers when standard errors differ."
 )
 
 
@@ -29,8 +31,8 @@ class Exchangeable(GaussianPrior):
     with v = se², u = se_next², β and s flat, and τ half-Cauchy at the median se. All three
     are integrated out. The term in s is the guard: it makes the prior a mixture of harmonic
     priors, which is minimax by Theorem 4 of George, Liang and Xu. With `guard=False`,
-    eᵢ ~ N(0, τ²), the usual model. Rows whose se is over `noise_limit` times the median are
-    shrunk as new units and take no part in the fit.
+    eᵢ ~ N(0, τ²), the usual model. The guard lets a noisy row keep part of its noise, so where
+    some standard errors are far above the rest, prefer `Adaptive`.
 
     >>> import shrinkcast as sc
     >>> x, se = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
@@ -39,17 +41,19 @@ class Exchangeable(GaussianPrior):
     """
 
     guard: bool = True
-    noise_limit: float = 5
     toward: Toward = None
 
-    def rule(self, likelihood: Likelihood, scaling: Scaling) -> Rule:
-        free = scaling.free[likelihood.groups]
-        return _guarded_rule(likelihood, free) if self.guard else _usual_rule(likelihood)
+    def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
+        residual_df = design.residual_df[marginal.groups]
+        return _guarded_rule(marginal, residual_df) if self.guard else _usual_rule(marginal)
 
-    def finite_moments(self, free: Ints) -> Ints:
-        return super().finite_moments(free) if self.guard else np.full(free.size, 2)
+    def finite_moments(self, design: Design) -> Ints:
+        return super().finite_moments(design) if self.guard else np.full(design.count.size, 2)
 
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+    def scale_df(self, residual_df: Any) -> Any:
+        return residual_df - 2.0 * self.guard
+
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
         return GUARDED if self.guard else UNGUARDED
 
 
@@ -58,28 +62,28 @@ def log_half_cauchy(variance: Floats) -> Floats:
     return np.log(np.sqrt(variance) / (1 + variance))
 
 
-def _usual_rule(likelihood: Likelihood) -> Rule:
+def _usual_rule(marginal: GaussianMarginal) -> Rule:
     def integrand(which: Ints, log_variance: Floats) -> tuple[Floats, Floats]:
         variance = np.exp(log_variance)
-        log_m, node = likelihood(which, variance, variance)
+        log_m, node = marginal(which, variance, variance)
         return log_m + log_half_cauchy(variance), node
 
-    spread, sd = likelihood.rough_spread()
-    centre = np.log(spread)
+    variance, sd = marginal.rough_variance()
+    centre = np.log(variance)
     return integrate(integrand, [Span(centre, sd, centre - 50, centre + 25)], [80], TOLERANCE**1.5)
 
 
-def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
+def _guarded_rule(marginal: GaussianMarginal, residual_df: Ints) -> Rule:
     """Integrate over a = s max D and b = τ², as a level and a split.
 
     The data pin down the level, a d₀ + b c₀ at a typical unit, and say much less about how
     it is split between the two terms. In these coordinates the posterior has no thin ridge.
     """
-    a, b, (d0, c0), (level_sd, split_sd) = _near_mode(likelihood)
+    a, b, (d0, c0), (level_sd, split_sd) = _near_mode(marginal)
     level = a * d0 + b * c0
     # A blank row's variance needs the mean of a, and so more of its tail than the rest does.
     # b gets no such weight: when all but one se are equal, it has no mean.
-    emphasis = np.where(free > 4, d0 / (2 * level), 0)
+    emphasis = np.where(residual_df > 4, d0 / (2 * level), 0)
     typical = np.array([d0, c0, emphasis])[:, :, None, None]
 
     def integrand(which: Ints, log_level: Floats, split: Floats) -> tuple[Floats, Floats]:
@@ -89,12 +93,12 @@ def _guarded_rule(likelihood: Likelihood, free: Ints) -> Rule:
         odds = np.exp(split) * (1 + level / c0)
         part = level / (1 + odds)
         a, b = part * odds / d0, part / c0
-        log_m, node = likelihood(which, a, b)
+        log_m, node = marginal(which, a, b)
         return log_m + np.log(a * (1 + emphasis * a)) + log_half_cauchy(b), node
 
     centre = np.log(level)
     split = np.log(a * d0 / (b * (c0 + level)))
-    decay = np.maximum(free / 2 - np.where(free > 4, 2, 1), 0.5)
+    decay = np.maximum(residual_df / 2 - np.where(residual_df > 4, 2, 1), 0.5)
     above = 7 * level_sd + 19 / decay
     spans = [
         Span(centre, level_sd, centre - _reach(level_sd, 17), centre + above),
@@ -117,27 +121,27 @@ def _reach(sd: Floats, prior_tail: float) -> Floats:
     return np.minimum(7 * sd + 300 * sd**3, prior_tail)
 
 
-def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
+def _near_mode(marginal: GaussianMarginal) -> tuple[Floats, Floats, Floats, Floats]:
     """Fisher scoring: a and b, the typical d and c, and the sds of the level and the split."""
     noise, shape, count = (
-        likelihood.variances[:, 0],
-        likelihood.variances[:, 1:],
-        likelihood.terms[:, 0],
+        marginal.variances[:, 0],
+        marginal.variances[:, 1:],
+        marginal.terms[:, 0],
     )
-    spread = likelihood.rough_spread()[0][:, None].repeat(2, axis=1)
+    variance = marginal.rough_variance()[0][:, None].repeat(2, axis=1)
     for _ in range(40):
-        parts = spread[:, :, None] * shape
+        parts = variance[:, :, None] * shape
         precision = 1 / (noise + parts.sum(axis=1))
         parts *= precision[:, None]
-        excess = precision * likelihood.squared_residuals(precision) - count
+        excess = precision * marginal.squared_residuals(precision) - count
         slope = (parts @ excess[:, :, None])[:, :, 0] / 2
         information = (parts * count[:, None]) @ parts.swapaxes(1, 2) / 2
-        prior_slope = 1 / (1 + spread * _OF_B) - _OF_B / 2
+        prior_slope = 1 / (1 + variance * _OF_B) - _OF_B / 2
         curvature = information + _IDENTITY * np.maximum(-slope, 1 - _OF_B / 2)[:, None]
         slope += prior_slope
         step = np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
         # Steps are relative, and shortened as a whole so that they follow a ridge.
-        spread = spread * (1 + step / np.maximum(1, -step.min(axis=1, keepdims=True) / 0.9))
+        variance = variance * (1 + step / np.maximum(1, -step.min(axis=1, keepdims=True) / 0.9))
         if (step * slope).sum(axis=1).max() < 4:
             break
     typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
@@ -146,9 +150,9 @@ def _near_mode(likelihood: Likelihood) -> tuple[Floats, Floats, Floats, Floats]:
     few = np.minimum(count.sum(axis=1) / 8, 30)
     typical[weighted.sum(axis=1) ** 2 < few * (weighted * shape[:, 1]).sum(axis=1), 1] = 0
     typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-40])
-    share = spread * typical
+    share = variance * typical
     turn = (share / share.sum(axis=1, keepdims=True))[:, ::-1] * [1, -1]
     level_information = information.sum(axis=(1, 2)) + 1
     split_information = np.einsum("ga,gab,gb->g", turn, information, turn) + 0.4
     sds = np.array([level_information, split_information]) ** -0.5
-    return spread[:, 0], spread[:, 1], typical.T, sds
+    return variance[:, 0], variance[:, 1], typical.T, sds

@@ -1,13 +1,14 @@
 """The flat prior."""
 
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
-from shrinkcast.distributions.normal import Independent
-from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.base import NAIVE, Estimates, NormalModel, Prior
+from shrinkcast.model.claims import NAIVE, Claim
+from shrinkcast.model.design import Design
+from shrinkcast.model.prior import Prior
+from shrinkcast.numerics.arrays import Bools
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,13 @@ class Uniform(Prior):
     [5.0, 5.0]
     """
 
-    def learn(self, table: Chunks[Estimates]) -> NormalModel:
-        return _Naive(table.reduce(lambda rows: int(np.sum(~rows.measured))))
+    least_residual_df = np.inf
 
+    def integrate(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise AssertionError("the flat prior shrinks no group, so it has nothing to integrate")
 
-class _Naive(NormalModel):
-    name = "Uniform"
-    claim = NAIVE
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
+        return NAIVE
 
-    def __init__(self, blank: int) -> None:
-        if blank:
-            self.notes = [f"Rows without an estimate have no result under this prior: {blank:,}."]
-
-    def posterior(self, rows: Estimates, new: bool) -> Independent:
-        return Independent.normal(rows.groups, rows.estimate, rows.se)
-
-    def typical_se(self, rows: Estimates) -> Floats:
-        return rows.se
-
-    def covers(self, rows: Estimates) -> Bools:
-        return rows.measured
+    def is_spherical(self) -> bool:
+        return True

@@ -11,14 +11,13 @@ from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.counts.marginals import CountMixture
-from shrinkcast.distributions.mixture import Marginals
-from shrinkcast.distributions.normal import Independent
+from shrinkcast.distributions.marginals import Marginals, NormalMixture
 from shrinkcast.fit.chunk_posterior import ChunkModel
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.priors.base import Estimates
-from shrinkcast.priors.counts.rows import Counts
 from shrinkcast.report.selection import Selection, cut
 from shrinkcast.report.text import plain
 
@@ -113,8 +112,8 @@ def _of_chunk(chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float) -
         raw_high=high,
         size=size,
         top=np.full(here.size, top),
-        shrunk=part.posterior.mean()[here],
-        shrunk_sd=part.posterior.std()[here],
+        shrunk=part.posterior.moments[0, here],
+        shrunk_sd=part.posterior.moments[1, here],
         next_unit=next_unit,
         posterior=Selection.of(part.posterior, here),
         predictive=Selection.of(part.predictive, here),
@@ -130,4 +129,4 @@ def _names(chunk: Chunk, unit: Column | None, here: Ints) -> list[str]:
 
 
 def _naive_estimate(rows: Estimates) -> Marginals:
-    return Independent.normal(rows.groups, rows.estimate, np.hypot(rows.se, rows.se_next)).mixture
+    return NormalMixture.single(rows.estimate, np.hypot(rows.se, rows.se_next))

@@ -59,7 +59,7 @@ def detailed(fitted: FittedTable, view: View) -> Listing:
         f"True value ({percent(level)})": list(map(digits.span, *units.true_interval(level))),
         f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
     }
-    if fitted.model.signed:
+    if fitted.model.likelihood.signed:
         numbers["Chance above 0"] = list(map(chance, 1 - units.posterior.cdf(np.zeros(1))[0]))
     return Listing.of(names, numbers)
 
@@ -74,7 +74,7 @@ def largest_groups(fitted: FittedTable, digits: Digits, most: int) -> Listing:
     """The size of the largest groups, and the range of each before and after shrinking."""
 
     def summarise(part: ChunkPosterior) -> tuple[Ints, Floats]:
-        groups, raw, shrunk = part.rows.groups, part.rows.estimate, part.posterior.mean()
+        groups, raw, shrunk = part.rows.groups, part.rows.estimate, part.posterior.moments[0]
         signed = (np.where(np.isnan(x), -np.inf, x) for x in (-raw, raw, -shrunk, shrunk))
         return groups.sizes, np.array([groups.max(values) for values in signed])
 

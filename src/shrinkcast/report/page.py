@@ -113,7 +113,7 @@ def write_report(
         "fit.html",
         fit=fit,
         totals=fitted.totals,
-        signed=fitted.model.signed,
+        signed=fitted.model.likelihood.signed,
         title=title or f"What to expect next time: {shown[0].quantity}",
         level=percent(level),
         method=fitted.describe(),

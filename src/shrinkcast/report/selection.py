@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.base import Distribution, Summary
-from shrinkcast.distributions.mixture import Marginals
-from shrinkcast.distributions.normal import Independent
+from shrinkcast.distributions.joint import Joint, Summary
+from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Selection:
     place: Ints
 
     @classmethod
-    def of(cls, distribution: Distribution, units: Ints) -> Selection:
+    def of(cls, distribution: Joint, units: Ints) -> Selection:
         blocks: list[tuple[Marginals, int]] = []
 
         def keep(marginals: Marginals, wanted: Floats) -> list[Any]:
@@ -37,13 +35,6 @@ class Selection:
         wanted = np.zeros(len(distribution))
         wanted[units] = 1
         block, place = distribution.evaluate(keep, wanted)[:, units]
-        # A unit of a group with no counts is in no block.
-        lost = np.isnan(block)
-        if lost.any():
-            blank = np.full(1, np.nan)
-            nobody = Independent.normal(Groups(np.zeros(1, dtype=np.intp), 1), blank, blank)
-            block[lost], place[lost] = len(blocks), 0
-            blocks.append((nobody.mixture, 1))
         return cls(blocks, block.astype(np.intp), place.astype(np.intp))
 
     @classmethod

@@ -81,7 +81,9 @@ def measures(fitted: FittedTable) -> list[str]:
     """What the estimates are of, in the user's own words: for counts, two columns."""
     columns = fitted.reader.columns.values
     keywords = (
-        ["mean"] if "mean" in columns else fitted.reader.keywords[: 1 if fitted.model.signed else 2]
+        ["mean"]
+        if "mean" in columns
+        else fitted.reader.keywords[: 1 if fitted.model.likelihood.signed else 2]
     )
     return [plain(columns[keyword].name, 30) for keyword in keywords]
 
@@ -134,7 +136,7 @@ class _Shortlist:
         here = (
             np.arange(rows.se.size) if group is None else np.flatnonzero(rows.groups.code == group)
         )
-        values = part.posterior.mean()[here], rows.estimate[here]
+        values = part.posterior.moments[0][here], rows.estimate[here]
         return cls(here.size, each, here + rows.first_row, *values)._pruned()
 
     def merge(self, other: _Shortlist) -> _Shortlist:

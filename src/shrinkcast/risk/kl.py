@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.setting import Setting, require_prior, vector
 from shrinkcast.paper.stein import JamesStein
-from shrinkcast.priors.base import Prior
 from shrinkcast.priors.mixture.prior import Mixture, priors_in
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.priors.spherical.profiles import Flat
-from shrinkcast.priors.unknown_variance.scale import posterior_df
 from shrinkcast.risk import integrals
 from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.quadratic import normal_errors
@@ -144,7 +143,7 @@ class Forecaster(Comparison):
             return None
         if isinstance(profile, Flat):
             return Risk(0.0, 0.0, "closed form")
-        power = float(posterior_df(self.prior, np.array(profile.free), 0)) / 2
+        power = self.prior.scale_df(profile.free) / 2
         return integrals.integrated_gain(profile, place[1], v_w, self.df, mu.size, power)
 
     def _batch(self, mu: Floats, count: int, generator: np.random.Generator) -> float:

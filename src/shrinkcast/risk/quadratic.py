@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chi import over_radius
 from shrinkcast.paper.setting import Setting, positive, vector
 from shrinkcast.paper.stein import JamesStein, james_stein
-from shrinkcast.priors.base import Prior
 from shrinkcast.priors.normal import Normal
 from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.integrals import expect

@@ -29,7 +29,6 @@ class WorstCase(Risk):
     """The least gain that a search found, and the true values at which it occurs."""
 
     mu: Floats
-    note: str = ""
 
     @property
     def loses(self) -> bool:
@@ -38,4 +37,4 @@ class WorstCase(Risk):
 
     def __repr__(self) -> str:
         verdict = "A loss" if self.loses else "No loss was found"
-        return f"{verdict}: the least gain is {super().__repr__()}. {self.note}".strip()
+        return f"{verdict}: the least gain is {super().__repr__()}."

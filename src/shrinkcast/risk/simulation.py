@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import fit_prior
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.paper.setting import Setting
-from shrinkcast.priors.base import Prior
 from shrinkcast.priors.uniform import Uniform
-from shrinkcast.priors.unknown_variance.model import PooledModel
 from shrinkcast.progress import progress
 from shrinkcast.risk.results import Risk
 
@@ -57,8 +58,8 @@ def measured(mu: Floats, se: Floats, count: int, generator: np.random.Generator)
 
 def posterior_means(prior: Prior, x: Floats, setting: Setting) -> Floats:
     rows = setting.rows(x)
-    model = setting.repeated(prior, len(x)).learn(InMemory(rows))
-    return model.posterior(rows, False).mean().reshape(x.shape)
+    fitted = fit_prior(setting.repeated(prior, len(x)), NormalLikelihood(), InMemory(rows))
+    return fitted.posterior(rows).moments[0].reshape(x.shape)
 
 
 def mean_log_ratio(
@@ -69,11 +70,10 @@ def mean_log_ratio(
     With `df`, both integrate the scale of those standard errors out.
     """
     rows = setting.rows(x, factor)
+    likelihood = NormalLikelihood() if df is None else NormalLikelihood().with_unknown_scale(df)
 
     def log_density(prior: Prior) -> float:
-        model = prior.learn(InMemory(rows))
-        if df is not None:
-            model = PooledModel.of(model, df, InMemory(rows))
-        return model.predictive(rows, model.posterior(rows, False)).log_joint(y.ravel())
+        fitted = fit_prior(prior, likelihood, InMemory(rows))
+        return fitted.forecast(rows, fitted.posterior(rows)).log_joint(y.ravel())
 
     return float(log_density(setting.repeated(prior, len(x))) - log_density(Uniform())) / len(x)

@@ -20,7 +20,6 @@ from shrinkcast.paper.setting import FURTHEST, Setting
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.exchangeable import Exchangeable
 from shrinkcast.priors.mixture.calibration import log_calibration
-from shrinkcast.priors.mixture.members import log_mass
 from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.spherical.base import SphericalPrior
@@ -93,15 +92,15 @@ def symmetry_of(rule: Any, setting: Setting) -> Symmetry | None:
         return found and Symmetry([Term(found[1])], found[0])
     terms, targets = [], []
     for part in rule.parts:
-        found = _radial(part.prior or Uniform(), setting)
+        found = _radial(part.prior, setting)
         if found is None:
             return None
         target, profile = found
         if isinstance(part.prior, Faith) and part.prior.repels(target.free):
             return None
         log_weight = np.log(part.weight)
-        if part.prior is not None and not isinstance(profile, Flat):
-            mass = log_mass(part.prior)
+        if not isinstance(profile, Flat):
+            mass = part.prior.log_mass
             height = 0 if mass < np.inf else profile.log_marginal(np.zeros(1), 1)[0]
             log_weight += log_calibration(profile.free, mass, height)
         terms.append(Term(profile, log_weight))

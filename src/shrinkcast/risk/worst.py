@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.errors import counted
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting
 from shrinkcast.paper.stein import JamesStein
-from shrinkcast.priors.base import Prior
 from shrinkcast.priors.mixture.prior import priors_in
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.progress import progress
@@ -75,7 +74,7 @@ def worst_case(
         candidates = _candidates(prior, setting, comparison.raw_risks, reach)
         mu = _search_patterns(comparison, candidates, reach, draws, generator)
     gain = comparison.gain(mu, draws, generator)
-    return WorstCase(gain.value, gain.error, gain.method, mu, _note(prior, setting))
+    return WorstCase(gain.value, gain.error, gain.method, mu)
 
 
 def _search_plane(comparison: Comparison, symmetry: Symmetry, se: Floats, reach: float) -> Floats:
@@ -180,14 +179,3 @@ def _patterns(key: Floats) -> Iterator[Floats]:
             pattern = np.zeros(key.size)
             pattern[order[:count]] = sign ** np.arange(count)
             yield pattern
-
-
-def _note(prior: Any, setting: Setting) -> str:
-    limit = getattr(prior, "noise_limit", np.inf)
-    outside = int(np.sum(setting.se > limit * (1 + 1e-12) * np.median(setting.se)))
-    if not outside:
-        return ""
-    return (
-        f"This includes {counted(outside, 'row')} with a standard error over {limit:g} times the "
-        "median, which the guarantee does not cover; noise_limit=math.inf covers every row."
-    )

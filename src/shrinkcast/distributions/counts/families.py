@@ -9,12 +9,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import special
 
+from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics import beta_binomial
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.gammas import digamma_rise, log_gamma_bell, log_odds_quantile, log_rising
 
-Pair = tuple[Floats, Floats]
-Cumulants = tuple[Floats, Floats, Floats]
+Triple = tuple[Floats, Floats, Floats]
 
 TINY = 1e-305
 ENDLESS = 1e12
@@ -30,8 +30,8 @@ class Family(ABC):
     """The greatest possible rate."""
 
     @abstractmethod
-    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
-        """(a, b) with this mean on the link scale, where its sd is about exp(`log_spread`)."""
+    def shapes(self, centre: Floats, variance: Floats) -> Pair:
+        """(a, b) with this mean on the link scale, where it has about this variance."""
 
     @abstractmethod
     def matching(self, mean: Floats, variance: Floats) -> Pair:
@@ -46,7 +46,7 @@ class Family(ABC):
         """The rate's mean and variance."""
 
     @abstractmethod
-    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Triple:
         """The first three cumulants of the rate or, given `n`, of a count."""
 
     @abstractmethod
@@ -56,6 +56,14 @@ class Family(ABC):
     @abstractmethod
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         """The rate's cdf, or its complement, for a possible rate."""
+
+    @abstractmethod
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
+        """At a point on the link scale: `tail`, the density, and the slope of the log density."""
+
+    @abstractmethod
+    def link_estimate(self, k: Floats, n: Floats) -> Pair:
+        """A count's own estimate on the link scale, and its variance, with half a count added."""
 
     @abstractmethod
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
@@ -75,11 +83,11 @@ class Family(ABC):
 
     @abstractmethod
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        """The derivatives of `logpmf` in the two arguments of `shapes`."""
+        """The derivatives of `logpmf` in the centre of `shapes`, and in the log of its variance."""
 
     @abstractmethod
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
-        """Roughly the Fisher information of a count about the two arguments of `shapes`."""
+        """Roughly the Fisher information of a count about the same two."""
 
     @abstractmethod
     def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
@@ -106,13 +114,13 @@ class Family(ABC):
 
 
 class BetaBinomial(Family):
-    """rate ~ Beta(a, b) and k ~ Binomial(n, rate). The squared spread is 1/a + 1/b."""
+    """rate ~ Beta(a, b) and k ~ Binomial(n, rate). Var(logit rate) is about 1/a + 1/b."""
 
     name, top = "Beta–Binomial", 1.0
 
-    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
+    def shapes(self, centre: Floats, variance: Floats) -> Pair:
         odds = np.exp(centre)
-        a = np.exp(-2 * log_spread) * (1 + odds)
+        a = (1 + odds) / variance
         return a, a / odds
 
     def matching(self, mean: Floats, variance: Floats) -> Pair:
@@ -128,13 +136,13 @@ class BetaBinomial(Family):
         mean = a / total
         return mean, mean * b / (total * (total + 1))
 
-    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Triple:
         (mean, variance), total = self.moments(a, b), a + b
-        lean = (1 - 2 * mean) / (total + 2)
+        skew = (1 - 2 * mean) / (total + 2)
         if n is None:
-            return mean, variance, 2 * variance * lean
+            return mean, variance, 2 * variance * skew
         variance = variance * n * (total + n)
-        return n * mean, variance, variance * lean * (total + 2 * n)
+        return n * mean, variance, variance * skew * (total + 2 * n)
 
     def logpdf(self, a: Floats, b: Floats, rate: Floats) -> Floats:
         total, rate, rest = a + b, np.maximum(rate, TINY), np.maximum(1 - rate, TINY)
@@ -143,6 +151,17 @@ class BetaBinomial(Family):
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.betaincc if upper else special.betainc)(a, b, rate)
+
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
+        rate, rest = special.expit(link), special.expit(-link)
+        mass = special.betainc(*np.where(upper, [b, a], [a, b]), np.where(upper, rest, rate))
+        total = a + b
+        parts = log_gamma_bell(a, rate * total / a) + log_gamma_bell(b, rest * total / b)
+        return mass, np.exp(parts - log_gamma_bell(total, 1)), a * rest - b * rate
+
+    def link_estimate(self, k: Floats, n: Floats) -> Pair:
+        successes, failures = k + 0.5, n - k + 0.5
+        return np.log(successes / failures), 1 / successes + 1 / failures
 
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         return log_odds_quantile(a, b, q)
@@ -160,7 +179,7 @@ class BetaBinomial(Family):
         total = a + b
         shared = digamma_rise(total, n)
         in_a, in_b = a * (digamma_rise(a, k) - shared), b * (digamma_rise(b, n - k) - shared)
-        return (a * in_a - b * in_b) / total, -2 * (in_a + in_b)
+        return (a * in_a - b * in_b) / total, -(in_a + in_b)
 
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
         total = a + b
@@ -184,12 +203,12 @@ class BetaBinomial(Family):
 
 
 class GammaPoisson(Family):
-    """rate ~ Gamma(shape a, rate b) and k ~ Poisson(n · rate). The squared spread is 1/a."""
+    """rate ~ Gamma(shape a, rate b) and k ~ Poisson(n · rate). Var(log rate) is about 1/a."""
 
     name, top = "Gamma–Poisson", np.inf
 
-    def shapes(self, centre: Floats, log_spread: Floats) -> Pair:
-        a = np.exp(-2 * log_spread)
+    def shapes(self, centre: Floats, variance: Floats) -> Pair:
+        a = 1 / variance
         return a, a * np.exp(-centre)
 
     def matching(self, mean: Floats, variance: Floats) -> Pair:
@@ -203,7 +222,7 @@ class GammaPoisson(Family):
         mean = a / b
         return mean, mean / b
 
-    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Cumulants:
+    def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Triple:
         mean, variance = self.moments(a, b)
         if n is None:
             return mean, variance, 2 * variance / b
@@ -216,6 +235,15 @@ class GammaPoisson(Family):
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.gammaincc if upper else special.gammainc)(a, b * rate)
+
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
+        at, mass = b * np.exp(link), np.empty(a.shape)
+        mass[:, upper] = special.gammaincc(a[:, upper], at[:, upper])
+        mass[:, ~upper] = special.gammainc(a[:, ~upper], at[:, ~upper])
+        return mass, np.exp(log_gamma_bell(a, at / a)), a - at
+
+    def link_estimate(self, k: Floats, n: Floats) -> Pair:
+        return np.log((k + 0.5) / n), 1 / (k + 0.5)
 
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         endless = ENDLESS * (1 + a)
@@ -232,7 +260,7 @@ class GammaPoisson(Family):
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         surplus = (k * b - a * n) / (b + n)
-        return surplus, 2 * (surplus - a * (digamma_rise(a, k) - np.log1p(n / b)))
+        return surplus, surplus - a * (digamma_rise(a, k) - np.log1p(n / b))
 
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
         signal = n / (b + n)
@@ -255,8 +283,8 @@ class GammaPoisson(Family):
 
 
 def _about_spread(precision: Floats, signal: Floats) -> Floats:
-    """2 · signal² for a normal model, and less where most counts are zero."""
-    return 2 * signal**2 * np.minimum(1, 4 * precision / (signal + 1e-300))
+    """signal²/2 for a normal model, and less where most counts are zero."""
+    return signal**2 / 2 * np.minimum(1, 4 * precision / (signal + 1e-300))
 
 
 BINOMIAL, POISSON = BetaBinomial(), GammaPoisson()

@@ -18,8 +18,8 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import read_counts, shrink_counts, shrink_rates
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
+from shrinkcast.likelihoods.counts import Counts
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.counts.rows import Counts
 from shrinkcast.progress import progress
 
 CLUSTERS = "If events cluster, give shrink the rates with standard errors that allow for it."
@@ -94,7 +94,7 @@ def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
         return Record.of_counts(np.array(outcomes(forecast, count[scored])), size)
 
     naive = forecast(first.rates())
-    ours = fit.predictive.evaluate(outcomes, count)[:, scored]
+    ours = fitted_table(fit).whole.predictive.evaluate(outcomes, count)[:, scored]
     records = [
         replace(Record.of_counts(ours, size), log_joint=fit.predictive.joint_logpdf(count)),
         replace(record(naive), error=(later.estimate - first.estimate)[scored]),

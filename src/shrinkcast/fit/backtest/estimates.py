@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.base import Distribution, tails
-from shrinkcast.distributions.normal import Independent
+from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.independent import Independent
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import NormalMixture
 from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.periods import read_later, scorable
@@ -65,21 +67,25 @@ def backtest(
     if options.get("pooled_df") is not None:
         options["prior"] = Uniform()
         naive = shrink(estimate, se, se_next=se_next, data=data, **options)
-        return score_estimates(fit, values, level, options["pooled_df"], naive.predictive)
+        return score_estimates(
+            fit, values, level, options["pooled_df"], fitted_table(naive).whole.predictive
+        )
     own_df = fitted_table(fit).reader.columns.values.get("df")
     df = np.nansum(fitted_table(fit).source.whole().numbers(own_df)) if own_df else np.inf
     return score_estimates(fit, values, level, df)
 
 
 def score_estimates(
-    fit: Fit, later: Floats, level: float, df: float, naive: Distribution | None = None
+    fit: Fit, later: Floats, level: float, df: float, naive: Joint | None = None
 ) -> Backtest:
     """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
     rows = fitted_table(fit).whole.rows
     later, notes = scorable(rows.measured, later)
     naive_sd = np.hypot(rows.se, rows.se_next)
-    naive = naive or Independent.normal(rows.groups, rows.estimate, naive_sd)
-    forecasts = fit.predictive, naive, reml_forecast(rows)
+    naive = naive or Independent(rows.groups, NormalMixture.single(rows.estimate, naive_sd))
+    trend = fitted_table(fit).model.design.regressors.trend
+    plug_in = reml_forecast(rows, trend if trend == "precision" else None)
+    forecasts = fitted_table(fit).whole.predictive, naive, plug_in
     records = [Record.of_continuous(forecast, later) for forecast in forecasts]
     naive_sd = naive_sd[~np.isnan(later)]
     squares = (records[1].error / naive_sd) ** 2

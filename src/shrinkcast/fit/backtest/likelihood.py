@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from shrinkcast.distributions.counts.families import Pair
+from shrinkcast.distributions.marginals import Pair
+from shrinkcast.likelihoods.counts import CountLikelihood, Counts
+from shrinkcast.model.design import Design
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.modes import find_modes
-from shrinkcast.priors.counts.layout import Layout
-from shrinkcast.priors.counts.rows import Counts
 
 TOLERANCE = 1e-5
-"""In log likelihood. It ends the climb where the maximum is at infinity, as for all zeros."""
-FIRST_LOG_SPREAD = -1.0
+"""In log likelihood. It ends the search where the maximum is at infinity, as for all zeros."""
+FIRST_LOG_VARIANCE = -2.0
 
 
 def most_likely_shapes(rows: Counts) -> Pair:
@@ -20,15 +20,16 @@ def most_likely_shapes(rows: Counts) -> Pair:
 
     The mean is linear in the covariates on the logit or log scale, and the spread is common.
     """
-    layout, family = Layout(InMemory(rows), size_trend=False), rows.family
-    design = layout(rows)
+    family, likelihood = rows.family, CountLikelihood(rows.family)
+    scaling = Design.of(InMemory(likelihood.as_estimates(rows)), [None], "none", None)
+    design = likelihood.standardise(scaling, rows, rows.measured).design
 
     def shapes(groups: Groups, points: Floats, design: Floats) -> Pair:
-        *coefficients, log_spread = (groups.broadcast(values) for values in points.T)
+        *coefficients, log_variance = (groups.broadcast(values) for values in points.T)
         centre = sum(map(np.multiply, coefficients, design), np.zeros(groups.code.size))
-        return family.shapes(centre, log_spread + 0 * centre)
+        return family.shapes(centre, np.exp(log_variance) + 0 * centre)
 
-    def slope(live: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(live: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
         place = np.full(rows.groups.count, -1)
         place[live] = np.arange(live.size)
         used = np.flatnonzero((place[rows.groups.code] >= 0) & rows.measured)
@@ -42,6 +43,8 @@ def most_likely_shapes(rows: Counts) -> Pair:
         return groups.sum(family.log_kernel(*prior, *counts)), gradient, curvature
 
     starts = np.zeros((rows.groups.count, 1, len(design) + 1))
-    starts[:, 0, 0] = layout.pooled_centre(family)
-    starts[:, 0, -1] = FIRST_LOG_SPREAD
-    return shapes(rows.groups, find_modes(slope, starts, TOLERANCE).highest(), design)
+    starts[:, 0, 0] = family.link_estimate(
+        rows.groups.sum(rows.count), rows.groups.sum(rows.data[1]) + 1e-30
+    )[0]
+    starts[:, 0, -1] = FIRST_LOG_VARIANCE
+    return shapes(rows.groups, find_modes(derivatives, starts, TOLERANCE).highest(), design)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.distributions.base import Distribution
-from shrinkcast.distributions.mixture import Marginals
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.numerics.arrays import Floats
 
 PROBABILITIES = np.arange(101) / 100
@@ -35,10 +35,10 @@ class Record:
     """That of no more than it, which differs only for counts."""
 
     @classmethod
-    def of_continuous(cls, forecast: Distribution, later: Floats) -> Record:
+    def of_continuous(cls, forecast: Joint, later: Floats) -> Record:
         """`later` is NaN for the units that are not scored."""
         error, log_density, at_most = forecast.evaluate(outcomes, later)[:, ~np.isnan(later)]
-        return cls(error, log_density, forecast.joint_logpdf(later), at_most, at_most)
+        return cls(error, log_density, forecast.log_joint(later), at_most, at_most)
 
     @classmethod
     def of_counts(cls, found: Floats, size: Floats) -> Record:

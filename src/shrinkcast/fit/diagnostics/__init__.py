@@ -84,7 +84,7 @@ def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
     if sizes.any():
         # A group with nothing to test gives 0/0, and NaN is never significant.
         with np.errstate(all="ignore"):
-            sample = Sample.of(chunks.map(reader), sizes)
+            sample = Sample.of(chunks.map(reader), sizes, chunk_model.model)
             findings = {SIZE_TREND: signs.trend(sample)} if sized else _findings(sample)
         found = {note: groups for note, groups in findings.items() if groups is not None}
     labels = list(reader.grouping.places)

@@ -6,29 +6,27 @@ from collections.abc import Hashable
 import numpy as np
 
 from shrinkcast.errors import counted
-from shrinkcast.fit.chunk_posterior import ChunkModel
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.fit.fitted_table import FittedTable
-from shrinkcast.numerics.arrays import Bools, Ints
+from shrinkcast.numerics.arrays import Ints
 from shrinkcast.numerics.chunks import fieldwise
-from shrinkcast.numerics.groups import Groups
 
 
 def predicted_notes(fitted: FittedTable) -> list[str]:
     """The notes that apply to new rows."""
     chunk_model, new_rows = fitted.chunk_model, fitted.chunk_model.new_rows
     assert new_rows is not None
-    unshrunk, unit = _unshrunk_groups(chunk_model), fitted.reader.columns.unit
+    unshrunk, unit = ~fitted.model.shrunk, fitted.reader.columns.unit
 
     def count(chunk: Chunk) -> tuple[Ints, NameSketch]:
         part, is_known = chunk_model(chunk), new_rows(chunk).known
         groups, moved = part.rows.groups, np.zeros(chunk.size, dtype=bool)
         if new_rows.average is None and is_known.any():
-            given = new_rows.reader.design(chunk, new_rows.reader.columns.covariates)
-            moved = (np.abs(given - part.rows.covariates) > 1e-6).any(axis=0)
-        no_moments = ~np.isfinite(part.posterior.std()) & ~groups.broadcast(unshrunk)
+            given = new_rows.reader.coding(chunk, new_rows.reader.columns.covariates)
+            moved = ~np.isclose(given, part.rows.covariates, rtol=1e-7, atol=0).all(axis=0)
+        no_moments = ~np.isfinite(part.posterior.moments[1]) & ~groups.broadcast(unshrunk)
         kinds = is_known, ~is_known, moved, no_moments
         return np.array([groups.take(kind).sizes for kind in kinds]), NameSketch.of(
             chunk, unit, groups
@@ -57,13 +55,3 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     }
     repeated = names.notes(fitted.source.chunks, unit)
     return [*(note for note, applies in notes.items() if applies), *repeated]
-
-
-def _unshrunk_groups(chunk_model: ChunkModel) -> Bools:
-    """The groups in which the model has no distribution for an unseen unit."""
-    reader = chunk_model.reader
-    count = len(reader.grouping.places)
-    unseen = reader.blank_rows(
-        Groups(np.arange(count), count), np.zeros((reader.design.width, count)), 0
-    )
-    return np.isnan(chunk_model.model.posterior(unseen, new=True).ppf(0.5))

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.hashing import hash_uniform
-from shrinkcast.priors.base import Estimates, Model
 
 MOST_ROWS = 20_000
 MOST_GROUPS = 200
@@ -30,10 +31,10 @@ class Sample:
     se: Floats
     """For rows with a sample size it is 1/√size, since their own se depends on the estimate."""
     covariates: Floats
-    """With log se among them if the fit has a trend with precision."""
+    """The fit's regressors, which include any trend."""
 
     @classmethod
-    def of(cls, table: Chunks[Any], sizes: Ints) -> Sample:
+    def of(cls, table: Chunks[Any], sizes: Ints, model: FittedPrior) -> Sample:
         """`sizes` counts the `checkable` rows of each group. The largest groups are taken."""
         chosen = np.argsort(-sizes, kind="stable")[: min(MOST_GROUPS, np.count_nonzero(sizes))]
         rate = np.zeros(sizes.size)
@@ -43,9 +44,9 @@ class Sample:
             uniform = hash_uniform(rows.first_row + np.arange(rows.se.size))
             kept = np.flatnonzero(rows.measured & (uniform < rows.groups.broadcast(rate)))
             se = np.where(rows.measured, rows.size, 1) ** -0.5 if has_sizes(rows) else rows.se
-            columns = rows.groups.code, rows.estimate, se, rows.covariates
-            trend = [np.log(se[kept])] * getattr(rows, "precision_trend", False)
-            return [np.vstack([*(column[..., kept] for column in columns), *trend])]
+            regressors = model.design.regressors(model.likelihood.as_estimates(rows))
+            columns = rows.groups.code, rows.estimate, se, regressors
+            return [np.vstack([column[..., kept] for column in columns])]
 
         drawn = np.hstack(table.reduce(draw))
         origin, code = np.unique(drawn[0].astype(np.intp), return_inverse=True)
@@ -68,13 +69,7 @@ class Sample:
 
 def has_sizes(rows: Any) -> bool:
     """Whether the rows are counts, or means of raw observations."""
-    return hasattr(rows, "size")
-
-
-def has_size_trend(rows: Any, model: Model[Any]) -> bool:
-    """Whether the fit lets the centre move with the sample size."""
-    layout = getattr(model, "layout", None)
-    return layout.trended if layout else hasattr(getattr(model, "normal", model), "trend")
+    return rows.size is not None
 
 
 def checkable(part: ChunkPosterior) -> Ints:
@@ -85,9 +80,13 @@ def checkable(part: ChunkPosterior) -> Ints:
     """
     rows, model = part.rows, part.model
     if has_sizes(rows):
-        checked = not has_size_trend(rows, model)
+        checked = model.design.regressors.trend is None
     else:
-        checked = type(rows) is Estimates and model.plain_errors
+        likelihood = model.likelihood
+        checked = type(likelihood) is NormalLikelihood and likelihood.errors in (
+            "known",
+            "moderated",
+        )
     return rows.groups.take(rows.measured).sizes * checked
 
 

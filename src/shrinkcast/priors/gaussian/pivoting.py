@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkcast.distributions.nodes import Nodes, Units
+from shrinkcast.model.centre import apply_by_group
+from shrinkcast.model.design import Design
+from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.whitening import apply_by_group
 
 NEEDED_BELOW = 1e-5
 """The least variance, relative to the median, at which the plain sums are good enough."""
@@ -30,7 +32,7 @@ class Pivoting:
     transform: Floats
 
     @classmethod
-    def of(cls, table: Chunks[Units], groups: int, columns: int) -> Pivoting:
+    def of(cls, table: Chunks[StandardisedRows], groups: int, columns: int) -> Pivoting:
         identity = np.eye(columns + 1)
         pivoting = cls(np.tile(identity, (groups, 1, 1)))
         for _ in range(PASSES):
@@ -40,22 +42,24 @@ class Pivoting:
             pivoting = cls(np.tril(np.linalg.solve(lower, pivoting.transform), -1) + identity)
         return pivoting
 
-    def __call__(self, units: Units) -> Units:
-        columns = apply_by_group(self.transform, units.groups, np.vstack([units.design, units.x]))
-        return replace(units, x=columns[-1], design=columns[:-1])
+    def __call__(self, rows: StandardisedRows) -> StandardisedRows:
+        columns = apply_by_group(self.transform, rows.groups, np.vstack([rows.design, rows.x]))
+        return replace(rows, x=columns[-1], design=columns[:-1])
 
-    def undo(self, nodes: Nodes) -> Nodes:
-        """Nodes fitted in this basis, in the units' own."""
-        assert nodes.covariance is not None
+    def undo(self, nodes: Nodes, design: Design) -> Nodes:
+        """Nodes fitted in this basis, in the rows' own."""
+        if nodes.values.covariance is None:
+            return nodes
         transform = self.transform[nodes.groups.code]
         basis, shift = transform[:, :-1, :-1], transform[:, -1, :-1]
-        return replace(
-            nodes,
-            coefficients=np.einsum("ka,kab->kb", nodes.coefficients, basis) - shift,
-            covariance=basis.swapaxes(1, 2) @ nodes.covariance @ basis,
+        covariance = basis.mT @ nodes.values.covariance_matrices() @ basis
+        values = nodes.values._replace(
+            coefficients=np.einsum("ak,kab->bk", nodes.values.coefficients, basis) - shift.T,
+            covariance=covariance.reshape(len(basis), -1).T,
         )
+        return Nodes.of(nodes.groups, nodes.weight, values, design.has_intercept)
 
 
-def _gram(units: Units) -> Floats:
-    weight = 1 / (units.noise + units.shape[0])
-    return units.groups.gram(np.vstack([units.design, units.x]), weight)
+def _gram(rows: StandardisedRows) -> Floats:
+    weight = 1 / (rows.noise + rows.shape[0])
+    return rows.groups.gram(np.vstack([rows.design, rows.x]), weight)

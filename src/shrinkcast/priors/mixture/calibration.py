@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 
-def log_calibration(free: Any, log_mass: float, on_target: Any) -> Any:
+def log_calibration(residual_df: Any, log_mass: float, on_target: Any) -> Any:
     """The log of the factor for a prior's marginal.
 
     `on_target` is log m on the target: the prior's own if it is improper, and otherwise that
@@ -22,7 +22,7 @@ def log_calibration(free: Any, log_mass: float, on_target: Any) -> Any:
     is normalised, so that weights among proper priors are probabilities, and scaled so that a
     point mass has the height e^((p − 2)/2) of George's weighted pseudo-marginal.
     """
-    n = free / 2 - 1
+    n = residual_df / 2 - 1
     if log_mass < np.inf:
         return n - log_mass - on_target
     n = np.maximum(n, 0)

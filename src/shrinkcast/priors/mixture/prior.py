@@ -2,36 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.distributions.nodes import Nodes, Units
 from shrinkcast.errors import InputError
-from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks, InMemory
-from shrinkcast.priors.base import NAIVE, NEVER_WORSE, Claim, Estimates, Prior
-from shrinkcast.priors.gaussian.probes import FEWEST_FITTED
-from shrinkcast.priors.hierarchy import NodeModel, NodePrior
-from shrinkcast.priors.mixture.joined import THINNED_FROM, JoinedPosterior, average_units
-from shrinkcast.priors.mixture.members import Members, Part
-from shrinkcast.priors.scaling import Scaling
-from shrinkcast.priors.targets import finite_numbers
-from shrinkcast.priors.uniform import Uniform
+from shrinkcast.model.claims import Claim, Status, both_proved, unproved, weakest
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.prior import Prior
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.model.targets import Target, finite_numbers
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.priors.mixture.members import Calibration, Member, calibration_of, joined_nodes
 
 MOST_PRIORS = 200
+NEGLIGIBLE = 1e-18
+
+
+class Part(NamedTuple):
+    """One prior of a mixture. `place` is where it, or the mixture that it came in, was listed."""
+
+    prior: Prior
+    weight: float
+    place: int
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class Mixture(NodePrior):
+class Mixture(Prior):
     """π = Σ wᵢ πᵢ, over any priors and targets: equation (37) of George, Liang and Xu.
 
     `fit.target_weights` is the posterior weight of each, equation (41), with a row for each
     group under `by`. The `weights`, equal by default, say only what you prefer: each prior is
     calibrated so that nothing depends on the units of measurement. A mixture of superharmonic
-    priors is minimax (Theorem 4). Rows are set aside by the least `noise_limit` among the priors.
+    priors is minimax (Theorem 4). That needs one guard for them all, so beside any other prior,
+    `Adaptive` takes the guard for forecasts.
 
     >>> import shrinkcast as sc
     >>> either = Mixture([sc.priors.Harmonic(toward=-2), sc.priors.Harmonic(toward=2)])
@@ -42,10 +53,17 @@ class Mixture(NodePrior):
 
     priors: tuple[Prior, ...]
     weights: tuple[float, ...]
+    calibration: Calibration | None = field(repr=False)
 
-    def __init__(self, priors: Iterable[Prior], weights: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        priors: Iterable[Prior],
+        weights: ArrayLike | None = None,
+        *,
+        _calibration: Calibration | None = None,
+    ) -> None:
         listed = tuple(priors) if isinstance(priors, Iterable) else ()
-        if not listed or not all(isinstance(prior, NodePrior | Uniform) for prior in listed):
+        if not listed or not all(isinstance(prior, Prior) for prior in listed):
             raise InputError(
                 f"priors must be a list of sc.priors, such as Harmonic(); got {priors!r}"
             )
@@ -56,103 +74,158 @@ class Mixture(NodePrior):
                 "none negative and not all zero"
             )
         shares /= shares.max()
-        object.__setattr__(self, "priors", listed)
-        object.__setattr__(self, "weights", tuple((shares / shares.sum()).tolist()))
+        own = vars(self)  # the class is frozen
+        own.update(priors=listed, weights=tuple((shares / shares.sum()).tolist()))
         if len(self.parts) > MOST_PRIORS:
             raise InputError(f"a Mixture takes at most {MOST_PRIORS} priors; got {len(self.parts)}")
-        used = [part.prior for part in self.parts if part.prior is not None]
-        for setting, default in ("noise_limit", np.inf), ("fewest_free", 3):
-            least = min((getattr(prior, setting) for prior in used), default=default)
-            object.__setattr__(self, setting, least)
+        shrinking = [part.prior for part in self.parts if not _is_flat(part.prior)]
+        capped = all(prior.guard_kind == "estimates" for prior in shrinking)
+        own.update(
+            calibration=_calibration,
+            guard_kind="estimates" if capped else "forecasts",
+            sampled=any(prior.sampled for prior in shrinking),
+            least_residual_df=min(part.prior.least_residual_df for part in self.parts),
+        )
 
     @property
     def parts(self) -> list[Part]:
         """The priors that have weight, with inner mixtures opened out."""
         parts = []
         for place, (prior, weight) in enumerate(zip(self.priors, self.weights, strict=True)):
-            if isinstance(prior, Mixture):
-                parts += [Part(inner.prior, weight * inner.weight, place) for inner in prior.parts]
-            else:
-                parts.append(Part(prior if isinstance(prior, NodePrior) else None, weight, place))
+            inner = prior.parts if isinstance(prior, Mixture) else [Part(prior, 1, place)]
+            parts += [Part(part.prior, weight * part.weight, place) for part in inner]
         return [part for part in parts if part.weight > 0]
 
-    def learn(self, table: Chunks[Estimates]) -> MixtureModel:
-        return MixtureModel(self, table)
-
-    def integrate(self, table: Chunks[Units], scaling: Scaling) -> tuple[Nodes, Floats]:
-        assert isinstance(scaling, Members)
-        nodes, terms = scaling.integrate(table)
-        return scaling.weighted(nodes, terms), np.logaddexp.reduce(terms)
-
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
-        assert isinstance(scaling, Members)
-        members = scaling.shrinking
-        if len(scaling.parts) == 1:
-            return members[0].prior.claim(members[0].scaling, members[0].shrunk)
-        statuses = [member.superharmonic() for member in members]
-        if "none" in statuses:
-            name = type(members[statuses.index("none")].prior).__name__
-            return Claim("none", f"Theorem 4 needs superharmonic priors, and this {name} is not.")
-        if "approximate" in statuses:
-            return Claim(
-                "approximate",
-                "Theorem 4 needs superharmonic priors, and for h that was only checked on a grid.",
-            )
-        return Claim("proved", f"The priors are all superharmonic (Theorem 4), so {NEVER_WORSE}.")
-
-
-def priors_in(prior: Prior) -> list[Prior | None]:
-    """The priors of a mixture, with None for a flat one; or any other prior by itself."""
-    return [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]
-
-
-class MixtureModel(NodeModel):
-    """A `Mixture` fitted to each group in which at least one of its priors shrinks."""
-
-    scaling: Members
-
-    def __init__(self, mixture: Mixture, table: Chunks[Estimates]) -> None:
-        self.prior, self.name, self.claim = mixture, "Mixture", NAIVE
-        self.scaling = members = Members(table, mixture.parts, mixture.noise_limit)
-        self.shrunk = members.shrinks.any(axis=0)
-        self.mixture = mixture
-        self._share_out(members.log_weights)
-        if self.shrunk.any():
-            self.claim = mixture.claim(members, self.shrunk)
-            units = table.map(self.fitted_units)
-            self.average = average_units(units)
-            members.calibrate(units)
-            self.integrate(units)
-
-    def integrate(self, units: Chunks[Units]) -> None:
-        self.own_nodes, terms = self.scaling.integrate(units)
-        self.nodes = self.scaling.weighted(self.own_nodes, terms)
-        self._share_out(terms)
-
-    def _share_out(self, terms: Floats) -> None:
-        self.terms, self.log_marginal = terms, np.logaddexp.reduce(terms)
-        self.shares = np.zeros((len(self.mixture.priors), self.shrunk.size))
-        places = [part.place for part in self.mixture.parts]
-        np.add.at(self.shares, places, np.exp(terms - self.log_marginal))
-
     @property
-    def target_weights(self) -> Floats:
-        return (self.shares.T if self.shrunk.size > 1 else self.shares[:, 0]).copy()
+    def targets(self) -> list[Target]:
+        """One for each part. A flat prior takes no covariates, unless all the parts are flat."""
+        flat = None if _is_flat(self) else 0.0
+        own = [flat if _is_flat(part.prior) else part.prior.targets[0] for part in self.parts]
+        # A design is joined only if it has several centres, so a single one is given twice.
+        return own * (1 + (len(own) == 1))
 
-    def _joint(self, units: Units) -> JoinedPosterior:
-        blank, of_blank = (
-            np.isinf(units.noise),
-            units.groups.broadcast(self.scaling.finite_moments()),
-        )
-        moments = np.where(blank, of_blank, 2) if blank.any() else None
-        nodes = self.nodes
-        if np.any((self.scaling.rows >= FEWEST_FITTED) & (self.scaling.rows < THINNED_FROM)):
-            nodes = self.scaling.weighted(self.own_nodes, self.terms, thinned_from=0)
-        fields = nodes, units, self._log_marginal_ratio
-        return JoinedPosterior(
-            *fields, finite_moments=moments, average=self.average, unthinned=self.nodes
+    def _members(self, design: Design) -> list[Member]:
+        return [Member.of(index, part.prior, design) for index, part in enumerate(self.parts)]
+
+    def _shrinking(self, design: Design) -> list[Member]:
+        return [member for member in self._members(design) if member.shrunk.any()]
+
+    def shrinks(self, design: Design) -> Bools:
+        members = self._members(design)
+        for member in members:
+            if refusal := member.prior.refusal(member.design):
+                raise InputError(refusal)
+        return np.any([member.shrunk for member in members], axis=0)
+
+    def calibrated(
+        self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
+    ) -> Mixture:
+        members = self._members(design)
+        if likelihood.unknown_scale and any(
+            (m.shrunk != self.shrinks(design)).any() for m in members
+        ):
+            raise InputError(
+                'variance="integrate" cannot take a Mixture that holds Uniform, or a prior with '
+                'too few units to shrink. Leave that prior out, or use variance="plugin".'
+            )
+        calibration = calibration_of(members, likelihood.with_known_scale(), table, design)
+        return Mixture(self.priors, self.weights, _calibration=calibration)
+
+    def integrate(
+        self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
+    ) -> tuple[Nodes, Floats]:
+        """Equation (40), as one set of nodes whose branches are the parts."""
+        assert self.calibration is not None
+        members, shrunk, found = self._members(design), self.shrinks(design), []
+        terms = self.calibration.log_factor + np.log([[part.weight] for part in self.parts])
+        for member in members:
+            if member.shrunk.any():
+                rows = table.map(partial(member.own_rows, design))
+                nodes, log_marginal = member.prior.integrate(likelihood, rows, member.design)
+                terms[member.index] += log_marginal
+                found.append((member.index, nodes))
+            if (shrunk & ~member.shrunk).any():
+                found.append((member.index, member.flat_nodes(shrunk & ~member.shrunk)))
+        log_marginal, weighted = np.logaddexp.reduce(terms), []
+        for index, nodes in found:
+            code = nodes.groups.code
+            weight = nodes.weight * np.exp(terms[index] - log_marginal)[code]
+            level = nodes.level + self.calibration.mean_origin[index, code]
+            own = replace(nodes, weight=weight, branch=0 * code + index, level=level)
+            weighted.append((index, own.take(np.flatnonzero(weight > NEGLIGIBLE))))
+        return joined_nodes(weighted, design), log_marginal
+
+    def target_weights(self, nodes: Nodes | None, shrunk: Bools) -> Floats:
+        weights = np.outer(~shrunk, self.weights)
+        if nodes is not None:
+            places = np.array([part.place for part in self.parts])
+            np.add.at(weights, (nodes.groups.code, places[nodes.branch]), nodes.weight)
+        return weights if shrunk.size > 1 else weights[0]
+
+    def superharmonic(self, design: Design, shrunk: Bools) -> Status:
+        return weakest([m.prior.superharmonic(m.design, m.shrunk) for m in self._shrinking(design)])
+
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
+        first, *_ = members = self._shrinking(design)
+        if len(self.parts) == 1 or self.guard_kind == "estimates":
+            return first.prior.claim(first.design, first.shrunk)
+        needed = "Theorem 4 needs superharmonic priors"
+        for member in members:
+            if member.prior.superharmonic(member.design, member.shrunk) == "none":
+                return unproved(f"{needed}, and this {member.prior.name} is not.")
+        if self.superharmonic(design, shrunk) == "approximate":
+            reason = f"{needed}, and for h that was only checked on a grid."
+            return Claim("approximate", "approximate", reason)
+        return both_proved("The priors are all superharmonic (Theorem 4)")
+
+    def finite_moments(self, design: Design) -> Ints:
+        """The fewest under any part. Where one is flat, a blank row has no distribution."""
+        members = self._members(design)
+        return np.min(
+            [np.where(m.shrunk, m.prior.finite_moments(m.design), -1) for m in members], 0
         )
 
-    def _log_marginal_ratio(self, units: Units) -> float:
-        terms = self.scaling.integrate(InMemory(units))[1]
-        return float(np.sum(np.logaddexp.reduce(terms) - self.log_marginal))
+    def scale_df(self, residual_df: Any) -> Any:
+        return np.min([part.prior.scale_df(residual_df) for part in self.parts], axis=0)
+
+    def _by_member(
+        self, nodes: Nodes, design: Design, change: Callable[[Member, Nodes], Nodes]
+    ) -> Nodes:
+        own = [(m, np.flatnonzero(nodes.branch == m.index)) for m in self._members(design)]
+        return Nodes.join([change(m, nodes.take(places)) for m, places in own if places.size])
+
+    def for_fitted_rows(self, likelihood: Likelihood, nodes: Nodes, design: Design) -> Nodes:
+        return self._by_member(
+            nodes, design, lambda m, own: m.prior.for_fitted_rows(likelihood, own, m.design)
+        )
+
+    def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:
+        return self._by_member(
+            fewer, design, lambda m, own: m.prior.for_new_measurements(own, own, m.design)
+        )
+
+    def for_unseen_rows(self, nodes: Nodes, design: Design) -> Floats:
+        """Each part's own factors, scaled so that the part keeps its weight."""
+        factor = np.ones(nodes.weight.size)
+        for member in self._shrinking(design):
+            own = nodes.take(places := np.flatnonzero(nodes.branch == member.index))
+            if (own_factor := member.prior.for_unseen_rows(own, member.design)) is not None:
+                factor[places] = own.reweighted(own_factor).weight / own.weight
+        return factor
+
+    def for_correlated_errors(self) -> Mixture:
+        if self.sampled:
+            raise InputError("in a Mixture, Adaptive needs independent errors; use Exchangeable()")
+        return self
+
+    def is_spherical(self) -> bool:
+        return all(part.prior.is_spherical() for part in self.parts)
+
+
+def _is_flat(prior: Prior) -> bool:
+    return prior.least_residual_df == np.inf
+
+
+def priors_in(prior: Prior) -> list[Prior]:
+    """The priors of a mixture, or any other prior by itself."""
+    return [part.prior for part in prior.parts] if isinstance(prior, Mixture) else [prior]

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 
-from shrinkcast.errors import InputError
+from shrinkcast.model.claims import Claim, Status, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors.base import Claim, Estimates, Model, NormalModel, Status
-from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical.base import SUPERHARMONIC, SphericalPrior, require_between
-from shrinkcast.priors.targets import Toward, as_target
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Faith(SphericalPrior):
         require_between("a2", self.a2, 1e-12, 1e12)
 
     @property
-    def fewest_free(self) -> int:  # type: ignore[override]
+    def least_residual_df(self) -> int:  # type: ignore[override]
         return max(3, math.floor(-2 * self.a1) + 1)
 
     def log_mixing(self, t: Floats) -> Floats:
@@ -51,48 +48,24 @@ class Faith(SphericalPrior):
     def tail_power(self) -> float:
         return -self.a1 - 1
 
-    def repels(self, free: int) -> bool:
+    def repels(self, p: int) -> bool:
         """Whether the density rises away from the target, as no mixture of normals does."""
-        return free >= 3 and self.decay(free) < 0
+        return p >= 3 and self.decay(p) < 0
 
-    def superharmonic(self, free: int) -> Status:
-        return "proved" if -free / 2 <= self.a1 <= -1 else "none"
+    def superharmonic_in(self, p: int) -> Status:
+        return "proved" if -p / 2 <= self.a1 <= -1 else "none"
 
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
         if self.a1 <= -1:
             return SUPERHARMONIC
-        return Claim("none", f"The prior is superharmonic only for a1 ≤ −1, and a1 is {self.a1:g}.")
+        return unproved(f"The prior is superharmonic only for a1 ≤ −1, and a1 is {self.a1:g}.")
 
-    def refusal(self, scaling: Scaling) -> str | None:
+    def refusal(self, design: Design) -> str | None:
         """Why the table has no posterior here, if the prior repels in one of its groups."""
-        free = next(filter(self.repels, np.unique(scaling.free).tolist()), None)
-        if free is None:
+        p = next(filter(self.repels, np.unique(design.residual_df).tolist()), None)
+        if p is None:
             return None
         return (
-            f"In {free:,} dimensions Faith's prior needs a1 ≥ {-free / 2:g}. At {self.a1:g} it "
+            f"In {p:,} dimensions Faith's prior needs a1 ≥ {-p / 2:g}. At {self.a1:g} it "
             "pushes estimates away from the target, and loses to the raw numbers."
         )
-
-    def learn(self, table: Chunks[Estimates]) -> Model[Estimates]:  # type: ignore[override]
-        refusal = self.fewest_free > 3 and self.refusal(
-            Scaling(table, as_target(self.toward), self.noise_limit)
-        )
-        return _Repelled(refusal) if refusal else super().learn(table)
-
-
-class _Repelled(NormalModel):
-    """A fit that can say why it has no guarantee, and nothing else."""
-
-    name = "Faith"
-
-    def __init__(self, reason: str) -> None:
-        self.claim = Claim("none", reason)
-
-    def posterior(self, rows: Estimates, new: bool) -> NoReturn:
-        raise InputError(f"{self.claim.reason} Raise a1, or study it with sc.risk and sc.paper.")
-
-    def typical_se(self, rows: Estimates) -> Floats:
-        return rows.se
-
-    def covers(self, rows: Estimates) -> Bools:
-        return np.zeros(rows.se.size, dtype=bool)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shrinkcast.model.claims import Claim, Status
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import PriorFacts
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import Claim, Status
-from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical.base import SUPERHARMONIC, SphericalPrior
-from shrinkcast.priors.targets import Toward
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,11 @@ class Harmonic(SphericalPrior):
     def tail_power(self) -> float:
         return 0
 
-    def superharmonic(self, free: int) -> Status:
+    def superharmonic_in(self, residual_df: int) -> Status:
         return "proved"
 
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
         return SUPERHARMONIC
+
+    def facts(self, design: Design, shrunk: Bools) -> PriorFacts:
+        return super().facts(design, shrunk)._replace(katos=design.guard.proportional)

@@ -41,7 +41,7 @@ class Profile(ABC):
 def profile_of(prior: SphericalPrior, free: int) -> Profile:
     if isinstance(prior, Faith) and prior.repels(free):
         return _Repelling(free, prior)
-    if free < prior.fewest_free:
+    if free < prior.least_residual_df:
         return Flat(free)
     return _Harmonic(free) if isinstance(prior, Harmonic) else _Mixed(free, prior)
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
+from shrinkcast.model.claims import Claim, Status, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import Claim, Status
-from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical.base import SphericalPrior, require_between
 from shrinkcast.priors.spherical.conditions import (
     LEAST_LOG,
@@ -22,7 +23,6 @@ from shrinkcast.priors.spherical.conditions import (
     check_laplacian,
     check_mixing,
 )
-from shrinkcast.priors.targets import Toward
 
 DECADES = 10.0 ** np.arange(31)
 
@@ -89,22 +89,22 @@ class ScaleMixture(SphericalPrior):
             return -np.inf
         return round(float(slopes[1]), 10)
 
-    def superharmonic(self, free: int) -> Status:
-        passed = check_laplacian(self, free, LEAST_VARIANCE, root=False)
+    def superharmonic_in(self, residual_df: int) -> Status:
+        passed = check_laplacian(self, residual_df, LEAST_VARIANCE, root=False)
         return "approximate" if passed else "none"
 
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
-        for free in np.unique(scaling.free[shrunk]).tolist():
-            self.require_finite(free)
-            check = self._check(scaling, free, shrunk)
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
+        for residual_df in np.unique(design.residual_df[shrunk]).tolist():
+            self.require_finite(residual_df)
+            check = self._check(design, residual_df, shrunk)
             if not check:
-                return Claim("none", repr(check))
-        return Claim("approximate", repr(check))
+                return unproved(repr(check))
+        return Claim("approximate", "approximate", repr(check))
 
-    def _check(self, scaling: Scaling, free: int, shrunk: Bools) -> Check:
-        if not scaling.proportional:
-            return check_laplacian(self, free, LEAST_VARIANCE, root=False)
-        if self.v0 >= 1 and (check := check_mixing(self, self.v0, free)):
+    def _check(self, design: Design, residual_df: int, shrunk: Bools) -> Check:
+        if not design.guard.proportional:
+            return check_laplacian(self, residual_df, LEAST_VARIANCE, root=False)
+        if self.v0 >= 1 and (check := check_mixing(self, self.v0, residual_df)):
             return check
-        v_w = max(1 - 1 / scaling.ratio_range[0, shrunk].min(), LEAST_VARIANCE)
-        return check_laplacian(self, free, v_w, root=True)
+        v_w = max(1 - 1 / design.guard.ratio_range[0, shrunk].min(), LEAST_VARIANCE)
+        return check_laplacian(self, residual_df, v_w, root=True)

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shrinkcast.model.claims import Claim, Status, both_proved, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.priors.base import NEVER_WORSE, Claim, Status
-from shrinkcast.priors.scaling import Scaling
 from shrinkcast.priors.spherical.base import (
     SUPERHARMONIC,
     SphericalPrior,
-    fewest_free_among,
+    least_df_among,
     require_between,
 )
-from shrinkcast.priors.targets import Toward
 
 
 @dataclass(frozen=True)
@@ -46,19 +46,19 @@ class Strawderman(SphericalPrior):
     def tail_power(self) -> float:
         return self.a - 2
 
-    def superharmonic(self, free: int) -> Status:
+    def superharmonic_in(self, p: int) -> Status:
         return "proved" if self.a == 2 else "none"
 
-    def claim(self, scaling: Scaling, shrunk: Bools) -> Claim:
+    def claim(self, design: Design, shrunk: Bools) -> Claim:
         if self.a == 2:
             return SUPERHARMONIC
-        free = fewest_free_among(scaling, shrunk)
-        if not 3 - free / 2 <= self.a < 2:
-            needed = f"{3 - free / 2:g} ≤ a ≤ 2 in {free:,} dimensions, and a is {self.a:g}"
+        p = least_df_among(design, shrunk)
+        if not 3 - p / 2 <= self.a < 2:
+            needed = f"{3 - p / 2:g} ≤ a ≤ 2 in {p:,} dimensions, and a is {self.a:g}"
         elif self.v0 < 1:
             needed = f"v0 ≥ 1, and v0 is {self.v0:g}"
-        elif not scaling.proportional:
+        elif not design.guard.proportional:
             needed = "se_next to be one multiple of se"
         else:
-            return Claim("proved", f"The prior meets Theorem 3, so {NEVER_WORSE}.")
-        return Claim("none", f"Theorem 3 needs {needed}.")
+            return both_proved("The prior meets Theorem 3")
+        return unproved(f"Theorem 3 needs {needed}.")

@@ -1,0 +1,111 @@
+"""What a joint distribution of units must provide. `Distribution` builds its methods on this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from shrinkcast.distributions.best import counted_wins, integrated_wins
+from shrinkcast.distributions.marginals import MOST_RANKED, Components, Marginals
+from shrinkcast.distributions.ranks import RankComponents, RankReference
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+Summary = Callable[..., Sequence[Floats] | Floats]
+"""(a block's `Marginals`, *arguments for its units) → several values for each of those units."""
+Blocks = Iterable[tuple[slice | Ints, Marginals]]
+"""Sets of units with their marginals. Every unit is in one, and may be listed in it twice."""
+
+
+class Joint(ABC):
+    """The joint distribution of some units' true values, or of their next measurements."""
+
+    groups: Groups
+    """The group of each unit. Units are ranked within their groups."""
+    upper: Floats | None = None
+    """The greatest value of each unit, for rates and counts, whose least is 0."""
+    whole: bool = False
+    """Whether the values are whole numbers."""
+
+    @abstractmethod
+    def blocks(self) -> Blocks: ...
+
+    @abstractmethod
+    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        """(count, units) joint draws."""
+
+    @abstractmethod
+    def terms(self, weights: Floats) -> list[Components]:
+        """Independent mixtures that add up to Σ weightᵢ · unitᵢ."""
+
+    @abstractmethod
+    def forecast(self, size: Floats) -> Joint:
+        """The next measurements, with these standard errors, or these sizes for counts."""
+
+    def log_joint(self, y: Floats) -> float:
+        """The log density at y, without the units whose y is NaN. Here they are independent."""
+        logs = self.evaluate(lambda block, y: [block.logpdf(y)], y)[0]
+        return float(logs[~np.isnan(y)].sum())
+
+    def __len__(self) -> int:
+        return self.groups.code.size
+
+    def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
+        """Apply `summary` to each block, giving (values, units). Arguments end in units."""
+        return self._gathered(self.blocks(), summary, *arguments)
+
+    def _gathered(self, blocks: Blocks, summary: Summary, *arguments: Floats) -> Floats:
+        result = None
+        for units, marginals in blocks:
+            values = summary(marginals, *(argument[..., units] for argument in arguments))
+            result = np.empty((len(values), len(self))) if result is None else result
+            result[:, units] = values
+        assert result is not None
+        return result
+
+    @cached_property
+    def moments(self) -> Floats:
+        """The means and the standard deviations, as (2, units)."""
+        return self.evaluate(lambda block: block.moments())
+
+    def comparable_blocks(self) -> Blocks:
+        """The marginals without the uncertainty in a level that all share, which moves no rank."""
+        return self.blocks()
+
+    @cached_property
+    def normals(self) -> Floats:
+        """(3, components, units): the weights, means and sds of the normals to rank by."""
+        flat = self._gathered(self.comparable_blocks(), padded_normals)
+        return flat.reshape(3, MOST_RANKED, len(self))
+
+    def rank_components(self) -> RankComponents:
+        return RankComponents.of(self.groups, *self.normals)
+
+    def ranks_in(self, reference: RankReference, own: RankComponents) -> Floats:
+        """Expected ranks among the `reference`, which may hold the units of other chunks too."""
+        return reference.ranks(own)
+
+    def scenarios(self, units: Ints, count: int) -> Floats:
+        """`normals` of one group's `units` in equally likely scenarios that make them independent.
+
+        The result is (3, components, count, units).
+        """
+        return np.repeat(self.normals[:, :, None, units], count, axis=2)
+
+    def prob_best(self) -> Floats:
+        # No normal approximation gives the chance of a tie between whole numbers.
+        if self.whole:
+            return counted_wins(self.groups, self.draw, self.moments)
+        return integrated_wins(self.groups, self.normals, self.scenarios)
+
+
+def padded_normals(marginals: Marginals) -> Floats:
+    """`as_normals` as (3 · MOST_RANKED, units), with no weight on the extra components."""
+    normals = marginals.as_normals()
+    padded = np.zeros((3, MOST_RANKED, normals[1].shape[1]))
+    for into, values in zip(padded, normals, strict=True):
+        into[: len(values)] = values
+    return padded.reshape(3 * MOST_RANKED, -1)

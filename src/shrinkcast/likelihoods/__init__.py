@@ -1,0 +1,1 @@
+"""One `Likelihood` for each kind of data."""

@@ -1,0 +1,1 @@
+"""Estimates whose errors have a full covariance matrix."""

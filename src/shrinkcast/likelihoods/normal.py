@@ -1,0 +1,149 @@
+"""Estimates with independent normal errors, whose scale may be unknown (Section 6 of the paper)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from shrinkcast.distributions.independent import Independent
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import NormalMixture, Pair
+from shrinkcast.distributions.student import Student, StudentMarginals
+from shrinkcast.likelihoods.claims import claim_with_estimated_errors
+from shrinkcast.model.claims import Claim
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
+from shrinkcast.model.rows import Estimates, Rows
+from shrinkcast.model.standardised import RowBlock, StandardisedRows
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.scales import UnknownScale, log_moment
+
+Errors = Literal["known", "moderated", "plugin", "integrate"]
+"""What the standard errors are: known; estimated one by one; or multiples of one estimate, which
+is plugged in or integrated out."""
+
+
+@dataclass(frozen=True, eq=False)
+class NormalLikelihood(Likelihood):
+    """xᵢ ~ N(μᵢ, λ seᵢ²), where λ is 1 unless there is an `unknown_scale`.
+
+    The conjugate pair is a normal's mean and variance, on the standardised scale.
+    """
+
+    errors: Errors = "known"
+    unknown_scale: UnknownScale | None = None
+
+    single_precision = True
+
+    def with_unknown_scale(self, df: float) -> Self:
+        """Under the prior dσ/σ, all that is known of λ at first is that df/λ ~ χ²."""
+        scale = UnknownScale(np.array([df], float), np.array([df], float))
+        return replace(self, errors="integrate", unknown_scale=scale)
+
+    def with_known_scale(self) -> Self:
+        return replace(self, unknown_scale=None)
+
+    def as_estimates(self, rows: Estimates) -> Estimates:
+        return rows
+
+    def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
+        return centre, variance
+
+    def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
+        terms, variance = prior[0] - rows.x, prior[1] + rows.noise
+        terms *= terms
+        terms /= variance
+        terms += np.log(variance, out=variance)
+        terms *= -0.5
+        return terms
+
+    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
+        precision = 1 / (variance + rows.noise)
+        by_centre = (rows.x - prior[0]) * precision
+        return Scores(by_centre, (by_centre * by_centre - precision) / 2, precision)
+
+    def updated(self, rows: RowBlock, prior: Pair) -> Pair:
+        shrinkage_factor = prior[1] / rows.noise
+        shrinkage_factor += 1
+        np.reciprocal(shrinkage_factor, out=shrinkage_factor)
+        mean = prior[0] - rows.x
+        mean *= shrinkage_factor
+        mean += rows.x
+        return mean, np.multiply(prior[1], shrinkage_factor, out=shrinkage_factor)
+
+    def moments(self, pair: Pair) -> Pair:
+        return pair
+
+    def matching(self, mean: Floats, variance: Floats) -> Pair:
+        return mean, variance
+
+    def marginals(
+        self, weight: Floats, pair: Pair, location: Floats, scale: Floats
+    ) -> NormalMixture:
+        return NormalMixture(weight, *pair, location, scale)
+
+    def cell_coordinates(self, rows: StandardisedRows) -> Pair:
+        log_noise = np.log(rows.noise)
+        return log_noise, (np.log(rows.shape[0]) - log_noise) / 2
+
+    def next_size(self, design: Design, rows: Estimates) -> Floats:
+        return np.where(np.isnan(rows.se_next), rows.groups.broadcast(design.scale), rows.se_next)
+
+    def pooled(self, rows: StandardisedRows, y: Floats, size: Floats) -> Pooled:
+        """w is the precision-weighted mean of x and y, and the constant is p_U(y | x)."""
+        seen = ~np.isnan(y)
+        change = np.where(seen, (y - rows.location) / rows.scale - rows.x, 0)
+        v, u = rows.noise, (size / rows.scale) ** 2
+        x, noise = rows.x + change * v / (v + u), np.where(seen, v * u / (v + u), v)
+        log_height = -np.log(np.sqrt(2 * np.pi * (v + u)) * rows.scale)[seen].sum()
+        count, rss = rows.groups.take(seen).sizes, rows.groups.sum(change**2 / (v + u))
+        return self.after(replace(rows, x=x, noise=noise), log_height, count, rss)
+
+    def after(self, rows: StandardisedRows, log_height: float, count: Ints, rss: Floats) -> Pooled:
+        """Each group's `count` changes from x to y, whose squares sum to `rss`, also tell of λ."""
+        if (scale := self.unknown_scale) is None:
+            return Pooled(self, rows, float(log_height - rss.sum() / 2))
+        log_constant = log_height + log_moment(scale.df, scale.squares, count, rss).sum()
+        informed = UnknownScale(scale.df + count, scale.squares + rss)
+        return Pooled(replace(self, unknown_scale=informed), rows, float(log_constant))
+
+    def nearly_exact(self, rows: StandardisedRows, value: Floats, precision: float) -> Pooled:
+        return self.pooled(rows, value, np.sqrt(rows.noise) * rows.scale / precision)
+
+    def unshrunk(self, rows: Rows, earlier: Rows | None, chosen: Bools) -> Joint:
+        """The flat prior's posterior: each estimate with its own standard error."""
+        both = [self.as_estimates(each) for each in (rows, earlier) if each is not None]  # type: ignore[arg-type]
+        estimate, se = both[0].estimate[chosen], both[0].se[chosen]
+        if earlier is not None:
+            estimate, se = _weighted_mean(
+                estimate, se, both[1].estimate[chosen], both[1].se[chosen]
+            )
+        groups, se = rows.groups.take(chosen), np.where(np.isnan(estimate), np.nan, se)
+        if self.unknown_scale is None:
+            return Independent(groups, NormalMixture.single(estimate, se))
+        return Student(groups, StudentMarginals(estimate, se, float(self.unknown_scale.df[0])))
+
+    def claim(self, prior: PriorFacts) -> Claim:
+        return (
+            prior.claim
+            if self.errors == "known"
+            else claim_with_estimated_errors(self.errors, prior)
+        )
+
+    def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
+        """Stein's estimate for the loss Σ ((δ − μ)/se)², using ∂δᵢ/∂xᵢ = Var(μᵢ | x)/vᵢ."""
+        (mean, sd), measured = posterior.moments, rows.measured
+        moved, kept = ((mean - rows.estimate) / rows.se)[measured], (sd / rows.se)[measured] ** 2
+        return np.array([np.sum(2 * (1 - kept) - moved**2), moved.size])
+
+
+def _weighted_mean(x: Floats, se: Floats, other: Floats, other_se: Floats) -> Pair:
+    """The precision-weighted mean of two estimates, either of which may be blank, and its se."""
+    both = np.hypot(se, other_se)
+    joined = np.array([x + (other - x) * (se / both) ** 2, se * (other_se / both)])
+    mean, error = np.where(
+        np.isnan(x), [other, other_se], np.where(np.isnan(other), [x, se], joined)
+    )
+    return mean, error

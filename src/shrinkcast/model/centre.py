@@ -1,0 +1,105 @@
+"""What a prior shrinks toward, with its columns made orthonormal in each group."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.model.rows import Estimates
+from shrinkcast.model.targets import Subspace, Target
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+SMALLEST_EIGENVALUE = 1e-12
+
+
+@dataclass(frozen=True)
+class Centre:
+    """A fixed target, or else the span of an intercept and the regressors."""
+
+    target: Target
+    whitening: Floats
+    """(groups, q, raw columns). A column past the group's rank is all zeros."""
+    rank: Ints
+    pilot: Floats
+    """(groups, q): least-squares coefficients, which only move the origin of x near the data."""
+    column_sd: Floats
+    """(groups, q): the sd of the whitened columns' coefficients, if the regressors' have sd 1."""
+
+    @classmethod
+    def of(cls, target: Target, gram: Floats) -> Centre:
+        """From each group's weighted mean products of a one, the raw columns and x."""
+        if target is None:
+            mean = gram[:, 1:-1, :1]
+            slopes, sd = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
+            first = np.broadcast_to(np.eye(1, len(gram[0]) - 1), (len(gram), 1, len(gram[0]) - 1))
+            whitening = np.hstack([first, np.dstack([-slopes @ mean, slopes])])
+            sd, products = np.hstack([np.full((len(gram), 1), np.inf), sd]), gram[:, :-1, -1:]
+        else:
+            (whitening, sd), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
+        return cls(target, whitening, (sd > 0).sum(axis=1), (whitening @ products)[:, :, 0], sd)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.target is None
+
+    @property
+    def width(self) -> int:
+        return self.whitening.shape[1]
+
+    @property
+    def dead(self) -> Floats:
+        """(groups, q): 1 for a column of zeros, and otherwise 0."""
+        return (self.column_sd == 0).astype(float)
+
+    def at(self, rows: Estimates, regressors: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """The rows' whitened columns, and the origins of their x."""
+        offset, columns = raw_columns(self.target, rows, regressors)
+        design = apply_by_group(self.whitening, rows.groups, columns[1 - self.has_intercept :])
+        return design, offset + scale * apply_by_group(self.pilot[:, None], rows.groups, design)[0]
+
+
+def raw_columns(
+    target: Target, rows: Estimates, regressors: Floats
+) -> tuple[Floats | float, Floats]:
+    """The target's offset, and a row of ones followed by the directions that it spans."""
+    ones = np.ones((1, rows.se.size))
+    if target is None:
+        return 0.0, np.concatenate([ones, regressors])
+    if not isinstance(target, Subspace):
+        return target, ones
+    here = slice(rows.first_row, rows.first_row + rows.se.size)
+    size = np.abs(target.basis).max(axis=0)
+    offset = np.broadcast_to(target.offset, len(target.basis))[here]
+    return offset, np.vstack([ones, (target.basis[here] / np.where(size, size, 1)).T])
+
+
+def _whitening(covariance: Floats) -> tuple[Floats, Floats]:
+    """Maps to the principal components, scaled to variance 1, and those components' own sds.
+
+    Columns that repeat each other are first scaled to count as one, so that a copy of a
+    covariate does not widen a proper prior on its slope.
+    """
+    if not covariance.size:
+        return covariance, covariance.sum(axis=2)
+    variances, axes = np.linalg.eigh(covariance)
+    share = np.sqrt((axes**2 * (variances > SMALLEST_EIGENVALUE)[:, None]).sum(axis=2))
+    variances, axes = np.linalg.eigh(-covariance * share[:, None] * share[:, :, None])
+    sd = np.sqrt(np.where(-variances > SMALLEST_EIGENVALUE, -variances, 0))
+    maps = axes.mT * share[:, None] / np.where(sd > 0, sd, np.inf)[:, :, None]
+    width = (sd > 0).sum(axis=1).max()
+    return maps[:, :width], sd[:, :width]
+
+
+def apply_by_group(matrices: Floats, groups: Groups, columns: Floats) -> Floats:
+    """Multiply each row's column by its group's matrix."""
+    if len(columns) == 1:
+        return groups.broadcast(matrices[:, :, 0]).T * columns
+    result = np.empty((matrices.shape[1], columns.shape[1]))
+    for block in groups.blocks(len(columns)):
+        product = matrices[block.groups] @ block.take(columns)
+        result[:, block.flat] = product.swapaxes(0, 1).reshape(
+            len(result), len(product) * product.shape[2]
+        )
+    return result

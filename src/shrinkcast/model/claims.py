@@ -1,0 +1,42 @@
+"""What a theorem says about a fit, for its estimates and for its forecasts."""
+
+from typing import Literal, NamedTuple
+
+Status = Literal["proved", "approximate", "none"]
+
+
+class Claim(NamedTuple):
+    estimates: Status
+    forecasts: Status
+    reason: str
+
+
+ON_AVERAGE = "for the table as a whole and on average over the noise, whatever the true values"
+NAIVE = Claim(
+    "proved", "proved", "These are the raw numbers with the naive forecast, which is minimax."
+)
+
+
+def both_proved(why: str) -> Claim:
+    """The claim of the paper's theorems, which cover the estimates and the joint forecast."""
+    return Claim(
+        "proved",
+        "proved",
+        f"{why}, so {ON_AVERAGE}, these estimates and forecasts are no worse than the raw numbers. "
+        "Each row's squared error counts over se² + se_next², and the forecast is scored jointly.",
+    )
+
+
+def unproved(reason: str) -> Claim:
+    return Claim("none", "none", reason)
+
+
+def approximate(reason: str, known: Claim) -> Claim:
+    """What is left of the `known` claim when its assumptions hold only roughly."""
+    if known.estimates == "none":
+        return known
+    return Claim("approximate", "none" if known.forecasts == "none" else "approximate", reason)
+
+
+def weakest(statuses: list[Status]) -> Status:
+    return min(statuses, key=["none", "approximate", "proved"].index)

@@ -1,0 +1,226 @@
+"""A prior fitted to a table: plain data that answers for any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.stacked import Stacked
+from shrinkcast.errors import InputError
+from shrinkcast.model.claims import NAIVE, Claim, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.hierarchical import Hierarchical
+from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts
+from shrinkcast.model.new_units import NewUnits
+from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.notes import notes_on_rows
+from shrinkcast.model.prior import Prior
+from shrinkcast.model.regressors import Trend
+from shrinkcast.model.rows import Rows
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.model.targets import Subspace
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, InMemory
+
+Part = tuple[Bools, Callable[[Bools], Joint]]
+"""Some rows, and what makes their distribution from that mask."""
+
+
+def fit_prior(
+    prior: Prior, likelihood: Likelihood, table: Chunks[Any], trend: Trend = None
+) -> FittedPrior:
+    """Standardise each group, and integrate out the prior's hyperparameters there."""
+    design = Design.of(table.map(likelihood.as_estimates), prior.targets, prior.guard_kind, trend)
+    shrunk, refusal = prior.shrinks(design), prior.refusal(design)
+    nodes, log_marginal, facts = None, np.zeros(shrunk.size), PriorFacts(NAIVE, "proved", False)
+    if refusal:
+        facts = PriorFacts(unproved(refusal), "none", False)
+    elif shrunk.any():
+        design = likelihood.adjusted(design)
+        facts = prior.facts(design, shrunk)
+        rows = table.map(partial(_rows_in_fit, likelihood, design, shrunk))
+        prior = prior.calibrated(likelihood, rows, design)
+        nodes, log_marginal = prior.integrate(likelihood, rows, design)
+    claim = likelihood.claim(facts)
+    return FittedPrior(prior, likelihood, design, shrunk, nodes, log_marginal, claim, refusal)
+
+
+def _in_fit(shrunk: Bools, rows: Rows) -> Bools:
+    return rows.measured & rows.groups.broadcast(shrunk)
+
+
+def _standardised(
+    likelihood: Likelihood, design: Design, shrunk: Bools, rows: Rows
+) -> StandardisedRows:
+    return rows.once(design, lambda: likelihood.standardise(design, rows, _in_fit(shrunk, rows)))
+
+
+def _rows_in_fit(
+    likelihood: Likelihood, design: Design, shrunk: Bools, rows: Rows
+) -> StandardisedRows:
+    standardised = _standardised(likelihood, design, shrunk, rows)
+    return likelihood.decorrelated(standardised.where(_in_fit(shrunk, rows)))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedPrior:
+    """What was learned from a table. It holds no rows, unless their errors are correlated."""
+
+    prior: Prior
+    likelihood: Likelihood
+    design: Design
+    shrunk: Bools
+    """The groups that were large enough to fit. The others keep their raw numbers."""
+    nodes: Nodes | None
+    """None if no group was."""
+    log_marginal: Floats
+    claim: Claim
+    refusal: str | None
+    """Why there is no posterior, if there is none."""
+
+    @property
+    def name(self) -> str:
+        return self.likelihood.name(self.prior.name)
+
+    @property
+    def target_weights(self) -> Floats:
+        return self.prior.target_weights(self.nodes, self.shrunk)
+
+    @cached_property
+    def finite_moments(self) -> tuple[Ints, Ints]:
+        """How many of the first two moments a measured row has in each group, and a blank one."""
+        measured = np.full(self.shrunk.size, 2)
+        if (scale := self.likelihood.unknown_scale) is not None:
+            df = scale.df + self.prior.scale_df(self.design.residual_df) * self.shrunk
+            measured = np.minimum(np.ceil(df) - 1, 2).astype(np.intp)
+        return measured, np.minimum(measured, self.prior.finite_moments(self.design))
+
+    def notes(self) -> list[str]:
+        """What the user should know about the rows that were not shrunk in the usual way."""
+        return notes_on_rows(self.prior, self.design, self.shrunk, self.finite_moments[1])
+
+    def fewer_nodes(self) -> Nodes:
+        return self._fewer_nodes
+
+    @cached_property
+    def _fewer_nodes(self) -> Nodes:
+        assert self.nodes is not None
+        return self.prior.for_fitted_rows(self.likelihood, self.nodes, self.design)
+
+    @cached_property
+    def _nodes_for_new_units(self) -> Nodes:
+        assert self.nodes is not None
+        return self.prior.for_new_measurements(self.nodes, self.fewer_nodes(), self.design)
+
+    def posterior(self, rows: Rows) -> Joint:
+        """The true values of a chunk of the table that was fitted."""
+        self._refuse_if_improper()
+        standardised = _standardised(self.likelihood, self.design, self.shrunk, rows)
+        moments = int(self.finite_moments[0][0])
+        joint = self.likelihood.correlated_posterior(
+            standardised, self.nodes, self._evidence, moments
+        )
+        if joint is None:
+            shrunk = self.shrunk[rows.groups.code]
+            make = partial(self._hierarchical, standardised, whole_fit=True)
+            joint = self._stacked(rows, None, [(shrunk, make)])
+        return self.likelihood.restored(joint)
+
+    def predict(self, rows: Rows, earlier: Rows | None = None) -> Joint:
+        """The true values of other rows.
+
+        `earlier` has the row of the fit for each unit that was in it, and a blank for the rest.
+        """
+        self._refuse_if_improper()
+        if any(isinstance(centre.target, Subspace) for centre in self.design.centres):
+            raise InputError("toward has no values for new rows; give covariates instead")
+        shrunk, nobody = self.shrunk[rows.groups.code], np.zeros(rows.se.size, dtype=bool)
+        new = self.likelihood.standardise(self.design, rows, nobody)
+        known, before = nobody, new
+        if earlier is not None:
+            known = earlier.measured
+            before = self.likelihood.standardise(self.design, earlier, known)
+        unchanged = partial(self._hierarchical, before.or_else(known, new))
+        updated: Callable[[Bools], Joint] = partial(self._new_units, new, before)
+        has_update = rows.measured
+        if known.any() and (table := self.likelihood.dependent_rows()) is not None:
+            updated = partial(self.likelihood.known_units, self.posterior(table), rows, earlier)
+            has_update = has_update | known
+        parts: list[Part] = [
+            (shrunk & ~has_update, unchanged),
+            (shrunk & has_update & ~known, partial(self._new_units, new, None)),
+            (shrunk & has_update & known, updated),
+        ]
+        return self.likelihood.restored(self._stacked(rows, earlier, parts))
+
+    def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
+        """The posterior and the log marginals of other data, with the prior held as it is."""
+        nodes, log_marginal = self.prior.integrate(self.likelihood, InMemory(rows), self.design)
+        return replace(self, nodes=nodes)._hierarchical(rows, ~rows.blank), log_marginal
+
+    def forecast(self, rows: Rows, posterior: Joint) -> Joint:
+        """The next measurements of rows whose true values have this `posterior`."""
+        return posterior.forecast(self.likelihood.next_size(self.design, rows))
+
+    def next_unit(self, rows: Rows) -> Floats | float:
+        return self.likelihood.next_unit(self.design, rows)
+
+    def _refuse_if_improper(self) -> None:
+        if self.refusal:
+            raise InputError(f"{self.refusal} Raise a1, or study it with sc.risk and sc.paper.")
+
+    def _stacked(self, rows: Rows, earlier: Rows | None, parts: list[Part]) -> Joint:
+        """The parts as one distribution, with the rows of the groups that are not shrunk."""
+        raw: Part = ~self.shrunk[rows.groups.code], partial(self.likelihood.unshrunk, rows, earlier)
+        made = [
+            (np.flatnonzero(chosen), make(chosen)) for chosen, make in [*parts, raw] if chosen.any()
+        ]
+        return made[0][1] if len(made) == 1 else Stacked(rows.groups, made)
+
+    def _settings(self, rows: StandardisedRows) -> dict[str, Any]:
+        of_measured, of_blank = (each[rows.groups.code] for each in self.finite_moments)
+        moments = np.where(rows.blank, of_blank, of_measured)
+        if moments.min() < 0:
+            rows = replace(rows, location=np.where(moments < 0, np.nan, rows.location))
+        return {
+            "likelihood": self.likelihood,
+            "design": self.design,
+            "rows": rows,
+            "merge": self.prior.merges,
+            "finite_moments": moments if moments.min() < 2 else None,
+        }
+
+    def _hierarchical(
+        self, rows: StandardisedRows, chosen: Bools, whole_fit: bool = False
+    ) -> Hierarchical:
+        assert self.nodes is not None
+        return Hierarchical(
+            **self._settings(rows.where(chosen)),
+            prior=self.prior,
+            all_nodes=self.nodes,
+            fewer_nodes=self.fewer_nodes,
+            log_evidence=self._evidence if whole_fit else None,
+        )
+
+    def _new_units(
+        self, rows: StandardisedRows, earlier: StandardisedRows | None, chosen: Bools
+    ) -> NewUnits:
+        rows = rows.where(chosen)
+        if earlier is None:
+            return NewUnits(**self._settings(rows), nodes=self._nodes_for_new_units)
+        earlier = earlier.where(chosen)
+        x = rows.x + (rows.location - earlier.location) / rows.scale
+        rows = replace(earlier, x=x, noise=rows.noise, counts=rows.counts)
+        return NewUnits(**self._settings(rows), nodes=self.fewer_nodes(), earlier=earlier)
+
+    def _evidence(self, pooled: Pooled) -> float:
+        """log p(y | x), for the y that was `pooled` with the table."""
+        if self.nodes is None or pooled.log_constant == -np.inf:
+            return pooled.log_constant
+        after = self.prior.integrate(pooled.likelihood, InMemory(pooled.rows), self.design)[1]
+        return pooled.log_constant + float(np.sum(after - self.log_marginal))

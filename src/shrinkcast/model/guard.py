@@ -1,0 +1,107 @@
+"""How a prior's variances are shared out among rows of different precision.
+
+In units of the median se, a row has the noise v = se², and its next measurement has u = se_next².
+Its prior variance is a sum of the prior's variances, each times one row of a `shape`:
+
+    kind         variances         shape
+    "estimates"  s, τ², a          d = min(v, 1),  c = 1 − d,  h = max(v − 1, 0)
+    "forecasts"  s, τ²             d = D / max D,  c = 1 − d,  where D = v²/(v + u)
+    "none"       σ²                1
+    "size"       σ², a             1,  how small the row's sample is, from 0 to 1
+
+The guard is the term s d, with s flat. Its direction d decides in which loss the prior is minimax.
+The last two kinds are for counts, which have no guard.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+GuardKind = Literal["estimates", "forecasts", "none", "size"]
+GUARD, BULK, EXCESS = range(3)
+"""Where s, τ² and a are among the variances of a guarded prior."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Each array has a last axis of groups, and describes the rows in the fit."""
+
+    kind: GuardKind
+    noise_range: Floats
+    """The least and the greatest v."""
+    ratio_range: Floats
+    """The same of v/D, which is 1 + u/v."""
+    largest_gap: Floats
+    """max D."""
+    typical: Floats
+    """(k, groups): the shape of a typical row."""
+    along_gap: bool
+    """Whether d is proportional to D in every group, as the theorem for forecasts needs."""
+
+    @staticmethod
+    def summarise(groups: Groups, noise: Floats, ratio: Floats) -> tuple[Floats, Floats]:
+        """What `of` needs from one chunk: some sums, and some maxima."""
+        capped = np.minimum(noise, 1)
+        sums = [groups.sum(np.log(ratio)), groups.sum(capped)]
+        gap = noise / ratio
+        ranged = noise, ratio, gap / capped
+        maxima = [end for each in ranged for end in (1 / groups.min(each), groups.max(each))]
+        return np.array(sums), np.array([*maxima, groups.max(gap)])
+
+    @classmethod
+    def of(cls, kind: GuardKind, count: Ints, sums: Floats, maxima: Floats) -> Guard:
+        maxima, (log_ratio, mean_d) = np.where(count > 0, maxima, 1), sums / np.maximum(count, 1)
+        noise_range, ratio_range, alignment = (
+            np.array([1 / maxima[at], maxima[at + 1]]) for at in (0, 2, 4)
+        )
+        median_d = np.minimum(np.exp(-log_ratio) / maxima[-1], 1)
+        typical = {
+            "estimates": [mean_d, 1 - mean_d, np.zeros(count.size)],
+            "forecasts": [median_d, 1 - median_d],
+            "none": [np.ones(count.size)],
+            "size": np.outer([1, 0.25], np.ones(count.size)),
+        }
+        along_gap = kind == "forecasts" or _is_constant(alignment)
+        return cls(kind, noise_range, ratio_range, maxima[-1], np.array(typical[kind]), along_gap)
+
+    @property
+    def present(self) -> bool:
+        return self.kind in ("estimates", "forecasts")
+
+    @property
+    def proportional(self) -> bool:
+        """Whether se_next is one multiple of se within each group."""
+        return _is_constant(self.ratio_range)
+
+    def shape(
+        self, groups: Groups, noise: Floats, next_noise: Floats, fitted: Bools, regressors: Floats
+    ) -> Floats:
+        """(k, rows), for rows that may be `fitted` or not.
+
+        Under the guard for forecasts, a row outside the fit is taken to be of median precision,
+        since the extra spread of its noisy rows is there for the theorem alone.
+        """
+        if self.kind == "none":
+            return np.ones((1, noise.size))
+        if self.kind == "size":
+            return np.array([np.ones(noise.size), (1 - regressors[-1]) ** 2 / 4])
+        if self.kind == "estimates":
+            return capped_shape(noise)
+        d = noise / (1 + next_noise / noise) / groups.broadcast(self.largest_gap)
+        np.copyto(d, groups.broadcast(self.typical[GUARD]), where=~fitted)
+        return np.array([d, np.maximum(1 - d, 0)])
+
+
+def capped_shape(noise: Floats) -> Floats:
+    d = np.minimum(noise, 1)
+    return np.array([d, 1 - d, noise - d])
+
+
+def _is_constant(ranges: Floats) -> bool:
+    return bool(np.all(ranges[1] <= ranges[0] * (1 + 1e-9)))

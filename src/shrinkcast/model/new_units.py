@@ -1,0 +1,73 @@
+"""Units with measurements that the nodes were not fitted to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.distributions.independent import draw_components
+from shrinkcast.distributions.marginals import Components
+from shrinkcast.distributions.sums import independent_terms
+from shrinkcast.model import conditional
+from shrinkcast.model.conditional import Conditional
+from shrinkcast.model.guard import EXCESS
+from shrinkcast.model.node_mixture import NodeMixture, Part
+from shrinkcast.model.nodes import NodeBlock, Nodes
+from shrinkcast.model.standardised import RowBlock, StandardisedRows
+from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.groups import Block
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class NewUnits(NodeMixture):
+    """Each unit is as if it alone were added to the fit, so its measurement reweights the nodes.
+
+    The units are then independent of each other.
+    """
+
+    nodes: Nodes
+    earlier: StandardisedRows | None = None
+    """The units' rows of the fit, if they had any. The new rows are on the same scale."""
+
+    def parts(self) -> list[Part]:
+        return [(np.ones(len(self), dtype=bool), self.nodes)]
+
+    def given(self, nodes: NodeBlock, block: Block) -> Conditional:
+        likelihood, values, rows = self.likelihood, nodes.values, self.rows.block(block)
+        if self.earlier is None:
+            before = conditional.unmeasured(likelihood, values, rows)
+        else:
+            before = conditional.measured(likelihood, values, self.earlier.block(block))
+        share, prior, _ = conditional.integrated_over_coefficients(before, values, rows.design)
+        weight = nodes.weight[..., None]
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(share * weight * self._rarity_of_excess(nodes, block, rows))
+        rows = conditional.with_noise_factor(values, rows)
+        posterior = conditional.normalised(
+            likelihood.log_marginal(rows, prior) + log_prior, (0, 2)
+        )[0]
+        posterior /= np.where(weight > 0, weight, 1)
+        return Conditional(posterior, likelihood.updated(rows, prior), None)
+
+    def _rarity_of_excess(self, nodes: NodeBlock, block: Block, rows: RowBlock) -> Floats | float:
+        """The prior chance that noisy rows are more spread falls as 1/max se, with this row's."""
+        guard = self.design.guard
+        if guard.kind != "estimates" or self.earlier is not None:
+            return 1.0
+        ratio = np.sqrt(np.minimum(guard.noise_range[1, block.groups, None, None] / rows.noise, 1))
+        return np.where(nodes.values.variances[:, EXCESS, :, None] > 0, ratio, 1)
+
+    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        draws = np.empty((count, len(self)))
+        for rows, marginals in self.blocks():
+            chosen = draw_components(marginals.components().weight, count, generator)
+            draws[:, rows] = marginals.draw(chosen, generator)
+        return draws
+
+    def terms(self, weights: Floats) -> list[Components]:
+        terms, index = [], np.arange(len(self))
+        for rows, marginals in self.blocks():
+            is_padding = np.append(False, np.diff(index[rows]) == 0)
+            terms += independent_terms(marginals.components(), weights[rows] * ~is_padding)
+        return terms

@@ -1,0 +1,168 @@
+"""Rows whose distributions are mixtures over the nodes, and how their marginals are made."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from shrinkcast.distributions.joint import Blocks, Joint
+from shrinkcast.distributions.marginals import FiniteMixture, Pair
+from shrinkcast.model import merging
+from shrinkcast.model.conditional import Conditional
+from shrinkcast.model.design import Design
+from shrinkcast.model.guard import EXCESS
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.merging import Merged, Strata
+from shrinkcast.model.nodes import NodeBlock, Nodes
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.groups import Block
+
+COMPONENTS_AT_ONCE = 40_000
+TYPICAL_NOISE, NOISY = 4.0, 9.0
+"""Strata suit a row with the first noise, but a row past the second needs a blank row's."""
+
+Part = tuple[Bools, Nodes]
+"""Some of the rows, which are all measured or all blank, and the nodes for them."""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class NodeMixture(Joint):
+    """The true values of some rows or, given `next_size`, their next measurements."""
+
+    likelihood: Likelihood
+    design: Design
+    rows: StandardisedRows
+    merge: bool
+    """Whether like components are merged. Nodes that are exact to many digits are left alone."""
+    finite_moments: Ints | None = None
+    next_size: Floats | None = None
+    merged: list[tuple[slice | Ints, Merged]] = field(default_factory=list)
+    """It is filled when first needed, and is shared with the forecast."""
+
+    def __post_init__(self) -> None:
+        self.groups, greatest = self.rows.groups, self.likelihood.greatest(self.next_size)
+        if greatest is not None:
+            self.upper = np.broadcast_to(greatest, len(self))
+            self.whole = self.next_size is not None
+
+    @abstractmethod
+    def parts(self) -> list[Part]: ...
+
+    @abstractmethod
+    def given(self, nodes: NodeBlock, block: Block) -> Conditional:
+        """The block's rows at each node, with β integrated out.
+
+        A row's weight on a component is its `share` times the node's weight.
+        """
+
+    def forecast(self, size: Floats) -> Self:
+        return replace(self, next_size=size)
+
+    def marginals(
+        self, rows: slice | Ints, weight: Floats, pair: Pair, noise_factor: Floats | None
+    ) -> FiniteMixture:
+        """Some rows' mixtures, from arrays of (components, rows)."""
+        location, scale = self.rows.location[rows], self.rows.scale[rows]
+        mixture = self.likelihood.marginals(weight, pair, location, scale)
+        if self.likelihood.unknown_scale is not None:
+            mixture = replace(mixture, noise_factor=noise_factor)  # type: ignore[type-var]
+        if self.finite_moments is not None:
+            mixture = replace(mixture, finite_moments=self.finite_moments[rows])  # type: ignore[type-var]
+        return mixture if self.next_size is None else mixture.forecast(self.next_size[rows])
+
+    def unmerged(self, nodes: NodeBlock, block: Block, weight: Floats, pair: Pair) -> FiniteMixture:
+        """The block's mixtures, with a component for each kind and node, in that order."""
+        shape = pair[0].shape
+
+        def flat(array: Floats) -> Floats:
+            # An array that is the same for all the rows of one group stays a single column.
+            full = shape if shape[1] > 1 or self.upper is not None else (*shape[:3], array.shape[3])
+            return np.broadcast_to(array, full).swapaxes(1, 2).reshape(shape[0] * shape[2], -1)
+
+        factor = nodes.values.noise_factor
+        factor = None if factor is None else flat(factor.mT[None])
+        return self.marginals(block.flat, flat(weight), (flat(pair[0]), flat(pair[1])), factor)
+
+    def _pieces(self, parts: list[Part]) -> Iterator[tuple[NodeBlock, list[Block]]]:
+        """The nodes of like groups, with those groups' rows in cache-sized blocks."""
+        width = len(self.rows.design) ** 2 // 16
+        for chosen, nodes in parts:
+            everyone, rows = chosen.all(), np.flatnonzero(chosen)
+            groups = self.groups if everyone else self.groups.take(chosen)
+            for batch, blocks in groups.batched_blocks(
+                nodes.groups.sizes * nodes.values.kinds + width
+            ):
+                if not everyone:
+                    blocks = [block._replace(rows=block.take(rows)) for block in blocks]
+                yield nodes.block(batch), blocks
+
+    def blocks(self) -> Iterator[tuple[slice | Ints, FiniteMixture]]:
+        if self.merge:
+            return (self._of_merged(rows, merged) for rows, merged in self._merged_by_variance())
+        return (
+            (block.flat, self.unmerged(nodes, block, share * nodes.weight[..., None], pair))
+            for nodes, blocks in self._pieces(self.parts())
+            for block in blocks
+            for share, pair, _ in [self.given(nodes, block)]
+        )
+
+    def _of_merged(self, rows: slice | Ints, merged: Merged) -> tuple[slice | Ints, FiniteMixture]:
+        pair = self.likelihood.matching(merged.mean, merged.variance)
+        return rows, self.marginals(rows, merged.weight, pair, merged.noise_factor)
+
+    def _merged(self, nodes: NodeBlock, block: Block, strata: Strata) -> Merged:
+        share, pair, _ = self.given(nodes, block)
+        return strata.merge(share, *self.likelihood.moments(pair))
+
+    def _merged_by_variance(self) -> list[tuple[slice | Ints, Merged]]:
+        if not self.merged:
+            self.merged.extend(_in_larger_blocks(self._each_merged(), len(self)))
+        return self.merged
+
+    def _each_merged(self) -> Iterator[tuple[slice | Ints, Merged]]:
+        noisy = self.rows.noise > NOISY
+        for kept, noise in ((~noisy, TYPICAL_NOISE), (noisy, np.inf)):
+            for nodes, blocks in self._pieces([(rows & kept, own) for rows, own in self.parts()]):
+                typical = self.design.guard.typical.T[blocks[0].groups]
+                typical[:, EXCESS:] = NOISY * (noise == np.inf)
+                strata = Strata.by_variance(nodes, typical, noise)
+                yield from ((block.flat, self._merged(nodes, block, strata)) for block in blocks)
+
+    def comparable_blocks(self) -> Blocks:
+        for rows, merged in self._merged_by_variance() if self.merge else self._merged_by_kind():
+            merged = merged.by_kind()
+            within = np.einsum("kn,kn->n", merged.weight, merged.variance)
+            left = np.maximum(1 - merged.shared / within, 0.05)
+            yield self._of_merged(rows, merged._replace(variance=merged.variance * left))
+
+    def _merged_by_kind(self) -> Iterator[tuple[slice | Ints, Merged]]:
+        for nodes, blocks in self._pieces(self.parts()):
+            if self.design.has_intercept:
+                nodes = nodes._replace(values=nodes.values.given_intercept())
+            strata = Strata.by_kind(nodes)
+            yield from ((block.flat, self._merged(nodes, block, strata)) for block in blocks)
+
+
+def _in_larger_blocks(
+    pieces: Iterator[tuple[slice | Ints, Merged]], size: int
+) -> Iterator[tuple[slice | Ints, Merged]]:
+    """Merged rows take less room, so several blocks of them fit the processor's cache at once."""
+    index, waiting, held = np.arange(size), [], 0
+    for rows, merged in pieces:
+        waiting.append((index[rows], merged))
+        held += merged.weight.size
+        if held > COMPONENTS_AT_ONCE:
+            yield _joined(waiting)
+            waiting, held = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(pieces: list[tuple[Ints, Merged]]) -> tuple[Ints, Merged]:
+    rows, merged = zip(*pieces, strict=True)
+    return np.concatenate(rows), merging.joined(list(merged))

@@ -1,0 +1,46 @@
+"""Notes on the rows of a table that were blank, or in groups too small to shrink."""
+
+import numpy as np
+
+from shrinkcast.errors import counted
+from shrinkcast.model.design import Design
+from shrinkcast.model.prior import Prior
+from shrinkcast.numerics.arrays import Bools, Ints
+
+UNSEEN = (
+    "{rows} without an estimate or a finite standard error got the distribution of an unseen "
+    "unit, outside the guarantee."
+)
+UNSEEN_COUNTS = "{rows} with no counts got the distribution of an unseen unit."
+UNSEEN_WITHOUT_MOMENTS = (
+    "Under this prior, so few units leave an unseen one with no finite sd, and perhaps no mean. "
+    "Those cells are blank."
+)
+
+
+def notes_on_rows(prior: Prior, design: Design, shrunk: Bools, blank_moments: Ints) -> list[str]:
+    blank, notes = design.rows - design.count, []
+    if blank[shrunk].any():
+        note = UNSEEN if design.guard.present else UNSEEN_COUNTS
+        notes.append(note.format(rows=counted(blank[shrunk].sum(), "row")))
+    if (blank * shrunk * (blank_moments < 2)).any():
+        notes.append(UNSEEN_WITHOUT_MOMENTS)
+    if not shrunk.all() and design.guard.present:
+        notes += _too_small(prior, design, ~shrunk, int(blank[~shrunk].sum()))
+    return notes
+
+
+def _too_small(prior: Prior, design: Design, small: Bools, blank: int) -> list[str]:
+    if prior.least_residual_df == np.inf:
+        return [f"Rows without an estimate have no result under this prior: {blank:,}."] * (
+            blank > 0
+        )
+    where = "the table" if small.size == 1 else counted(small.sum(), "group")
+    spare, columns = int(prior.least_residual_df), design.centre.rank[small].max()
+    needed = counted(max(spare + columns, 1), "unit")
+    fitted = f", {spare} more than the columns fitted" * bool(columns > 1)
+    empty = " Rows without an estimate are left blank." * (blank > 0)
+    return [
+        f"Shrinkage needs at least {needed}{fitted}, so {where} kept the raw estimates and the "
+        f"naive forecast.{empty}"
+    ]

@@ -1,0 +1,73 @@
+"""Rows on their group's standard scale, which is how priors and likelihoods see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.groups import Block, Groups
+from shrinkcast.numerics.memo import Memo
+
+
+class RowBlock(NamedTuple):
+    """The arrays of `StandardisedRows`, each as (groups, size, rows), where the size may be 1."""
+
+    x: Floats
+    noise: Floats
+    location: Floats
+    scale: Floats
+    shape: Floats
+    design: Floats
+    counts: Floats
+
+    def map(self, change: Callable[[Any], Any]) -> RowBlock:
+        return RowBlock(*map(change, self))
+
+
+@dataclass(frozen=True)
+class StandardisedRows(Memo):
+    """Each raw estimate is `location + scale · x`, with the group's median se as the scale."""
+
+    groups: Groups
+    x: Floats
+    noise: Floats
+    """v, the variance of x. It is infinite, and x is 0, for a row without an estimate."""
+    location: Floats
+    scale: Floats
+    shape: Floats
+    """(k, rows): how much of each of the prior's variances a row gets. See `Guard`."""
+    design: Floats
+    """(q, rows): z. The intercept, if there is one, comes first, and the rest are whitened."""
+    counts: Floats
+    """What an exact likelihood needs besides: (2, rows) counts and sizes, or else (0, rows)."""
+    covariance: Floats | None = None
+    """The full covariance of x, if its errors are correlated. Then there is only one chunk."""
+
+    @property
+    def blank(self) -> Bools:
+        return np.isinf(self.noise)
+
+    @property
+    def arrays(self) -> list[Floats]:
+        return [self.x, self.noise, self.location, self.scale, self.shape, self.design, self.counts]
+
+    def take(self, rows: Ints) -> StandardisedRows:
+        taken = (array.take(rows, axis=-1) for array in self.arrays)
+        return StandardisedRows(self.groups.take(rows), *taken)
+
+    def where(self, chosen: Bools) -> StandardisedRows:
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    def or_else(self, chosen: Bools, other: StandardisedRows) -> StandardisedRows:
+        """These rows where `chosen`, and elsewhere those of `other`."""
+        pairs = zip(self.arrays, other.arrays, strict=True)
+        return StandardisedRows(self.groups, *(np.where(chosen, *pair) for pair in pairs))
+
+    def block(self, block: Block) -> RowBlock:
+        return RowBlock(
+            *(block.take(array if array.ndim > 1 else array[None]) for array in self.arrays)
+        )

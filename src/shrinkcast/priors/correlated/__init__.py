@@ -1,1 +1,0 @@
-"""Priors fitted to estimates whose errors are correlated."""

@@ -1,1 +1,0 @@
-"""Hierarchical Beta–Binomial and Gamma–Poisson models."""

@@ -1,0 +1,155 @@
+"""The marginal likelihood when the true values are normal given their variances, and β is flat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.model.design import Design
+from shrinkcast.model.nodes import Hyperparameters, Nodes, over_scales
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Floats, Ints, triangle
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.quadrature import Rule
+from shrinkcast.numerics.scales import UnknownScale, log_moment
+
+ELEMENTS_AT_ONCE = 32_000
+
+
+@dataclass(frozen=True)
+class GaussianMarginal:
+    """The `Sums` of some groups of like size, with a leading axis of groups."""
+
+    groups: Ints
+    variances: Floats
+    terms: Floats
+    dead: Floats
+    correlated: StandardisedRows | None = None
+    """Then the sums only guide the integration, and the full covariance gives the marginal."""
+    scale: UnknownScale | None = None
+    """An unknown λ multiplies the prior's variances too, and so has a closed form."""
+    added_df: Floats | None = None
+    """What the estimates add to its degrees of freedom."""
+
+    def __call__(self, which: Ints, *variances: Floats) -> tuple[Floats, Floats]:
+        """log m of the groups `which`, at a grid of the prior's variances, and values for `nodes`.
+
+        With t the noise plus the prior variance of a row, and G = Σ z z′/t,
+        −2 log m = Σ log 2πt + min_β Σ (x − z′β)²/t + log det G − q log 2π.
+        """
+        log_height, rss, values = self.parts(which, *variances)
+        if self.scale is None or self.added_df is None:
+            return (log_height - rss / 2).reshape(variances[0].shape), values
+        df, squares, added = (each[which] for each in (*self.scale, self.added_df))
+        log_marginal = log_height + log_moment(df, squares, added, rss)
+        estimate = (squares + rss) / (df + added)
+        return log_marginal.reshape(variances[0].shape), np.dstack([values, estimate])
+
+    def parts(self, which: Ints, *variances: Floats) -> tuple[Floats, Floats, Floats]:
+        """With λ = 1: log m but for the residual sum of squares, that sum, and the values."""
+        q = self.dead.shape[1]
+        nodes = np.ones((which.size, variances[0].size // which.size, 1 + len(variances)))
+        for place, variance in enumerate(variances, 1):
+            nodes[:, :, place] = variance.reshape(which.size, -1)
+        log_variances, sums = self._weighted_sums(which, nodes)
+        coefficients, covariance, log_det, rss = self.regress(which, sums)
+        residual_df = self.terms[which, 0].sum(axis=1) - q + self.dead[which].sum(axis=1)
+        log_height = (log_variances + log_det + np.log(2 * np.pi) * residual_df[:, None]) / -2
+        return log_height, rss, np.concatenate([nodes[:, :, 1:], coefficients, covariance], axis=2)
+
+    def _weighted_sums(self, which: Ints, nodes: Floats) -> tuple[Floats, Floats]:
+        """Σ log t, and the sums of products of z and x over t, at each node."""
+        if self.correlated is not None:
+            return _correlated_sums(self.correlated, nodes)
+        variances, terms = self.variances[which], self.terms[which].swapaxes(1, 2)
+        log_variances = np.empty((*nodes.shape[:2], 1))
+        sums = np.empty((*nodes.shape[:2], terms.shape[2] - 1))
+        step = max(ELEMENTS_AT_ONCE // variances[:, 0].size, 1)
+        for begin in range(0, nodes.shape[1], step):
+            part = np.s_[:, begin : begin + step]
+            total = nodes[part] @ variances
+            log_variances[part] = np.log(total) @ terms[:, :, :1]
+            sums[part] = np.divide(1, total, out=total) @ terms[:, :, 1:]
+        return log_variances[:, :, 0], sums
+
+    def regress(self, which: Ints | slice, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """β, its flattened covariance, log det G and the residual sum, from weighted products."""
+        q = self.dead.shape[1]
+        place = triangle(q + 1)[2]
+        if q == 1 and not self.dead.any():
+            # LAPACK's overhead on so many 1 × 1 matrices would be a third of a small fit.
+            covariance, moments = 1 / sums[:, :, :1], sums[:, :, 1:2]
+            coefficients, log_det = covariance * moments, np.log(sums[:, :, 0])
+        else:
+            gram, moments = sums[:, :, place[:q, :q]], sums[:, :, place[q, :q]]
+            gram[:, :, range(q), range(q)] *= 1 + 1e-14
+            gram[:, :, range(q), range(q)] += self.dead[which, None]
+            inverse, log_det = np.linalg.inv(gram), np.linalg.slogdet(gram)[1]
+            coefficients = np.einsum("gkab,gkb->gka", inverse, moments)
+            # The sum of squares at this β, so that the inverse's rounding enters only squared.
+            moments = 2 * moments - np.einsum("gkab,gkb->gka", gram, coefficients)
+            covariance = np.asarray(inverse, float).reshape(*sums.shape[:2], q * q)
+        rss = sums[:, :, -1] - (coefficients * moments).sum(axis=2)
+        return coefficients, covariance, log_det, np.maximum(rss, 0)
+
+    def squared_residuals(self, precision: Floats) -> Floats:
+        """Each row's Σ (x − z′β)², with β fitted under the (groups, rows) precisions."""
+        products = self.terms[:, 1:]
+        coefficients = self.regress(slice(None), precision[:, None] @ products.swapaxes(1, 2))[0]
+        contrast = np.concatenate([coefficients, -np.ones((len(precision), 1, 1))], axis=2)
+        first, second, _ = triangle(contrast.shape[2])
+        weights = contrast[:, :, first] * contrast[:, :, second] * (1 + (first != second))
+        return (weights @ products)[:, 0]
+
+    def rough_variance(self) -> tuple[Floats, Floats]:
+        """A moment estimate of a common prior variance, and the sd of its log."""
+        noise, count = self.variances[:, 0], self.terms[:, 0]
+        weight = 1 / (noise + 1) ** 2
+        information = (weight * count).sum(axis=1)
+        excess = (weight * (self.terms[:, -1] - count * noise)).sum(axis=1) / information
+        floor = np.sqrt(2 / information)
+        variance = np.hypot(np.maximum(excess, 0), floor)
+        return variance, np.minimum(floor * (1 + 1 / variance), 1)
+
+    def nodes(self, rule: Rule, design: Design) -> Nodes:
+        """With an unknown scale, these are in units of λ, whose estimate they hold."""
+        k, q = self.variances.shape[1] - 1, self.dead.shape[1]
+        variances, beta, covariance, factor = np.split(
+            rule.values.T.copy(), [k, k + q, k + q + q * q]
+        )
+        values = Hyperparameters(
+            variances, beta, covariance=covariance, noise_factor=factor if factor.size else None
+        )
+        groups = Groups(self.groups[rule.problem], design.count.size)
+        return Nodes.of(groups, rule.weight, values, design.has_intercept)
+
+    def over_scales(self, nodes: Nodes) -> Nodes:
+        """With an unknown scale, each node becomes several, one for each value of λ given it."""
+        if self.scale is None or self.added_df is None:
+            return nodes
+        df = np.zeros(nodes.groups.count)
+        df[self.groups] = (self.scale.df + self.added_df)[:, 0]
+        df = df[nodes.groups.code]
+        return Nodes.join(
+            [over_scales(nodes.take(np.flatnonzero(df == each)), each) for each in np.unique(df)]
+        )
+
+
+def _correlated_sums(rows: StandardisedRows, nodes: Floats) -> tuple[Floats, Floats]:
+    from scipy.linalg import cholesky, solve_triangular
+
+    assert rows.covariance is not None
+    columns, diagonal = np.vstack([rows.design, rows.x]).T, np.diag_indices(rows.x.size)
+    first, second, _ = triangle(columns.shape[1])
+    log_det, sums = np.empty(nodes.shape[:2]), np.empty((*nodes.shape[:2], first.size))
+    for node in np.ndindex(log_det.shape):
+        total = rows.covariance.copy()
+        total[diagonal] += nodes[node][1:] @ rows.shape
+        root = cholesky(total.T, lower=True, overwrite_a=True, check_finite=False)
+        white = solve_triangular(root, columns, lower=True, check_finite=False)
+        log_det[node], sums[node] = (
+            2 * np.log(root.diagonal()).sum(),
+            (white.T @ white)[first, second],
+        )
+    return log_det, sums

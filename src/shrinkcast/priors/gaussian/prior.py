@@ -1,0 +1,62 @@
+"""Priors that are one normal given their variances, so that β has a closed form."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.prior import Prior
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.quadrature import Rule
+from shrinkcast.priors.gaussian.marginal import GaussianMarginal
+from shrinkcast.priors.gaussian.moments import closed_form_moments
+from shrinkcast.priors.gaussian.pivoting import NEEDED_BELOW, Pivoting
+from shrinkcast.priors.gaussian.probes import thin_large_groups
+from shrinkcast.priors.gaussian.sums import Sums
+
+
+class GaussianPrior(Prior):
+    """μᵢ ~ N(zᵢ′β, s dᵢ + τ² cᵢ) with β flat. A subclass says how to integrate over s and τ²."""
+
+    @abstractmethod
+    def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
+        """Integrate the marginal of each of its groups against the hyperprior."""
+
+    def nodes(self, marginal: GaussianMarginal, rule: Rule, design: Design) -> Nodes:
+        return marginal.over_scales(marginal.nodes(rule, design))
+
+    def integrate(
+        self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
+    ) -> tuple[Nodes, Floats]:
+        pivoting = None
+        if design.guard.noise_range[0].min() < NEEDED_BELOW:
+            pivoting = Pivoting.of(table, *design.centre.dead.shape)
+            table = table.map(pivoting)
+        log_marginal, parts = np.zeros(design.count.size), []
+        for marginal in table.reduce(Sums.of).marginals(design.centre.dead):
+            if (scale := likelihood.unknown_scale) is not None:
+                added = self.scale_df(design.residual_df)[marginal.groups, None]
+                marginal = replace(marginal, scale=scale.take(marginal.groups), added_df=added)
+            rule = self.rule(marginal, design)
+            log_marginal[marginal.groups] = rule.log_integral
+            parts.append(self.nodes(marginal, rule, design))
+        nodes = Nodes.join(parts)
+        return nodes if pivoting is None else pivoting.undo(nodes, design), log_marginal
+
+    def finite_moments(self, design: Design) -> Ints:
+        """With s flat, a blank row's tail is heavy."""
+        return (design.residual_df - 3).clip(0, 2)
+
+    def for_fitted_rows(self, likelihood: Likelihood, nodes: Nodes, design: Design) -> Nodes:
+        return thin_large_groups(likelihood, nodes, design)
+
+    def quick_moments(self, nodes: Nodes, rows: StandardisedRows) -> Floats | None:
+        plain = nodes.values.noise_factor is None and len(rows.shape) == 2
+        return closed_form_moments(nodes, rows) if plain else None

@@ -1,0 +1,1 @@
+"""Priors with a bulk, a slab and a far tail, whose hyperparameters are integrated by sampling."""

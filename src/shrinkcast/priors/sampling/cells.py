@@ -1,0 +1,104 @@
+"""A short table with nearly the likelihood of a long one.
+
+Rows fall into the cells of a lattice in x and in two logarithms that the likelihood chooses. Two
+rows stand for each cell. They have its count, its means, its variance of x, and every column's
+covariance with x. The lattice is fixed before the pass, so the cells' sums add across chunks.
+Rows with much leverage, which are all those of a small group, are kept as they are.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+
+LEAST_KEPT_LEVERAGE = 0.00999
+X_WIDTH, LOG_WIDTH = 0.6, 0.4
+"""For a thousand rows, in sds and in logs. Longer tables get narrower cells."""
+BITS = 12
+
+
+class Cells(NamedTuple):
+    """One or more chunks, summarised. The columns are the arrays of `StandardisedRows`, stacked."""
+
+    heights: tuple[int, ...]
+    """How many columns each of those arrays has."""
+    kept_group: Ints
+    kept: Floats
+    """(columns, rows)."""
+    key: Ints
+    """The group, and then `BITS` bits for each axis of the lattice."""
+    sums: Floats
+    """For each cell: its count, its sum of each column, and its sum of each column times x."""
+
+    @classmethod
+    def of(
+        cls, likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: Floats
+    ) -> Cells:
+        """Summarise a chunk, given each whole group's size and robust variance."""
+        heights = tuple(len(np.atleast_2d(array)) for array in rows.arrays)
+        squares = np.maximum(np.einsum("qn,qn->n", rows.design, rows.design), 1)
+        keep = squares >= LEAST_KEPT_LEVERAGE * rows.groups.broadcast(sizes)
+        kept, key, sums = (
+            rows.where(keep),
+            np.empty(0, np.intp),
+            np.empty((1 + 2 * sum(heights), 0)),
+        )
+        if not keep.all():
+            rest = rows.where(~keep)
+            key, cell = np.unique(_key(likelihood, rest, sizes, variance), return_inverse=True)
+            columns = [column for array in rest.arrays for column in np.atleast_2d(array)]
+            weights = [None, *columns, *(column * rest.x for column in columns)]
+            sums = np.array([np.bincount(cell, weight) for weight in weights], dtype=float)
+        return cls(heights, kept.groups.code, np.vstack(kept.arrays), key, sums)
+
+    def __add__(self, other: Cells) -> Cells:  # type: ignore[override]
+        joined: list[Any] = [np.hstack(pair) for pair in zip(self[1:], other[1:], strict=True)]
+        kept_group, kept, key, sums = joined
+        key, cell = np.unique(key, return_inverse=True)
+        sums = np.array([np.bincount(cell, row) for row in sums], dtype=float)
+        return Cells(self.heights, kept_group, kept, key, sums)
+
+    @property
+    def group(self) -> Ints:
+        return self.key >> (3 * BITS)
+
+    def short_table(self, likelihood: Likelihood, groups: int) -> tuple[StandardisedRows, Floats]:
+        """Its rows, and how many of the long table's each stands for."""
+        if not self.key.size:
+            return self._rows(self.kept_group, groups, self.kept), np.ones(self.kept_group.size)
+        count = self.sums[0]
+        mean, products = np.split(self.sums[1:] / count, 2)
+        covariance = products - mean * mean[0]
+        pair = (count > 1) & (covariance[0] > 0)
+        step = covariance / np.sqrt(np.where(pair, covariance[0], np.inf))
+        code = np.append(self.group, self.group[pair])
+        rows = self._rows(code, groups, np.hstack([mean - step, (mean + step)[:, pair]]))
+        rows.shape.clip(0, None, out=rows.shape)
+        columns = np.hstack([self.kept, np.vstack(likelihood.cell_rows(rows).arrays)])
+        counts = np.ones(self.kept_group.size), count / (1 + pair), count[pair] / 2
+        return self._rows(np.append(self.kept_group, code), groups, columns), np.hstack(counts)
+
+    def _rows(self, code: Ints, groups: int, columns: Floats) -> StandardisedRows:
+        x, noise, location, scale, *rest = np.split(columns, np.cumsum(self.heights[:-1]))
+        return StandardisedRows(Groups(code, groups), x[0], noise[0], location[0], scale[0], *rest)
+
+
+def _key(likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: Floats) -> Ints:
+    fineness = rows.groups.broadcast(np.clip(sizes / 1000, 1, 15) ** 0.4)
+    # An edge lies just above the median noise, where the default prior's shape has a corner.
+    logs = [
+        np.ceil(log * (fineness / LOG_WIDTH) - 1e-6) for log in likelihood.cell_coordinates(rows)
+    ]
+    z = rows.x / np.sqrt(rows.noise + rows.groups.broadcast(variance))
+    # Beyond a few sds only the wide components matter, so the cells can grow.
+    place = np.rint(np.copysign(np.log(1 + np.abs(z) / 8), z) * (8 / X_WIDTH * fineness**0.5))
+    key = rows.groups.code
+    for index in (*logs, place):
+        key = (key << BITS) + (index + 2 ** (BITS - 1)).clip(0, 2**BITS - 1).astype(np.intp)
+    return key

@@ -1,0 +1,67 @@
+"""What a sampled prior must say about its hyperparameters, for a batch of groups."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+
+FAR_SHARE = 0.75
+STUDENT_DF = 4
+
+
+class Hyperprior(ABC):
+    """A prior density, in coordinates that make the posterior roughly normal.
+
+    A prior with a point mass is split into branches, which are integrated apart. So each group
+    has `branches` problems, and problem i belongs to group i // branches. The coordinates start
+    with one for each coefficient. They may depend on the data; the prior that they express may not.
+    """
+
+    branches = 1
+    starts: Floats
+    """(problems, starts, coordinates): where to look for modes from."""
+    curvature: Floats
+    """(problems, coordinates, coordinates): roughly what the prior alone knows."""
+    logarithmic: Ints
+    """The coordinates that are logarithms."""
+    symmetric: Bools
+    """For each group, whether its posterior is unchanged when x changes sign."""
+
+    @abstractmethod
+    def hyperparameters(
+        self, problems: Ints, points: NDArray[Any]
+    ) -> tuple[Hyperparameters, NDArray[Any]]:
+        """Those at (problems, coordinates, k) points, and the points' log prior density.
+
+        It must be analytic, because complex points are used to differentiate it.
+        """
+
+    @abstractmethod
+    def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
+        """The log prior's derivatives in the first two log variances, in logit w and in β."""
+
+
+def three_shares(odds: NDArray[Any], far_ratio: NDArray[Any]) -> NDArray[Any]:
+    """The shares of the bulk, the slab and the far tail, as (problems, 3, k).
+
+    The last two have these `odds` together. The wider the far tail is, the rarer it is.
+    """
+    bulk = 1 / (1 + odds)
+    far = odds * bulk * FAR_SHARE / far_ratio
+    return np.stack([bulk, odds * bulk - far, far], axis=1)
+
+
+def logit_of_share(values: Hyperparameters) -> Floats:
+    assert values.share is not None
+    return np.log((values.share[:, 1] + values.share[:, 2]) / values.share[:, 0])
+
+
+def log_student(square: NDArray[Any], scale: float) -> NDArray[Any]:
+    """The log density, up to a constant, of a Student t variable with this square."""
+    return -(STUDENT_DF + 1) / 2 * np.log(1 + square / (STUDENT_DF * scale**2))

@@ -1,0 +1,198 @@
+"""The passes that take each group from its rows to a short table and its posterior's modes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.errors import AccuracyError
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.modes import Modes, find_modes
+from shrinkcast.priors.sampling.cells import Cells
+from shrinkcast.priors.sampling.hyperprior import Hyperprior
+from shrinkcast.priors.sampling.pilot import RobustPilot
+from shrinkcast.priors.sampling.table import Expansion, Regression, Table
+from shrinkcast.priors.sampling.target import Remainder, Target
+
+MOST_PASSES = 60
+MODE_TOLERANCE = 0.3
+ROWS_AT_ONCE = 960
+ROWS_SUMMED_AT_ONCE = 8000
+
+MakeHyperprior = Callable[[Table, Ints, RobustPilot], Hyperprior]
+"""(a batch's short table, its groups, the pilot fit) → their hyperprior."""
+Summarise = Callable[[Table, Hyperparameters], Sequence[Floats]]
+"""(some rows, one node a group) → arrays that add over rows."""
+
+
+class Located(NamedTuple):
+    """A batch of groups that is ready to be sampled."""
+
+    target: Target
+    pilot: RobustPilot
+    modes: Modes
+    missed: Floats | float = 0.0
+    """Each group's log likelihood less its short table's, at the highest mode."""
+
+    def best(self) -> Hyperparameters:
+        """Each group's hyperparameters at its highest mode, in any branch."""
+        heights = self.modes.height.max(axis=1).reshape(self.target.groups.size, -1)
+        problems = heights.argmax(axis=1) + heights.shape[1] * np.arange(len(heights))
+        return self.target.hyperparameters(problems, self.modes.highest()[problems, :, None])
+
+
+def locate(
+    likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design, make: MakeHyperprior
+) -> Iterator[Located]:
+    """Every group that has rows in `table`.
+
+    Cells are cut on residuals, so a group whose slopes end far from the pilot's has the pilot
+    moved there, and is cut again.
+    """
+    pilot = RobustPilot.of(table, design.centre)
+    for attempt in range(MOST_PASSES):
+        rows, binned = table.map(pilot.express), []
+        for target, has_cells in _batches(likelihood, rows, design, pilot, make):
+            if has_cells:
+                binned.append(_with_modes(_with_slopes_held(target, pilot), pilot))
+            elif attempt == 0:
+                yield _with_modes(target, pilot)
+        binned = _corrected(rows, binned) if binned else []
+        origin = _next_origin(pilot, binned)
+        if np.array_equal(origin, pilot.origin):
+            yield from binned
+            return
+        pilot = replace(pilot, origin=origin)
+    raise AccuracyError("the regression on the covariates did not converge")
+
+
+def _batches(
+    likelihood: Likelihood,
+    table: Chunks[StandardisedRows],
+    design: Design,
+    pilot: RobustPilot,
+    make: MakeHyperprior,
+) -> Iterator[tuple[Target, bool]]:
+    """Groups that can be treated alike, and whether they have cells."""
+    cells = table.reduce(lambda rows: Cells.of(likelihood, rows, design.count, pilot.variance))
+    short, count = cells.short_table(likelihood, design.count.size)
+    has_cells = np.bincount(cells.group, minlength=design.count.size) > 0
+    single = _suits_single_precision(short, design.count) & likelihood.single_precision
+    kinds = 4 * design.centre.rank + 2 * has_cells + single
+    for kind in set(kinds[short.groups.sizes > 0].tolist()):
+        chosen = kinds[short.groups.code] == kind
+        rows = short.where(chosen)
+        for batch in rows.groups.batches(1, ROWS_AT_ONCE):
+            own = Table.of(likelihood, rows, count[chosen], rows.groups.block(batch), kind // 4)
+            precision = np.float32 if single[batch[0]] else np.float64
+            yield Target(batch, own, make(own, batch, pilot), precision), has_cells[batch[0]]
+
+
+def _suits_single_precision(rows: StandardisedRows, sizes: Ints) -> Bools:
+    """Whether rounding to seven digits leaves the log likelihood within about 0.05."""
+    widest = rows.groups.max(np.maximum(rows.x**2, rows.noise)).clip(1)
+    return (widest * rows.groups.max(1 / rows.noise) < 1e8) & (sizes < 3_000_000)
+
+
+def _with_modes(target: Target, pilot: RobustPilot) -> Located:
+    modes = find_modes(target.derivatives, target.hyperprior.starts, MODE_TOLERANCE)
+    return Located(target, pilot, modes)
+
+
+def _with_slopes_held(target: Target, pilot: RobustPilot) -> Target:
+    """Binning discards the covariates' variation within a cell, so penalise the slopes until the
+    exact pass corrects them."""
+    if target.rank == pilot.intercept:
+        return target
+    information = target.table.multiplicity.sum(axis=1) / (1 + 3 * pilot.variance[target.groups])
+    slopes = np.diag(np.arange(target.rank) >= pilot.intercept)
+    zeros = np.zeros((target.groups.size, target.rank))
+    return replace(target, remainder=Remainder(zeros, zeros, information[:, None, None] * slopes))
+
+
+def _corrected(table: Chunks[StandardisedRows], batches: list[Located]) -> list[Located]:
+    """Compare each short table with its rows at the highest mode, and make up the difference."""
+    best = [found.best() for found in batches]
+    jobs = [
+        partial(_sums, found.target.table.likelihood, found.target.groups, values, _summary(found))
+        for found, values in zip(batches, best, strict=True)
+    ]
+    exact = table.reduce(
+        lambda rows: [job(rows) for job in jobs],
+        lambda left, right: [list(map(np.add, a, b)) for a, b in zip(left, right, strict=True)],
+    )
+    return list(map(_with_remainder, batches, best, exact))
+
+
+def _summary(found: Located) -> Summarise:
+    """With no slopes to correct, the log likelihood is all that is needed."""
+    return _log_likelihood if found.target.remainder is None else _regression
+
+
+def _log_likelihood(table: Table, values: Hyperparameters) -> list[Floats]:
+    return [table.log_likelihood(values)[:, 0]]
+
+
+def _regression(table: Table, values: Hyperparameters) -> Regression:
+    return Expansion(table, values).regression()
+
+
+def _sums(
+    likelihood: Likelihood,
+    batch: Ints,
+    values: Hyperparameters,
+    summarise: Summarise,
+    rows: StandardisedRows,
+) -> list[Floats]:
+    """One chunk's part in the summaries of a batch of groups."""
+    present, q = np.flatnonzero(rows.groups.sizes[batch]), values.coefficients.shape[1]
+    shapes = [(), (q + 1,), (q + 1, q + 1), ()]
+    totals = [np.zeros((batch.size, *shape)) for shape in shapes]
+    own, ones = values.map(lambda array: array[present]), np.ones(rows.x.size)
+    step = ROWS_SUMMED_AT_ONCE // batch.size
+    for begin in range(0, rows.groups.sizes[batch].max(), step):
+        block = rows.groups.block(batch[present], begin, begin + step)
+        parts = summarise(Table.of(likelihood, rows, ones, block, q), own)
+        for total, part in zip(totals, parts, strict=False):
+            total[present] += part
+    return totals
+
+
+def _with_remainder(found: Located, values: Hyperparameters, exact: list[Floats]) -> Located:
+    short = _summary(found)(found.target.table, values)
+    found = found._replace(missed=exact[0] - short[0])
+    if found.target.remainder is None:
+        return found
+    gradient, curvature = map(
+        np.subtract, Regression(*exact).of_slopes(), Regression(*short).of_slopes()
+    )
+    # A difference of two curvatures can be slightly negative, and then has no mode.
+    sizes, axes = np.linalg.eigh(curvature)
+    curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
+    remainder = Remainder(values.coefficients[..., 0], gradient, curvature)
+    target = replace(found.target, remainder=remainder)
+    modes = find_modes(target.derivatives, found.modes.point, MODE_TOLERANCE)
+    return found._replace(target=target, modes=modes)
+
+
+def _next_origin(pilot: RobustPilot, batches: list[Located]) -> Floats:
+    """The pilot's origin, moved for groups whose slopes are too far from it for a quadratic."""
+    origin = pilot.origin.copy()
+    for found in batches:
+        if (remainder := found.target.remainder) is not None:
+            gamma, groups = found.best().coefficients, found.target.groups
+            chi_square = (gamma.mT @ remainder.curvature @ gamma)[:, 0, 0]
+            length = (gamma[:, int(pilot.intercept) :, 0] ** 2).sum(axis=1)
+            long = length > 0.03 * (1 + pilot.variance[groups])
+            far = chi_square > np.where(long, 0.5, 10 * (found.target.rank + 3))
+            origin[groups[far]] = pilot.coefficients(groups, gamma)[far, :, 0]
+    return origin

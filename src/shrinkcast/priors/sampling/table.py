@@ -1,0 +1,183 @@
+"""The log likelihood of a batch of groups under a mixture prior, and its derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.model.conditional import (
+    centres_and_variances,
+    log_shares,
+    normalised,
+    per_kind,
+    with_noise_factor,
+)
+from shrinkcast.model.likelihood import Likelihood, Scores
+from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.model.standardised import RowBlock, StandardisedRows
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Block
+
+ELEMENTS_AT_ONCE = 20_000
+
+
+class Table(NamedTuple):
+    """The rows of some groups."""
+
+    likelihood: Likelihood
+    rows: RowBlock
+    multiplicity: Floats
+    """(groups, rows): how many of the user's rows each stands for. It is 0 for padding."""
+
+    @classmethod
+    def of(
+        cls, likelihood: Likelihood, rows: StandardisedRows, count: Floats, block: Block, rank: int
+    ) -> Table:
+        """With the first `rank` columns of the design, which are the live ones."""
+        taken = rows.block(block)
+        taken = taken._replace(design=taken.design[:, :rank])
+        return cls(likelihood, taken, block.take(count) * block.real)
+
+    def take(self, groups: Ints | slice, precision: np.dtype | type = float) -> Table:
+        rows = self.rows.map(lambda array: array[groups].astype(precision, copy=False))
+        return Table(self.likelihood, rows, self.multiplicity[groups])
+
+    def log_likelihood(self, values: Hyperparameters) -> Floats:
+        """(groups, k), for k nodes a group. It is summed in double precision, whatever theirs."""
+        total = np.empty(values.variances.shape[::2])
+        for at, table, part in self._pieces(values):
+            logs = table._log_terms(part)[0]
+            top = logs.max(axis=0)
+            logs -= top
+            top += np.log(np.exp(logs, out=logs).sum(axis=0))
+            total[at] = (top @ table.multiplicity[..., None])[..., 0]
+        return total
+
+    def scores(self, values: Hyperparameters) -> Floats:
+        """Its derivatives in the logs of the first two variances, in logit w and in β."""
+        groups, q, k = values.coefficients.shape
+        total = np.empty((groups, k, min(values.variances.shape[1], 2) + 1 + q))
+        for at, table, part in self._pieces(values):
+            belonging, _, (by_centre, by_variance, _) = table.row_scores(part)
+            count, rows = table.multiplicity[..., None], table.rows
+            assert part.share is not None
+            by_variances = (belonging * by_variance).sum(axis=0) @ (rows.shape[:, :2].mT * count)
+            by_logit = (part.share[:, 0, :, None] - belonging[0]) @ count
+            by_coefficients = (belonging * by_centre).sum(axis=0) @ (rows.design.mT * count)
+            by_logs = by_variances * part.variances[:, :2].mT
+            total[at] = np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
+        return total.mT
+
+    def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
+        """The chance that each row is of each kind, its log density, and each kind's scores."""
+        logs, rows, prior, variance = self._log_terms(values)
+        belonging, log_density = normalised(logs)
+        return belonging, log_density[0], self.likelihood.scores(rows, prior, variance)
+
+    def _log_terms(
+        self, values: Hyperparameters
+    ) -> tuple[Floats, RowBlock, tuple[Floats, Floats], Floats]:
+        centre, variance = centres_and_variances(values, self.rows)
+        prior = self.likelihood.conjugate(self.rows, centre, variance)
+        rows = with_noise_factor(values, self.rows)
+        logs = self.likelihood.log_marginal(rows, prior)
+        logs += log_shares(values)
+        return logs, rows, prior, variance
+
+    def _pieces(
+        self, values: Hyperparameters
+    ) -> Iterator[tuple[tuple[slice, slice], Table, Hyperparameters]]:
+        """Groups and nodes to take together, so that their arrays stay in the processor's cache."""
+        groups, _, k = values.variances.shape
+        wide = max(ELEMENTS_AT_ONCE // (self.multiplicity.shape[1] + 1), 16)
+        deep = max(wide // k, 1)
+        for group, node in product(range(0, groups, deep), range(0, k, wide)):
+            some, nodes = slice(group, group + deep), slice(node, node + wide)
+            part = Hyperparameters._make(a if a is None else a[some, :, nodes] for a in values)
+            yield (some, nodes), self.take(some, values.variances.dtype), part
+
+
+class Regression(NamedTuple):
+    """What the rows say about β at one node a group, as sums that add across chunks."""
+
+    log_likelihood: Floats
+    score: Floats
+    """Σ ψ · (1, z), where ψ is a row's derivative in its centre."""
+    gram: Floats
+    """Σ precision · (1, z)(1, z)′, with a row's precision averaged over the kinds."""
+    information: Floats
+    """−Σ ψ′, which is less than Σ precision when rows could belong to several kinds."""
+
+    @property
+    def mean_design(self) -> Floats:
+        return self.gram[:, 0, 1:] / self.gram[:, 0, :1]
+
+    @property
+    def safe_information(self) -> Floats:
+        return np.maximum(self.information, 0.1 * self.gram[:, 0, 0])
+
+    def of_slopes(self) -> tuple[Floats, Floats]:
+        """The gradient and curvature in β that come from z's departures from its mean."""
+        mean, efficiency = self.mean_design, self.safe_information / self.gram[:, 0, 0]
+        scatter = self.gram[:, 1:, 1:] - mean[:, :, None] * self.gram[:, :1, 1:]
+        return self.score[:, 1:] - mean * self.score[:, :1], scatter * efficiency[:, None, None]
+
+
+class Expansion:
+    """The log likelihood around one node a group. Arrays are (kinds, groups, rows)."""
+
+    def __init__(self, table: Table, values: Hyperparameters) -> None:
+        self.table, self.values = table, values
+        belonging, log_density, scores = table.row_scores(values)
+        self.belonging, self.log_density = belonging[:, :, 0], log_density[:, 0]
+        self.by_shift, self.by_extra, self.precision = (self.belonging * s[:, :, 0] for s in scores)
+        self.by_centre = self.by_shift.sum(axis=0)
+        self.squared_scores = self.by_shift * scores.by_centre[:, :, 0]
+        self.chi_square = (self.squared_scores / (scores.information[:, :, 0] + 1e-300)).sum(axis=0)
+
+    def regression(self) -> Regression:
+        count, precision = self.table.multiplicity, self.precision.sum(axis=0) + 1e-300
+        design = np.hstack([np.ones_like(self.table.rows.x), self.table.rows.design])
+        counted = design * count[:, None]
+        return Regression(
+            np.vecdot(count, self.log_density),
+            np.vecdot(counted, self.by_centre[:, None]),
+            (counted * precision[:, None]) @ design.mT,
+            np.vecdot(count, precision + self.by_centre**2 - self.squared_scores.sum(axis=0)),
+        )
+
+    def derivatives(self) -> tuple[Floats, Floats, Floats]:
+        """The log likelihood, its gradient, and the outer product of the rows' scores as curvature.
+
+        The hyperparameters are in the order of their fields, end to end.
+        """
+        rows, count, values = self.table.rows, self.table.multiplicity, self.values
+        regression, by_variance = self.regression(), self.by_extra.sum(axis=0)[:, None]
+        mean = regression.mean_design
+        assert values.share is not None
+        by_share = self.belonging / per_kind(values.share)[:, :, 0] - 1
+        by_kind = np.concatenate([by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
+        parts = [rows.shape * by_variance, mean[..., None] * self.by_centre[:, None], by_kind]
+        scores = np.hstack(parts + [rows.noise * by_variance] * (values.noise_factor is not None))
+        # A row that fits no kind would swamp the outer product, and stall the search.
+        damped = count / np.hypot(1, self.chi_square / 10)
+        gradient = np.vecdot(scores, count[:, None])
+        curvature = (scores * damped[:, None]) @ scores.mT
+        # Rows that agree too well have small scores, and yet they pin down the centre.
+        unseen = np.maximum(regression.safe_information - np.vecdot(damped, self.by_centre**2), 0)
+        slopes, scatter = regression.of_slopes()
+        beta = coefficients_among(values)
+        gradient[:, beta] += slopes
+        curvature[:, beta, beta] += (
+            scatter + unseen[:, None, None] * mean[:, None] * mean[..., None]
+        )
+        return regression.log_likelihood, gradient, curvature
+
+
+def coefficients_among(values: Hyperparameters) -> slice:
+    """Where β is among the hyperparameters, when they are put end to end."""
+    before = values.variances.shape[1]
+    return slice(before, before + values.coefficients.shape[1])

@@ -1,0 +1,100 @@
+"""The posterior density of the hyperparameters, for a batch of groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.priors.sampling.hyperprior import Hyperprior
+from shrinkcast.priors.sampling.table import Expansion, Table, coefficients_among
+
+LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
+"""Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
+COMPLEX_STEP = 1e-30
+
+
+class Remainder(NamedTuple):
+    """What the cells miss of the log likelihood's dependence on β: a quadratic for each group."""
+
+    centre: Floats
+    gradient: Floats
+    curvature: Floats
+
+    def at(self, groups: Ints, beta: Floats) -> tuple[Floats, Floats]:
+        """The value, (groups, k), and the gradient, for β of (groups, q, k)."""
+        step, gradient = beta - self.centre[groups, :, None], self.gradient[groups, :, None]
+        change = self.curvature[groups] @ step
+        return (step * (gradient - change / 2)).sum(axis=1), gradient - change
+
+
+@dataclass(frozen=True)
+class Target:
+    """Groups with equally many live columns, and short tables of like length."""
+
+    groups: Ints
+    table: Table
+    hyperprior: Hyperprior
+    precision: type
+    """Of the sampled points. Modes are always found in double precision."""
+    remainder: Remainder | None = None
+
+    @property
+    def rank(self) -> int:
+        return self.table.rows.design.shape[1]
+
+    def owners(self, problems: Ints) -> Ints:
+        """The place in the batch of each problem's group."""
+        return problems // self.hyperprior.branches
+
+    def hyperparameters(self, problems: Ints, points: Floats) -> Hyperparameters:
+        return self.hyperprior.hyperparameters(problems, self._bounded(points))[0]
+
+    def _bounded(self, points: Floats) -> Floats:
+        limit = np.full((points.shape[1], 1), np.inf, points.dtype)
+        limit[self.hyperprior.logarithmic] = LARGEST_LOG[points.dtype]
+        return np.minimum(np.maximum(points, -limit), limit)
+
+    def log_density(self, problems: Ints, points: Floats) -> Floats:
+        """(problems, k), at (problems, coordinates, k) points."""
+        bounded, owners = self._bounded(points), self.owners(problems)
+        values, log_prior = self.hyperprior.hyperparameters(problems, bounded)
+        total = self.table.take(owners, points.dtype).log_likelihood(values) + log_prior
+        if self.remainder is not None:
+            total += self.remainder.at(owners, values.coefficients)[0]
+        return np.where((bounded == points).all(axis=1), total, -np.inf)
+
+    def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
+        """Some derivatives of the log density, ending with those in β. Each has mean zero."""
+        owners, rounded = self.owners(problems), values.map(lambda a: a.astype(self.precision))
+        total = self.table.take(owners, self.precision).scores(rounded)
+        total += self.hyperprior.scores(problems, values)
+        if self.remainder is not None:
+            total[:, -self.rank :] += self.remainder.at(owners, values.coefficients)[1]
+        return total
+
+    def derivatives(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """The log density, its gradient and a curvature, by the chain rule."""
+        owners, identity = self.owners(problems), np.eye(point.shape[1])
+        nudged = point[:, :, None] + 1j * COMPLEX_STEP * identity
+        values, log_prior = self.hyperprior.hyperparameters(problems, nudged)
+        jacobian = np.hstack([array for array in values if array is not None]).imag / COMPLEX_STEP
+        values = values.map(lambda array: array[..., :1].real)
+        height, gradient, curvature = Expansion(self.table.take(owners), values).derivatives()
+        if self.remainder is not None:
+            beta, (more, slopes) = (
+                coefficients_among(values),
+                self.remainder.at(owners, values.coefficients),
+            )
+            height += more[:, 0]
+            gradient[:, beta] += slopes[:, :, 0]
+            curvature[:, beta, beta] += self.remainder.curvature[owners]
+        curvature = jacobian.mT @ curvature @ jacobian + self.hyperprior.curvature[problems]
+        return (
+            height + log_prior[:, 0].real,
+            (gradient[:, None] @ jacobian)[:, 0] + log_prior.imag / COMPLEX_STEP,
+            curvature * (1 + 1e-12 * identity),
+        )

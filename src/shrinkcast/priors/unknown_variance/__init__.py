@@ -1,1 +1,0 @@
-"""Any prior, when the standard errors are themselves estimates."""
