@@ -151,11 +151,11 @@ def test_the_trend_follows_size_only_within_the_bulk():
     rng = np.random.default_rng(2)
     trials = np.ceil(rng.lognormal(5, 0.5, 300))
     count = rng.binomial(trials.astype(int), 0.05 * np.log(trials))
-    fit = sc.shrink_rates(count, trials)
+    fit = sc.shrink_rates(count, trials, size_trend=True)
     assert "rates rise" in fit.notes[0]
     tiny, middling = fit.predict([0, 37], [1, 150]).posterior.mean()
     assert 0.18 < tiny < 0.23 < middling
-    (suggestion,) = sc.shrink_rates(count, trials, size_trend=False).notes
+    (suggestion,) = sc.shrink_rates(count, trials).notes
     assert "set size_trend=True" in suggestion
 
 
@@ -168,7 +168,13 @@ def test_frames_and_new_rows():
     table = fit.table()
     assert table.index.equals(frame.index)
     assert table["next_sd"].isna().tolist() == [True] + [False] * 39
-    assert_allclose(fit.predict(data=frame[:3]).table()["shrunk"], table["shrunk"][:3])
+    # A new row adds to what is known of the prior, so it is as if it had been in the table.
+    refit = sc.shrink_rates("k", "n", data=pd.concat([frame, frame[2:3]])).posterior
+    new = fit.predict(data=frame[:3]).table()["shrunk"]
+    assert new.index.equals(frame.index[:3])
+    assert new.iloc[2] == pytest.approx(refit.mean()[-1], abs=0.02 * refit.std()[-1])
+    assert_allclose((new - table["shrunk"][:3]) / table["shrunk_sd"][:3], 0, atol=0.05)
+    assert_allclose(fit.predict(data=frame[2:3]).table()["shrunk"], new[2:])
 
 
 def test_guarantees():

@@ -86,12 +86,12 @@ def test_densities_of_huge_shapes():
 
 @pytest.mark.parametrize("family", [BINOMIAL, POISSON])
 def test_scores_are_derivatives(family):
-    centre, spread, k, n = np.array([[-1, 2, -6], [-1, 0.5, -4], [3, 7, 0], [20, 7, 500]])
+    centre, log_variance, k, n = np.array([[-1, 2, -6], [-2, 1, -8], [3, 7, 0], [20, 7, 500]])
 
     def log_pmf(right, up):
-        return family.logpmf(*family.shapes(centre + right, spread + up), k, n)
+        return family.logpmf(*family.shapes(centre + right, np.exp(log_variance + up)), k, n)
 
     h = 1e-4
     differences = [log_pmf(h, 0) - log_pmf(-h, 0), log_pmf(0, h) - log_pmf(0, -h)]
-    scores = family.scores(*family.shapes(centre, spread), k, n)
+    scores = family.scores(*family.shapes(centre, np.exp(log_variance)), k, n)
     assert_allclose(scores, np.array(differences) / (2 * h), atol=1e-5)

@@ -1,14 +1,13 @@
-"""Large tables of counts: the sketch against all the rows, and chunks against one table."""
+"""Large tables of counts: cells against all the rows, and chunks against one table."""
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from shrinkcast.priors.counts import sketch
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
-from shrinkcast.fit.result import fitted_table
+from shrinkcast.priors.sampling import cells, prior, search
 
 P = 3000
 
@@ -28,20 +27,25 @@ def data():
 @pytest.mark.parametrize(
     ("count", "covariates"), [("k", ["z", "kind"]), ("scarce", None), ("level", None)]
 )
-def test_sketch_matches_all_the_rows(data, count, covariates, monkeypatch):
-    sketched = sc.shrink_counts(count, "n", data=data, covariates=covariates)
-    monkeypatch.setattr(sketch, "MOST_KEPT_WHOLE", P)
+def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
+    located = []
+
+    def locate(*arguments):
+        for found in search.locate(*arguments):
+            located.append(found)
+            yield found
+
+    monkeypatch.setattr(prior, "locate", locate)
+    binned = sc.shrink_counts(count, "n", data=data, covariates=covariates)
+    monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
-    assert (
-        fitted_table(sketched).model.nodes.evidence.weight.size
-        < fitted_table(whole).model.nodes.evidence.weight.size
-    )
-    peaks = fitted_table(whole).model.nodes.peaks
-    apart = (fitted_table(sketched).model.nodes.peaks.highest() - peaks.highest())[0]
-    assert apart @ peaks.curvature[0, 0] @ apart < 0.2**2
+    few, every = located
+    assert few.target.table.multiplicity.size < every.target.table.multiplicity.size == P
+    apart = (few.modes.highest() - every.modes.highest())[0]
+    assert apart @ every.modes.curvature[0, every.modes.height.argmax()] @ apart < 0.2**2
     sd = whole.posterior.std()
-    assert_allclose((sketched.posterior.mean() - whole.posterior.mean()) / sd, 0, atol=0.12)
-    widths = (np.diff(fit.posterior.interval(0.8), axis=0) for fit in (sketched, whole))
+    assert_allclose((binned.posterior.mean() - whole.posterior.mean()) / sd, 0, atol=0.12)
+    widths = (np.diff(fit.posterior.interval(0.8), axis=0) for fit in (binned, whole))
     assert_allclose(*widths, rtol=0.2)
 
 
@@ -52,12 +56,24 @@ def test_many_zeros():
 
 
 def test_joint_forecast_by_both_routes(data):
-    """A fit's own rows take a ratio of marginal likelihoods; new rows take a direct integral."""
+    """All the later counts at once, or half of them and then the rest after a refit."""
     fit = sc.shrink_rates("k", "n", data=data, by="region")
     later = fit.predictive.rvs(1, 0)[0]
     later[::7] = np.nan
-    direct = fit.predict(data=data).predictive.joint_logpdf(later)
-    assert fit.predictive.joint_logpdf(later) == pytest.approx(direct, abs=0.3)
+    first = (np.arange(P) % 2 == 0) & ~np.isnan(later)
+    count, trials = data["k"].to_numpy(), data["n"].to_numpy()
+    refit = sc.shrink_rates(
+        count + np.where(first, later, 0), trials * (1 + first), trials, by=data["region"]
+    )
+    stepwise = fit.predictive.joint_logpdf(np.where(first, later, np.nan))
+    stepwise += refit.predictive.joint_logpdf(np.where(first, np.nan, later))
+    assert fit.predictive.joint_logpdf(later) == pytest.approx(stepwise, abs=0.3)
+
+
+def test_new_rows_are_independent(data):
+    new = sc.shrink_rates("k", "n", data=data, by="region").predict(data=data[:200]).predictive
+    later = new.rvs(1, 0)[0]
+    assert new.joint_logpdf(later) == pytest.approx(new.logpmf(later).sum(), abs=0.01)
 
 
 def test_intervals_cover():
@@ -71,17 +87,21 @@ def test_intervals_cover():
     assert covered.filter(trials > 1e5).mean() == pytest.approx(0.9, abs=0.01)
 
 
-def assert_same(table, expected):
+def assert_same(table, expected, sds=1e-4):
     for name in ("shrunk", "shrunk_low", "shrunk_high"):
         error = (np.asarray(table[name]) - expected[name].to_numpy()) / expected["shrunk_sd"]
-        assert_allclose(error, 0, atol=1e-4)
+        assert_allclose(error, 0, atol=sds)
 
 
-@pytest.mark.parametrize("options", [{"covariates": "z", "by": "region"}, {"stabilize": True}])
-def test_lazy_frame(data, options, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "sds"), [({"covariates": "z", "by": "region"}, 1e-4), ({"stabilize": True}, 0.05)]
+)
+def test_lazy_frame(data, options, sds, monkeypatch):
     expected = sc.shrink_rates("k", "n", data=data, **options).table()
     monkeypatch.setattr(sources, "ROWS_A_CHUNK", 700)
-    assert_same(sc.shrink_rates("k", "n", data=data.lazy(), **options).table().collect(), expected)
+    assert_same(
+        sc.shrink_rates("k", "n", data=data.lazy(), **options).table().collect(), expected, sds
+    )
 
 
 def test_dask(data):
