@@ -45,7 +45,7 @@ class SampledPrior(Prior):
         for found in locate(likelihood, table, design, partial(self.hyperprior, design)):
             target = found.target
             modes = found.modes._replace(point=found.modes.point.astype(target.precision))
-            effective = 1.0 * effective_sizes(target, design)
+            effective = effective_sizes(target, design).astype(float)
             samples, probability, log_integral = integrate_branches(
                 target.log_density, modes, effective
             )

@@ -25,7 +25,9 @@ from shrinkcast.priors.sampling.search import Located
 from shrinkcast.priors.sampling.table import Table
 from shrinkcast.priors.sampling.target import Target
 
-USUAL_SIZE, SPARE_WORK = 300, 60_000
+USUAL_SIZE = 300
+SPARE_WORK, FEWEST_EFFECTIVE, MOST_EFFECTIVE = 60_000, 100, 3000
+"""Distinct rows × effective size for a long table, and the limits of that size."""
 FEWEST_POINTS = 12
 """Those kept of an unlikely branch."""
 WORK_A_COLUMN = 25_000
@@ -45,7 +47,7 @@ def effective_sizes(target: Target, design: Design) -> Ints:
     hyperparameters and costs little to sample. It gets more points, which are then thinned.
     """
     distinct = np.count_nonzero(target.table.multiplicity, axis=1)
-    cheap = np.clip(SPARE_WORK // distinct, USUAL_SIZE, 10 * USUAL_SIZE)
+    cheap = np.clip(SPARE_WORK // distinct, FEWEST_EFFECTIVE, MOST_EFFECTIVE)
     return np.where(design.count[target.groups] >= THINNED_FROM, cheap, USUAL_SIZE)
 
 
@@ -69,7 +71,13 @@ def nodes_from(sample: Sample, probability: Floats, found: Located, design: Desi
     for at in np.flatnonzero(to_thin & (own_part > FEWEST_POINTS)):
         probes, own = _probes(target.table, owners[at]), values.map(itemgetter(at))
         own = own._replace(variances=own.variances + RESOLUTION)
-        weight[at] = thinned(target.table.likelihood, own, weight[at], probes, PROBE_TOLERANCE)
+        # A larger sample is thinned in parts, so that it leaves more nodes and smoother tails.
+        parts = max(own_part[at] // USUAL_SIZE, 1)
+        part = np.arange(weight.shape[1]) % parts == np.arange(parts)[:, None]
+        weight[at] = sum(
+            thinned(target.table.likelihood, own, each, probes, PROBE_TOLERANCE)
+            for each in weight[at] * part
+        )
 
     weight *= probability[:, None]
     used = weight > 0
