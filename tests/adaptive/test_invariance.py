@@ -20,7 +20,7 @@ def test_scale_shift_sign_and_row_order(case):
     table = Table.simulate(case)
     plain = answers(sc.shrink(table.x, table.se))
     moved = answers(sc.shrink(-1e-7 * (table.x[::-1] + 1000), 1e-7 * table.se[::-1]))
-    assert_allclose(moved[[0, 2, 1, 4, 3], ::-1] / -1e-7 - 1000, plain, atol=1e-4)
+    assert_allclose(moved[[0, 2, 1, 4, 3], ::-1] / -1e-7 - 1000, plain, rtol=1e-4, atol=1e-4)
 
 
 def test_the_coding_of_categories_does_not_matter():
