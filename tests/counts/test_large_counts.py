@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
-from shrinkcast.priors.sampling import cells, prior, search
+from shrinkcast.priors.sampling import cells, prior, search, selection
 
 P = 3000
 
@@ -38,6 +38,7 @@ def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
     monkeypatch.setattr(prior, "locate", locate)
     binned = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
+    monkeypatch.setattr(selection, "FEWEST_EFFECTIVE", 400)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     few, every = located
     assert few.target.table.multiplicity.size < every.target.table.multiplicity.size == P
@@ -87,21 +88,17 @@ def test_intervals_cover():
     assert covered.filter(trials > 1e5).mean() == pytest.approx(0.9, abs=0.01)
 
 
-def assert_same(table, expected, sds=1e-4):
+def assert_same(table, expected):
     for name in ("shrunk", "shrunk_low", "shrunk_high"):
         error = (np.asarray(table[name]) - expected[name].to_numpy()) / expected["shrunk_sd"]
-        assert_allclose(error, 0, atol=sds)
+        assert_allclose(error, 0, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("options", "sds"), [({"covariates": "z", "by": "region"}, 1e-4), ({"stabilize": True}, 0.05)]
-)
-def test_lazy_frame(data, options, sds, monkeypatch):
+@pytest.mark.parametrize("options", [{"covariates": "z", "by": "region"}, {"stabilize": True}])
+def test_lazy_frame(data, options, monkeypatch):
     expected = sc.shrink_rates("k", "n", data=data, **options).table()
     monkeypatch.setattr(sources, "ROWS_A_CHUNK", 700)
-    assert_same(
-        sc.shrink_rates("k", "n", data=data.lazy(), **options).table().collect(), expected, sds
-    )
+    assert_same(sc.shrink_rates("k", "n", data=data.lazy(), **options).table().collect(), expected)
 
 
 def test_dask(data):

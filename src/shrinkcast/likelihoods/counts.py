@@ -85,6 +85,8 @@ class CountLikelihood(Likelihood):
     family: Family
 
     signed = False
+    stratum_width = 0.6
+    """A beta's or a gamma's skewness changes with its variance, so fewer of them can be merged."""
 
     def as_estimates(self, rows: Counts) -> Estimates:
         return rows.once(self, lambda: self._on_link_scale(rows))
@@ -99,8 +101,9 @@ class CountLikelihood(Likelihood):
         return replace(super().standardise(design, rows, fitted), counts=rows.data)
 
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
-        link = (rows.location + rows.scale * centre).clip(-LINK_RANGE, LINK_RANGE)
-        return self.family.shapes(link, (rows.scale**2 * variance).clip(*VARIANCE_RANGE))
+        scale = rows.scale[..., :1]
+        link = (_once(rows.location) + scale * _once(centre)).clip(-LINK_RANGE, LINK_RANGE)
+        return self.family.shapes(link, (scale**2 * _once(variance)).clip(*VARIANCE_RANGE))
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         return self.family.log_kernel(*prior, *_count_and_size(rows))
@@ -124,15 +127,15 @@ class CountLikelihood(Likelihood):
         return RateMixture(self.family, np.broadcast_to(weight, pair[0].shape), *pair)
 
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
-        """The successes and the failures. A Poisson count's exposure matters only through x."""
-        count, size = rows.counts
-        failures = size - count if self.family.top == 1 else 0 * size
-        return np.log(count + 0.5), np.log(failures + 0.5)
+        """The noise and, for a proportion, where it lies. Exposure matters only through x."""
+        return np.log(rows.noise * rows.scale**2), rows.location * (self.family.top == 1)
 
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
         count, size = averaged.counts
         if self.family.top == 1:
             counts = np.array([count.clip(0, size), size])
+            if len(averaged.design) == 1:
+                return replace(averaged, counts=counts)
         else:
             counts = np.array([np.maximum(count, 0), np.ones(size.size)])
         location = self.family.link_estimate(*counts)[0] - averaged.scale * averaged.x
@@ -194,6 +197,15 @@ class CountLikelihood(Likelihood):
             for note, groups in notes.items()
             if groups.any()
         ]
+
+
+def _once(values: Floats) -> Floats:
+    """A single column, if all the rows have the same values, as they do without covariates.
+
+    The prior's gamma functions, which are half the work, are then evaluated once a node.
+    """
+    first = values[..., :1]
+    return first if (np.abs(values - first) <= 1e-9 * np.abs(first)).all() else values
 
 
 def _count_and_size(rows: RowBlock) -> Pair:

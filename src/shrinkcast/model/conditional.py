@@ -83,13 +83,16 @@ def normalised(logs: Floats, axis: int | tuple[int, ...] = 0) -> tuple[Floats, F
 def unmeasured(likelihood: Likelihood, values: Hyperparameters, rows: RowBlock) -> Conditional:
     """The prior at each node, which is the posterior of a row with no data."""
     pair = likelihood.conjugate(rows, *centres_and_variances(values, rows))
+    shape = (values.kinds, len(rows.x), values.variances.shape[2], rows.x.shape[2])
+    pair = np.broadcast_to(pair[0], shape), np.broadcast_to(pair[1], shape)
     share = np.ones((1, 1, 1, 1)) if values.share is None else per_kind(values.share)
     return Conditional(share, pair, None if values.covariance is None else np.ones(pair[0].shape))
 
 
 def measured(likelihood: Likelihood, values: Hyperparameters, rows: RowBlock) -> Conditional:
     """The posterior at each node, after the row's own data."""
-    share, prior, _ = unmeasured(likelihood, values._replace(covariance=None), rows)
+    prior = likelihood.conjugate(rows, *centres_and_variances(values, rows))
+    share = np.ones((1, 1, 1, 1))
     rows = with_noise_factor(values, rows)
     if values.share is not None:
         logs = likelihood.log_marginal(rows, prior)

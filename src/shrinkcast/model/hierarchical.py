@@ -18,7 +18,7 @@ from shrinkcast.model.likelihood import Pooled
 from shrinkcast.model.node_mixture import NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes, square_roots
 from shrinkcast.model.prior import Prior
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.weights import coupled, resample
 
@@ -47,7 +47,7 @@ class Hierarchical(NodeMixture):
         return parts
 
     def _given_coefficients(self, nodes: NodeBlock, block: Block) -> Conditional:
-        rows = self.rows.block(block)
+        rows = self.rows.block(block, nodes.values.variances.dtype)
         update = conditional.unmeasured if np.isinf(rows.noise[0, 0, 0]) else conditional.measured
         return update(self.likelihood, nodes.values, rows)
 
@@ -55,6 +55,16 @@ class Hierarchical(NodeMixture):
         given = self._given_coefficients(nodes, block)
         design = block.take(self.rows.design)
         return conditional.integrated_over_coefficients(given, nodes.values, design)
+
+    @cached_property
+    def single_precision(self) -> Bools:
+        """Seven digits must leave every row within a ten-thousandth of its standard error."""
+        nodes, rows = self.fewer_nodes(), self.rows.where(~self.rows.blank)
+        variances = [
+            array for array in (nodes.values.variances, nodes.values.extra) if array is not None
+        ]
+        in_range = nodes.groups.max(np.vstack(variances).max(axis=0)) < 1e25
+        return in_range & (rows.dynamic_range() < 1e5) & self.likelihood.single_precision
 
     @cached_property
     def moments(self) -> Floats:

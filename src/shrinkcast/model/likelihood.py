@@ -58,6 +58,8 @@ class Likelihood(ABC):
     """Whether a true value can be negative, so that the chance that it is positive is news."""
     single_precision = False
     """Whether `log_marginal` keeps enough digits in single precision, which is twice as fast."""
+    stratum_width = 1.25
+    """How far apart, in logs, the variances of components may be if they are to be merged."""
     unknown_scale: UnknownScale | None = None
 
     # From the table to standardised rows.

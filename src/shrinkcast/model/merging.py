@@ -17,9 +17,9 @@ from shrinkcast.model.conditional import per_kind
 from shrinkcast.model.nodes import NodeBlock
 from shrinkcast.numerics.arrays import Floats, Ints
 
-VARIANCE_WIDTH, NOISE_FACTOR_WIDTH = 1.25, 0.5
-"""The widths of a stratum, in logs."""
-MOST_STEPS = 4
+NOISE_FACTOR_WIDTH = 0.5
+"""The width of a stratum in log λ."""
+MOST_STEPS = 8
 """Strata run this many widths to each side of the average."""
 MINOR = 0.02
 """A branch with less weight than this is one stratum, and so is a kind with less share."""
@@ -61,16 +61,20 @@ class Strata:
         """`label` is (kinds, groups, nodes), and counts from 0 within each group."""
         level = nodes.level - np.vecdot(nodes.weight, nodes.level)[:, None]
         level /= np.sqrt(np.vecdot(nodes.weight, level**2) + 1e-300)[:, None]
-        members = label[:, :, None] == np.arange(label.max() + 1)[:, None]
-        loading = np.broadcast_to(level[:, None], members[:, :, :1].shape)
-        self.weight = nodes.weight[:, None]
+        (kinds, groups, count), strata = label.shape, label.max() + 1
+        self.weight = nodes.weight[:, None].astype(nodes.values.variances.dtype)
         # One product then gives the sums over every stratum, and the covariance with the level.
-        self.matrix = np.concatenate([members, loading], axis=2) * self.weight
-        # A stratum that holds several kinds counts as the last of them, which is the widest.
-        self.kind = (len(label) - 1 - members.any(axis=3)[::-1].argmax(axis=0)).astype(np.int8)
+        self.matrix = np.zeros((kinds, groups, strata + 1, count), self.weight.dtype)
+        self.matrix[:, :, -1] = level * nodes.weight
+        self.kind = np.zeros((groups, strata), dtype=np.int8)
+        group, node = np.ogrid[:groups, :count]
+        for kind, stratum in enumerate(label):
+            self.matrix[kind, group, stratum, node] = nodes.weight
+            # A stratum that holds several kinds counts as the last of them, which is the widest.
+            self.kind[group, stratum] = kind
         self.noise_factor = np.empty((len(level), 0, 1))
         if nodes.values.noise_factor is not None:
-            by_node = self.matrix[:, :, :-1].sum(axis=0) + 1e-300
+            by_node = self.matrix[:, :, :-1].sum(axis=0, dtype=float) + 1e-300
             total = by_node @ nodes.values.noise_factor.mT
             self.noise_factor = total / by_node.sum(axis=2, keepdims=True)
 
@@ -80,8 +84,10 @@ class Strata:
         return cls(nodes, np.broadcast_to(kinds, (kinds.size, *nodes.weight.shape)))
 
     @classmethod
-    def by_variance(cls, nodes: NodeBlock, typical_shape: Floats, noise: float) -> Strata:
-        """Components that give a typical row with this `noise` a like posterior variance.
+    def by_variance(
+        cls, nodes: NodeBlock, typical_shape: Floats, noise: float, width: float
+    ) -> Strata:
+        """Components whose posterior log variances, at this `noise`, are within one `width`.
 
         Where the hyperparameters are well known that leaves one stratum for each kind.
         """
@@ -90,7 +96,7 @@ class Strata:
         variance = (typical_shape[:, None] @ values.variances)[:, 0]
         variance = variance + np.vecdot(weight, offset**2)[:, None] + RESOLUTION
         variance = variance[None] + (0 if values.extra is None else per_kind(values.extra)[..., 0])
-        steps = _steps(-np.log(1 / variance + 1 / noise), weight, VARIANCE_WIDTH)
+        steps = _steps(-np.log(1 / variance + 1 / noise), weight, width)
         if values.share is not None:
             steps *= np.vecdot(values.share, weight[:, None]).T[..., None] > MINOR
         label = (np.arange(len(steps))[:, None, None] * (2 * MOST_STEPS + 1) + steps) + 1
@@ -117,13 +123,15 @@ class Strata:
         squares *= share
         offset *= share
         mass, first, second = (
-            (self.matrix @ each).sum(axis=0) for each in (share, offset, squares)
+            (self.matrix @ each).sum(axis=0, dtype=float) for each in (share, offset, squares)
         )
         shared, mass = first[:, -1:] ** 2, mass[:, :-1] + 1e-100
         first = first[:, :-1] / mass
         # The floor covers rounding, and gives an empty stratum some variance.
-        floor = 4e-16 * first**2 + 1e-100 * variance[0, :, :1] / mass
+        floor = 2 * np.finfo(mean.dtype).eps * first**2 + 1e-100 / mass * variance[0, :, :1]
         variance = np.maximum(second[:, :-1] / mass - first**2, floor)
+        # The weights sum to 1 in double precision, whatever that of the products.
+        mass /= mass.sum(axis=1, keepdims=True)
         parts = mass, origin + first, variance, self.kind[..., None], self.noise_factor, shared
         return Merged._make(_end_to_end(part, mean.shape[3]) for part in parts)
 

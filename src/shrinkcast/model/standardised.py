@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
@@ -67,7 +68,12 @@ class StandardisedRows(Memo):
         pairs = zip(self.arrays, other.arrays, strict=True)
         return StandardisedRows(self.groups, *(np.where(chosen, *pair) for pair in pairs))
 
-    def block(self, block: Block) -> RowBlock:
-        return RowBlock(
-            *(block.take(array if array.ndim > 1 else array[None]) for array in self.arrays)
-        )
+    def block(self, block: Block, precision: DTypeLike = float) -> RowBlock:
+        taken = (block.take(array if array.ndim > 1 else array[None]) for array in self.arrays)
+        return RowBlock(*(array.astype(precision, copy=False) for array in taken))
+
+    def dynamic_range(self) -> Floats:
+        """Each group's largest x² or noise over its least noise, which says how many digits of
+        the most precise row survive rounding."""
+        widest = self.groups.max(np.maximum(self.x**2, self.noise)).clip(1)
+        return widest * self.groups.max(1 / self.noise)

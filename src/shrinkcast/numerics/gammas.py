@@ -23,13 +23,13 @@ def log_rising(a: Floats, k: Floats) -> Floats:
     >>> float(np.exp(log_rising(np.array(1e15), np.array(2.0))) / 1e30).__round__(12)
     1.0
     """
-    a, k = np.broadcast_arrays(a, k)
     small = a < LARGE
     if 3 * np.count_nonzero(small) < small.size:
         rise, redone, other = _by_stirling(a, k), small, _by_gammaln
     else:
         rise, redone, other = _by_gammaln(a, k), a > CANCELLING, _by_stirling
     if redone.any():
+        a, k, redone = np.broadcast_arrays(a, k, redone)
         rise[redone] = other(a[redone], k[redone])
     return rise
 
@@ -61,6 +61,7 @@ def digamma_rise(a: Floats, k: Floats) -> Floats:
     ratio = k * first
     rise = np.log1p(ratio) + ratio * last * series
     if (small := a < 8).any():
+        a, small = np.broadcast_to(a, top.shape), np.broadcast_to(small, top.shape)
         rise[small] = digamma(top[small]) - digamma(a[small])
     return rise
 

@@ -75,7 +75,8 @@ class Cells(NamedTuple):
         count = self.sums[0]
         mean, products = np.split(self.sums[1:] / count, 2)
         covariance = products - mean * mean[0]
-        pair = (count > 1) & (covariance[0] > 0)
+        # Rounding leaves a cell of equal rows with a variance that is not quite zero.
+        pair = covariance[0] > 1e-10 * products[0]
         step = covariance / np.sqrt(np.where(pair, covariance[0], np.inf))
         code = np.append(self.group, self.group[pair])
         rows = self._rows(code, groups, np.hstack([mean - step, (mean + step)[:, pair]]))

@@ -25,7 +25,7 @@ from shrinkcast.priors.sampling.target import Remainder, Target
 
 MOST_PASSES = 60
 MODE_TOLERANCE = 0.3
-ROWS_AT_ONCE = 960
+ROWS_AT_ONCE = 4000
 ROWS_SUMMED_AT_ONCE = 8000
 
 MakeHyperprior = Callable[[Table, Ints, RobustPilot], Hyperprior]
@@ -99,8 +99,7 @@ def _batches(
 
 def _suits_single_precision(rows: StandardisedRows, sizes: Ints) -> Bools:
     """Whether rounding to seven digits leaves the log likelihood within about 0.05."""
-    widest = rows.groups.max(np.maximum(rows.x**2, rows.noise)).clip(1)
-    return (widest * rows.groups.max(1 / rows.noise) < 1e8) & (sizes < 3_000_000)
+    return (rows.dynamic_range() < 1e8) & (sizes < 3_000_000)
 
 
 def _with_modes(target: Target, pilot: RobustPilot) -> Located:

@@ -103,9 +103,9 @@ def _probes(table: Table, place: int) -> RowBlock:
     """One group's rows from the whole range of x and of the noise, and those with most leverage."""
     real = np.flatnonzero(table.multiplicity[place])
     rows = table.rows.map(lambda array: array[place][:, real])
-    orders = (
-        np.argsort(key[0], kind="stable") for key in (rows.x / np.sqrt(1 + rows.noise), rows.noise)
-    )
+    # Many cells have the same noise, and its rounding error must not choose among them.
+    z, noise = rows.x[0] / np.sqrt(1 + rows.noise[0]), rows.noise[0].astype(np.float32)
+    orders = np.argsort(z, kind="stable"), np.lexsort((z, noise))
     spaced = [
         order[np.linspace(0, real.size - 1, count).round().astype(np.intp)]
         for order, count in zip(orders, (PROBES_BY_X, PROBES_BY_NOISE), strict=True)

@@ -21,7 +21,7 @@ from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 
-ELEMENTS_AT_ONCE = 20_000
+ELEMENTS_AT_ONCE = 30_000
 
 
 class Table(NamedTuple):
