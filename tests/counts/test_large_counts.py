@@ -36,9 +36,10 @@ def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
             yield found
 
     monkeypatch.setattr(prior, "locate", locate)
+    # Both fits get the same sample size, so that they differ only in the cells.
+    monkeypatch.setattr(selection, "SPARE_WORK", 0)
     binned = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
-    monkeypatch.setattr(selection, "FEWEST_EFFECTIVE", 400)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     few, every = located
     assert few.target.table.multiplicity.size < every.target.table.multiplicity.size == P
