@@ -1,9 +1,10 @@
 """How well the default prior forecasts, on simulated tables.
 
-python benchmarks/adaptive_simulations.py [oracle] [winner]
+python benchmarks/adaptive_simulations.py [oracle] [winner] [ranks]
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 from mcmc_check import EFFECTS
@@ -57,7 +58,29 @@ def winner():
         print(f"{type(prior).__name__:14}{winner_covered(1000, prior):8.3f}", flush=True)
 
 
+def errors_of_ranking(posterior, draws=20_000):
+    """The largest error of an expected rank, as a share of the rows, and of a `prob_best`."""
+    places = (-posterior.rvs(draws, random_state=0)).argsort(axis=1).argsort(axis=1) + 1
+    rank = np.abs(posterior.expected_rank() - places.mean(axis=0)) / places.shape[1]
+    return rank.max(), np.abs(posterior.prob_best() - (places == 1).mean(axis=0)).max()
+
+
+def ranks():
+    print("Largest errors of rank and prob_best against 20,000 joint draws, over six tables")
+    priors = sc.priors.Adaptive(), sc.priors.Exchangeable(), sc.priors.Exchangeable(guard=False)
+    for prior, p in product(priors, (6, 20, 200, 1000)):
+        rng, errors = np.random.default_rng(p), []
+        for shape, has_covariate in product(("none", "normal", "ab-tests"), (False, True)):
+            se = rng.lognormal(0, 0.4, p)
+            x = EFFECTS[shape](rng, p) + se * rng.normal(size=p)
+            covariates = rng.normal(size=(p, 1)) if has_covariate else None
+            fit = sc.shrink(x, se, covariates=covariates, prior=prior)
+            errors.append(errors_of_ranking(fit.posterior))
+        rank, best = np.max(errors, axis=0)
+        print(f"{prior!r:48}{p:6}{rank:8.3f}{best:8.3f}", flush=True)
+
+
 if __name__ == "__main__":
-    sections = {"oracle": oracle, "winner": winner}
+    sections = {"oracle": oracle, "winner": winner, "ranks": ranks}
     for name in sys.argv[1:] or sections:
         sections[name]()

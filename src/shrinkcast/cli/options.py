@@ -66,7 +66,7 @@ class Options:
             MODEL,
             "NAME",
             "adaptive (the default), exchangeable, harmonic, uniform, or one with arguments, "
-            'such as "normal(0, 0.01)".',
+            'such as "normal(0, 0.01)" or "adaptive(guarantee=\'forecasts\')".',
         ),
     ] = None
     precision_trend: Annotated[
