@@ -241,7 +241,12 @@ def sample(table, steps, kept=4000, chains=200, seed=1):
 
 
 def long_run(table, steps):
-    """A short table has the most modes, whose weights only many chains can settle."""
+    """A short table has the most modes, whose weights only many chains can settle.
+
+    In a long table each step is costly, and each row depends little on the draw.
+    """
+    if table.x.size > 1000:
+        return sample(table, steps // 4)
     if table.x.size > 100:
         return sample(table, steps)
     return sample(table, steps // 4, kept=40_000, chains=4000)
