@@ -105,6 +105,13 @@ def test_the_page_claims_only_what_is_so(report, no_plots):
     assert "1 unit is outside it" in report(sc.shrink([1, 2, 3, 4, 5, None], 1)).text
 
 
+def test_the_page_claims_the_forecasts_only_when_they_are_proved(report, no_plots):
+    x, se = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+    both = sc.shrink(x, se, prior=sc.priors.Adaptive(guarantee="forecasts"))
+    assert "next time are proved" in report(both).text
+    assert "next time are proved" not in report(sc.shrink(x, se)).text
+
+
 def test_users_text_stays_text(report):
     parsed = report(awkward_fit(), title="<em>$t_$")
     display = Parsed(awkward_fit()._repr_html_())
