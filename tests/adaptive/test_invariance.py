@@ -88,3 +88,18 @@ def test_awkward_tables_get_sane_answers(name):
     assert np.isfinite(found).all()
     assert np.all(low < high)
     assert np.all(np.abs(mean - table["estimate"]) < 5 * table["se"])
+
+
+@pytest.mark.parametrize("seed", range(14, 20))
+def test_a_component_that_underflows_adds_no_variance(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.choice([-25, 25], 20) + rng.normal(size=20)
+    assert sc.shrink(x, 1).posterior.std().max() < 1.5
+
+
+def test_prob_best_matches_draws_in_a_long_table_with_no_signal():
+    rng = np.random.default_rng(3)
+    se = rng.lognormal(0, 0.4, 3000)
+    posterior = sc.shrink(se * rng.normal(size=3000), se).posterior
+    wins = np.bincount(posterior.rvs(3000, 0).argmax(axis=1), minlength=3000) / 3000
+    assert_allclose(posterior.prob_best(), wins, atol=0.02)

@@ -43,7 +43,7 @@ def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
     monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     few, every = located
-    assert few.target.table.multiplicity.size < every.target.table.multiplicity.size == P
+    assert few.posterior.table.multiplicity.size < every.posterior.table.multiplicity.size == P
     apart = (few.modes.highest() - every.modes.highest())[0]
     assert apart @ every.modes.curvature[0, every.modes.height.argmax()] @ apart < 0.2**2
     sd = whole.posterior.std()

@@ -8,7 +8,9 @@ from typing import Any
 from shrinkcast import priors
 from shrinkcast.errors import InputError
 
-WORDS = {"inf": math.inf, "true": True, "false": False}
+WORDS = {"inf": math.inf, "true": True, "false": False} | {
+    word: word for word in ("estimates", "forecasts")
+}
 
 
 def parse_prior(text: str) -> Any:

@@ -10,6 +10,8 @@ from shrinkcast.numerics.groups import Groups
 
 SCENARIO_BUDGET, LEAST_GROUP_BUDGET, MOST_SCENARIOS = 16_000, 1500, 1024
 """The budgets are in contenders × scenarios: for the whole table, and the least for a group."""
+FEWEST_SCENARIOS, MOST_HELD = 64, 3_000_000
+"""Fewer scenarios would miss a rare one. They are used only to bound contenders × scenarios."""
 LARGEST_GAIN = 0.05
 MOST_HALVINGS = 60
 REACH = 7.0
@@ -23,7 +25,7 @@ def integrated_wins(
     """For units that are independent within a scenario, such as a value of the hyperparameters.
 
     The marginal `normals` rule most units out. The fewer are left, the more scenarios are
-    averaged over: among many contenders, no one unit's chance differs much between scenarios.
+    averaged over.
     """
     known = np.isfinite(normals.sum(axis=(0, 1)))
     best = np.where(known, 0.0, np.nan)
@@ -36,7 +38,8 @@ def integrated_wins(
         floor = _Maximum(marginal).bracket()[0]
         _, mean, sd = marginal[:, :, 0]
         units = units[((marginal[0, :, 0] > 0) & (mean + REACH * sd >= floor)).any(axis=0)]
-        count = int(np.clip(budget // units.size, 1, MOST_SCENARIOS))
+        fewest = np.clip(MOST_HELD // units.size, 1, FEWEST_SCENARIOS)
+        count = int(np.clip(budget // units.size, fewest, MOST_SCENARIOS))
         best[units] = _Maximum(scenarios(units, count)).shares()
     return best
 

@@ -26,6 +26,6 @@ def trend_notes(fitted: FittedPrior) -> list[str]:
         found = f"In {counted(int(clear.sum()), 'group')} the {what} move with the sample size"
     else:
         step = mean[0] * design.scale[0] / design.regressors.half_range[-1, 0] * np.log(2)
-        amount = f"by about {abs(step):.2g} " * fitted.likelihood.signed
-        found = f"The {what} {'rise' if step > 0 else 'fall'} {amount}as the sample size doubles"
+        amount = f", by about {abs(step):.2g} each time it doubles" * fitted.likelihood.signed
+        found = f"The {what} {'rise' if step > 0 else 'fall'} with the sample size{amount}"
     return [f"{found}, so each unit was shrunk toward others of its size."] * bool(clear.any())

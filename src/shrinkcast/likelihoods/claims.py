@@ -44,4 +44,8 @@ def claim_with_estimated_errors(errors: str, prior: PriorFacts) -> Claim:
         return NOT_SUPERHARMONIC
     if errors == "plugin" and prior.superharmonic == prior.claim.forecasts == "proved":
         return PLUGGED_IN
-    return KATO if errors == "integrate" and prior.katos else approximate(ESTIMATED, prior.claim)
+    return (
+        KATO
+        if errors == "integrate" and prior.matches_kato
+        else approximate(ESTIMATED, prior.claim)
+    )

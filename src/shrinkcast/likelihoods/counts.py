@@ -102,8 +102,12 @@ class CountLikelihood(Likelihood):
 
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
-        link = (_once(rows.location) + scale * _once(centre)).clip(-LINK_RANGE, LINK_RANGE)
-        return self.family.shapes(link, (scale**2 * _once(variance)).clip(*VARIANCE_RANGE))
+        link = (
+            _one_column_if_constant(rows.location) + scale * _one_column_if_constant(centre)
+        ).clip(-LINK_RANGE, LINK_RANGE)
+        return self.family.shapes(
+            link, (scale**2 * _one_column_if_constant(variance)).clip(*VARIANCE_RANGE)
+        )
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         return self.family.log_kernel(*prior, *_count_and_size(rows))
@@ -199,7 +203,7 @@ class CountLikelihood(Likelihood):
         ]
 
 
-def _once(values: Floats) -> Floats:
+def _one_column_if_constant(values: Floats) -> Floats:
     """A single column, if all the rows have the same values, as they do without covariates.
 
     The prior's gamma functions, which are half the work, are then evaluated once a node.

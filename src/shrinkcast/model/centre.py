@@ -49,7 +49,7 @@ class Centre:
         return self.whitening.shape[1]
 
     @property
-    def dead(self) -> Floats:
+    def zero_columns(self) -> Floats:
         """(groups, q): 1 for a column of zeros, and otherwise 0."""
         return (self.column_sd == 0).astype(float)
 

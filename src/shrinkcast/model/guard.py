@@ -37,11 +37,11 @@ class Guard:
     """The least and the greatest v."""
     ratio_range: Floats
     """The same of v/D, which is 1 + u/v."""
-    largest_gap: Floats
-    """max D."""
+    largest_reduction: Floats
+    """max D, where D = v²/(v + u) is what the next measurement would take off a row's variance."""
     typical: Floats
     """(k, groups): the shape of a typical row."""
-    along_gap: bool
+    along_reduction: bool
     """Whether d is proportional to D in every group, as the theorem for forecasts needs."""
 
     @staticmethod
@@ -49,10 +49,10 @@ class Guard:
         """What `of` needs from one chunk: some sums, and some maxima."""
         capped = np.minimum(noise, 1)
         sums = [groups.sum(np.log(ratio)), groups.sum(capped)]
-        gap = noise / ratio
-        ranged = noise, ratio, gap / capped
+        reduction = noise / ratio
+        ranged = noise, ratio, reduction / capped
         maxima = [end for each in ranged for end in (1 / groups.min(each), groups.max(each))]
-        return np.array(sums), np.array([*maxima, groups.max(gap)])
+        return np.array(sums), np.array([*maxima, groups.max(reduction)])
 
     @classmethod
     def of(cls, kind: GuardKind, count: Ints, sums: Floats, maxima: Floats) -> Guard:
@@ -67,8 +67,10 @@ class Guard:
             "none": [np.ones(count.size)],
             "size": np.outer([1, 0.25], np.ones(count.size)),
         }
-        along_gap = kind == "forecasts" or _is_constant(alignment)
-        return cls(kind, noise_range, ratio_range, maxima[-1], np.array(typical[kind]), along_gap)
+        along_reduction = kind == "forecasts" or _is_constant(alignment)
+        return cls(
+            kind, noise_range, ratio_range, maxima[-1], np.array(typical[kind]), along_reduction
+        )
 
     @property
     def present(self) -> bool:
@@ -93,7 +95,7 @@ class Guard:
             return np.array([np.ones(noise.size), (1 - regressors[-1]) ** 2 / 4])
         if self.kind == "estimates":
             return capped_shape(noise)
-        d = noise / (1 + next_noise / noise) / groups.broadcast(self.largest_gap)
+        d = noise / (1 + next_noise / noise) / groups.broadcast(self.largest_reduction)
         np.copyto(d, groups.broadcast(self.typical[GUARD]), where=~fitted)
         return np.array([d, np.maximum(1 - d, 0)])
 

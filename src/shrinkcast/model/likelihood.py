@@ -42,7 +42,7 @@ class PriorFacts(NamedTuple):
     claim: Claim
     """With known, independent normal errors."""
     superharmonic: Status
-    katos: bool
+    matches_kato: bool
     """Whether integrating out an unknown scale gives the forecast of Kato (2009)."""
 
 
@@ -55,7 +55,7 @@ class Likelihood(ABC):
     """
 
     signed = True
-    """Whether a true value can be negative, so that the chance that it is positive is news."""
+    """Whether a true value can be negative, so that P(value > 0) is worth reporting."""
     single_precision = False
     """Whether `log_marginal` keeps enough digits in single precision, which is twice as fast."""
     stratum_width = 1.25
@@ -127,7 +127,7 @@ class Likelihood(ABC):
         return 1.0
 
     def greatest(self, size: Floats | None) -> Floats | float | None:
-        """The greatest true value, or the greatest count in `size`; None if there is no least."""
+        """The upper bound of a rate, or of a count in `size`; None for values on the whole line."""
         return None
 
     @abstractmethod

@@ -125,10 +125,13 @@ class Strata:
         mass, first, second = (
             (self.matrix @ each).sum(axis=0, dtype=float) for each in (share, offset, squares)
         )
-        shared, mass = first[:, -1:] ** 2, mass[:, :-1] + 1e-100
+        # A mass that underflowed must not divide a sum that did not.
+        limits = np.finfo(mean.dtype)
+        least_mass = max(1e8 * float(limits.tiny), 1e-100)
+        shared, mass = first[:, -1:] ** 2, mass[:, :-1] + least_mass
         first = first[:, :-1] / mass
         # The floor covers rounding, and gives an empty stratum some variance.
-        floor = 2 * np.finfo(mean.dtype).eps * first**2 + 1e-100 / mass * variance[0, :, :1]
+        floor = 2 * limits.eps * first**2 + least_mass / mass * variance[0, :, :1]
         variance = np.maximum(second[:, :-1] / mass - first**2, floor)
         # The weights sum to 1 in double precision, whatever that of the products.
         mass /= mass.sum(axis=1, keepdims=True)

@@ -29,7 +29,7 @@ class Prior(ABC):
     sampled = False
     """Whether its nodes are a sample, good to a few digits, and not a quadrature rule."""
     merges = False
-    """Whether a row's components may be merged, which costs digits that only a sample lacks."""
+    """Whether a row's components may be merged. That adds error, but less than sampling does."""
 
     def __post_init__(self) -> None:
         as_target(self.toward)
@@ -112,7 +112,7 @@ class Prior(ABC):
         return self
 
     def is_spherical(self) -> bool:
-        """Whether its variance is all guard, so that any basis that whitens D will do."""
+        """Whether the prior covariance is a multiple of D, so any basis that whitens D will do."""
         return False
 
     @property

@@ -40,7 +40,7 @@ class StandardisedRows(Memo):
     location: Floats
     scale: Floats
     shape: Floats
-    """(k, rows): how much of each of the prior's variances a row gets. See `Guard`."""
+    """(k, rows): each row's loading on each of the prior's variances. See `Guard`."""
     design: Floats
     """(q, rows): z. The intercept, if there is one, comes first, and the rest are whitened."""
     counts: Floats

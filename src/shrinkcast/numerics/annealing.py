@@ -80,8 +80,8 @@ def _nudged(
     """A Crank–Nicolson move that is reversible under `guide`, and its Hastings correction."""
     halves, n, count = points.shape
     df, shape = degrees_of_freedom(n), (halves, 1, count)
-    belonging, log_guide = guide.evaluate(points)
-    component = (generator.random(shape) > belonging.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    responsibility, log_guide = guide.evaluate(points)
+    component = (generator.random(shape) > responsibility.cumsum(axis=1)[:, :-1]).sum(axis=1)
     z = np.take_along_axis(guide.standardise(points), component[:, None, None], axis=1)[:, 0]
     scale = np.sqrt((df + (z * z).sum(axis=1, keepdims=True)) / generator.chisquare(df + n, shape))
     z = (1 - stride**2) ** 0.5 * z + stride * scale * generator.standard_normal(z.shape)

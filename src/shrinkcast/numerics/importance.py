@@ -69,7 +69,7 @@ def integrate(
     counts = batch * np.array(ROUNDS)
     for count in counts.tolist():
         new = proposal.draw(points.shape[2], count)
-        belonging, log_drawn = proposal.evaluate(new)
+        responsibility, log_drawn = proposal.evaluate(new)
         new_weight, log_total = normalise(log_density(problems, new) - log_drawn)
         points, weight = np.dstack([points, new]), np.hstack([weight, new_weight])
         size = np.hstack([size, effective_size(new_weight)[:, None]])
@@ -84,7 +84,7 @@ def integrate(
         if done.all():
             return
         left = np.flatnonzero(~done)
-        proposal = proposal.take(left).refitted(new[left], new_weight[left], belonging[left])
+        proposal = proposal.take(left).refitted(new[left], new_weight[left], responsibility[left])
         problems, points, weight = problems[left], points[left], weight[left]
         size, log_mean = size[left], log_mean[left]
     for place, problem in enumerate(problems[:, None]):

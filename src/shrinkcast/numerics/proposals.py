@@ -78,10 +78,10 @@ class Proposal(NamedTuple):
         component = (np.arange(0.5, count) > self.share.cumsum(axis=1)[:, :-1, None] * count).sum(1)
         return self.place(standard[None, :, begin:end].astype(self.centre.dtype), component)
 
-    def refitted(self, points: Floats, weight: Floats, belonging: Floats) -> Proposal:
+    def refitted(self, points: Floats, weight: Floats, responsibility: Floats) -> Proposal:
         """One EM step, in which a component moves only as far as its points justify."""
         n = points.shape[1]
-        own = belonging * weight[:, None].astype(points.dtype) + 1e-30
+        own = responsibility * weight[:, None].astype(points.dtype) + 1e-30
         mass = own.sum(axis=2)
         own /= mass[:, :, None]
         size = effective_size(own)[:, :, None]

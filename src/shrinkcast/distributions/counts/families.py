@@ -17,7 +17,7 @@ from shrinkcast.numerics.gammas import digamma_rise, log_gamma_bell, log_odds_qu
 Triple = tuple[Floats, Floats, Floats]
 
 TINY = 1e-305
-ENDLESS = 1e12
+GAMMA_LIMIT = 1e12
 """A gamma is a rescaled beta whose second shape is this many times its first."""
 LARGEST_POISSON_MEAN = 1e18
 
@@ -246,7 +246,7 @@ class GammaPoisson(Family):
         return np.log((k + 0.5) / n), 1 / (k + 0.5)
 
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
-        endless = ENDLESS * (1 + a)
+        endless = GAMMA_LIMIT * (1 + a)
         return log_odds_quantile(a, endless, q) + np.log(endless / b)
 
     def rate(self, link: Floats) -> Floats:
@@ -272,7 +272,7 @@ class GammaPoisson(Family):
         return special.betaincc(k + 1, a, n / (b + n))
 
     def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        stretch = ENDLESS * (a + k + 1) / np.minimum(b, np.where(n > 0, n, b))
+        stretch = GAMMA_LIMIT * (a + k + 1) / np.minimum(b, np.where(n > 0, n, b))
         return beta_binomial.saddlepoint(a, b * stretch, k + 1, n * stretch)
 
     def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:

@@ -91,12 +91,12 @@ class CorrelatedLikelihood(NormalLikelihood):
     def adjusted(self, design: Design) -> Design:
         (basis, largest), errors = self._prior_basis, self.covariances
         if self.prior_covariance == "diagonal":
-            along_gap = Covariances(np.diag(basis.shape[0]), errors.gap).multiple is not None
-            return replace(design, guard=replace(design.guard, along_gap=along_gap))
+            along_reduction = Covariances(np.diag(basis.shape[0]), errors.gap).multiple is not None
+            return replace(design, guard=replace(design.guard, along_reduction=along_reduction))
         d = min(np.exp(-np.log(errors.ratios).mean()) / largest, 1)
         guard = replace(
             design.guard,
-            largest_gap=np.array([largest]),
+            largest_reduction=np.array([largest]),
             ratio_range=errors.ratios[[0, -1], None],
             typical=np.array([[d], [1 - d]]),
         )

@@ -32,7 +32,7 @@ ESTIMATES_ONLY = Claim("proved", "none", f"{ESTIMATES_PROVED} Nothing is proved 
 def guarded_claim(design: Design) -> Claim:
     if design.guard.kind == "forecasts":
         return GUARDED
-    return FORECASTS_TOO if design.guard.along_gap else ESTIMATES_ONLY
+    return FORECASTS_TOO if design.guard.along_reduction else ESTIMATES_ONLY
 
 
 def excess_variance(

@@ -24,7 +24,7 @@ class GaussianMarginal:
     groups: Ints
     variances: Floats
     terms: Floats
-    dead: Floats
+    zero_columns: Floats
     correlated: StandardisedRows | None = None
     """Then the sums only guide the integration, and the full covariance gives the marginal."""
     scale: UnknownScale | None = None
@@ -48,13 +48,13 @@ class GaussianMarginal:
 
     def parts(self, which: Ints, *variances: Floats) -> tuple[Floats, Floats, Floats]:
         """With λ = 1: log m but for the residual sum of squares, that sum, and the values."""
-        q = self.dead.shape[1]
+        q = self.zero_columns.shape[1]
         nodes = np.ones((which.size, variances[0].size // which.size, 1 + len(variances)))
         for place, variance in enumerate(variances, 1):
             nodes[:, :, place] = variance.reshape(which.size, -1)
         log_variances, sums = self._weighted_sums(which, nodes)
         coefficients, covariance, log_det, rss = self.regress(which, sums)
-        residual_df = self.terms[which, 0].sum(axis=1) - q + self.dead[which].sum(axis=1)
+        residual_df = self.terms[which, 0].sum(axis=1) - q + self.zero_columns[which].sum(axis=1)
         log_height = (log_variances + log_det + np.log(2 * np.pi) * residual_df[:, None]) / -2
         return log_height, rss, np.concatenate([nodes[:, :, 1:], coefficients, covariance], axis=2)
 
@@ -75,16 +75,16 @@ class GaussianMarginal:
 
     def regress(self, which: Ints | slice, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """β, its flattened covariance, log det G and the residual sum, from weighted products."""
-        q = self.dead.shape[1]
+        q = self.zero_columns.shape[1]
         place = triangle(q + 1)[2]
-        if q == 1 and not self.dead.any():
+        if q == 1 and not self.zero_columns.any():
             # LAPACK's overhead on so many 1 × 1 matrices would be a third of a small fit.
             covariance, moments = 1 / sums[:, :, :1], sums[:, :, 1:2]
             coefficients, log_det = covariance * moments, np.log(sums[:, :, 0])
         else:
             gram, moments = sums[:, :, place[:q, :q]], sums[:, :, place[q, :q]]
             gram[:, :, range(q), range(q)] *= 1 + 1e-14
-            gram[:, :, range(q), range(q)] += self.dead[which, None]
+            gram[:, :, range(q), range(q)] += self.zero_columns[which, None]
             inverse, log_det = np.linalg.inv(gram), np.linalg.slogdet(gram)[1]
             coefficients = np.einsum("gkab,gkb->gka", inverse, moments)
             # The sum of squares at this β, so that the inverse's rounding enters only squared.
@@ -114,7 +114,7 @@ class GaussianMarginal:
 
     def nodes(self, rule: Rule, design: Design) -> Nodes:
         """With an unknown scale, these are in units of λ, whose estimate they hold."""
-        k, q = self.variances.shape[1] - 1, self.dead.shape[1]
+        k, q = self.variances.shape[1] - 1, self.zero_columns.shape[1]
         variances, beta, covariance, factor = np.split(
             rule.values.T.copy(), [k, k + q, k + q + q * q]
         )

@@ -37,10 +37,10 @@ class GaussianPrior(Prior):
     ) -> tuple[Nodes, Floats]:
         pivoting = None
         if design.guard.noise_range[0].min() < NEEDED_BELOW:
-            pivoting = Pivoting.of(table, *design.centre.dead.shape)
+            pivoting = Pivoting.of(table, *design.centre.zero_columns.shape)
             table = table.map(pivoting)
         log_marginal, parts = np.zeros(design.count.size), []
-        for marginal in table.reduce(Sums.of).marginals(design.centre.dead):
+        for marginal in table.reduce(Sums.of).marginals(design.centre.zero_columns):
             if (scale := likelihood.unknown_scale) is not None:
                 added = self.scale_df(design.residual_df)[marginal.groups, None]
                 marginal = replace(marginal, scale=scale.take(marginal.groups), added_df=added)

@@ -40,7 +40,7 @@ def _probes(nodes: Nodes, design: Design, group: int) -> RowBlock:
     steps = np.linspace(0, 1, PROBES + int((most - least) / 3))
     noise = np.exp(most - (most - least) * steps**1.5)
     ratios = guard.ratio_range[: 1 if guard.proportional else 2, group]
-    d = np.minimum(np.outer(1 / ratios, noise).ravel() / guard.largest_gap[group], 1)
+    d = np.minimum(np.outer(1 / ratios, noise).ravel() / guard.largest_reduction[group], 1)
     noise = np.concatenate([noise] * ratios.size + [[AS_IF_BLANK]])
     d = np.append(d, guard.typical[GUARD, group])
     shape, each = np.array([d, 1 - d]), np.arange(d.size)

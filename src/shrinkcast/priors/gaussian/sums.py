@@ -71,9 +71,9 @@ class Sums:
             np.concatenate([*sums, own], axis=1),
         )
 
-    def marginals(self, dead: Floats) -> Iterator[GaussianMarginal]:
-        for groups in self.groups.batches(dead.shape[1] ** 2 // 8 + 1, elements=400):
+    def marginals(self, zero_columns: Floats) -> Iterator[GaussianMarginal]:
+        for groups in self.groups.batches(zero_columns.shape[1] ** 2 // 8 + 1, elements=400):
             block = self.groups.block(groups)
             terms = block.take(self.terms) * np.atleast_2d(block.real)[:, None]
             variances = block.take(self.variances)
-            yield GaussianMarginal(groups, variances, terms, dead[groups], self.correlated)
+            yield GaussianMarginal(groups, variances, terms, zero_columns[groups], self.correlated)

@@ -29,15 +29,15 @@ class RobustPilot:
     @classmethod
     def of(cls, table: Chunks[StandardisedRows], centre: Centre) -> RobustPilot:
         """Regression with Cauchy weights, stopped as soon as it is roughly right."""
-        dead = centre.dead
-        groups, q = dead.shape
+        zero_columns = centre.zero_columns
+        groups, q = zero_columns.shape
         origin, variance = np.zeros((groups, q)), np.ones(groups)
         last_gram, moving = np.zeros((groups, q + 2, q + 2)), np.arange(groups)
         for _ in range(MOST_PASSES):
             gram = table.reduce(lambda rows: _weighted_gram(rows, origin, variance))
             moving = moving[gram[moving, 0, 0] > 0]
             last_gram[moving] = gram = gram[moving] / gram[moving, :1, :1]
-            matrix = gram[:, 1:-1, 1:-1] + (dead[moving, None] + 1e-12) * np.eye(q)
+            matrix = gram[:, 1:-1, 1:-1] + (zero_columns[moving, None] + 1e-12) * np.eye(q)
             step = np.linalg.solve(matrix, gram[:, 1:-1, -1:])[:, :, 0]
             change = np.log((1 + gram[:, -1, -1]) / (1 + variance[moving]))
             origin[moving] += step

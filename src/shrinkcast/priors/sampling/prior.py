@@ -43,13 +43,13 @@ class SampledPrior(Prior):
     ) -> tuple[Nodes, Floats]:
         parts, log_marginal = [], np.zeros(design.count.size)
         for found in locate(likelihood, table, design, partial(self.hyperprior, design)):
-            target = found.target
-            modes = found.modes._replace(point=found.modes.point.astype(target.precision))
-            effective = effective_sizes(target, design).astype(float)
+            posterior = found.posterior
+            modes = found.modes._replace(point=found.modes.point.astype(posterior.precision))
+            effective = effective_sizes(posterior, design).astype(float)
             samples, probability, log_integral = integrate_branches(
-                target.log_density, modes, effective
+                posterior.log_density, modes, effective
             )
-            log_marginal[target.groups] = found.missed + log_integral
+            log_marginal[posterior.groups] = found.missed + log_integral
             for sample in samples:
                 parts.append(nodes_from(sample, probability[sample.problems], found, design))
         return Nodes.join(parts), log_marginal

@@ -20,8 +20,8 @@ from shrinkcast.numerics.modes import Modes, find_modes
 from shrinkcast.priors.sampling.cells import Cells
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
 from shrinkcast.priors.sampling.pilot import RobustPilot
+from shrinkcast.priors.sampling.posterior import HyperparameterPosterior, Remainder
 from shrinkcast.priors.sampling.table import Expansion, Regression, Table
-from shrinkcast.priors.sampling.target import Remainder, Target
 
 MOST_PASSES = 60
 MODE_TOLERANCE = 0.3
@@ -37,7 +37,7 @@ Summarise = Callable[[Table, Hyperparameters], Sequence[Floats]]
 class Located(NamedTuple):
     """A batch of groups that is ready to be sampled."""
 
-    target: Target
+    posterior: HyperparameterPosterior
     pilot: RobustPilot
     modes: Modes
     missed: Floats | float = 0.0
@@ -45,9 +45,9 @@ class Located(NamedTuple):
 
     def best(self) -> Hyperparameters:
         """Each group's hyperparameters at its highest mode, in any branch."""
-        heights = self.modes.height.max(axis=1).reshape(self.target.groups.size, -1)
+        heights = self.modes.height.max(axis=1).reshape(self.posterior.groups.size, -1)
         problems = heights.argmax(axis=1) + heights.shape[1] * np.arange(len(heights))
-        return self.target.hyperparameters(problems, self.modes.highest()[problems, :, None])
+        return self.posterior.hyperparameters(problems, self.modes.highest()[problems, :, None])
 
 
 def locate(
@@ -61,11 +61,11 @@ def locate(
     pilot = RobustPilot.of(table, design.centre)
     for attempt in range(MOST_PASSES):
         rows, binned = table.map(pilot.express), []
-        for target, has_cells in _batches(likelihood, rows, design, pilot, make):
+        for posterior, has_cells in _batches(likelihood, rows, design, pilot, make):
             if has_cells:
-                binned.append(_with_modes(_with_slopes_held(target, pilot), pilot))
+                binned.append(_with_modes(_with_slopes_held(posterior, pilot), pilot))
             elif attempt == 0:
-                yield _with_modes(target, pilot)
+                yield _with_modes(posterior, pilot)
         binned = _corrected(rows, binned) if binned else []
         origin = _next_origin(pilot, binned)
         if np.array_equal(origin, pilot.origin):
@@ -81,20 +81,23 @@ def _batches(
     design: Design,
     pilot: RobustPilot,
     make: MakeHyperprior,
-) -> Iterator[tuple[Target, bool]]:
+) -> Iterator[tuple[HyperparameterPosterior, bool]]:
     """Groups that can be treated alike, and whether they have cells."""
     cells = table.reduce(lambda rows: Cells.of(likelihood, rows, design.count, pilot.variance))
     short, count = cells.short_table(likelihood, design.count.size)
     has_cells = np.bincount(cells.group, minlength=design.count.size) > 0
     single = _suits_single_precision(short, design.count) & likelihood.single_precision
-    kinds = 4 * design.centre.rank + 2 * has_cells + single
-    for kind in set(kinds[short.groups.sizes > 0].tolist()):
-        chosen = kinds[short.groups.code] == kind
+    traits = np.array([design.centre.rank, has_cells, single]).T
+    for rank, *rest in set(map(tuple, traits[short.groups.sizes > 0].tolist())):
+        chosen = (traits == [rank, *rest]).all(axis=1)[short.groups.code]
         rows = short.where(chosen)
         for batch in rows.groups.batches(1, ROWS_AT_ONCE):
-            own = Table.of(likelihood, rows, count[chosen], rows.groups.block(batch), kind // 4)
+            own = Table.of(likelihood, rows, count[chosen], rows.groups.block(batch), rank)
             precision = np.float32 if single[batch[0]] else np.float64
-            yield Target(batch, own, make(own, batch, pilot), precision), has_cells[batch[0]]
+            yield (
+                HyperparameterPosterior(batch, own, make(own, batch, pilot), precision),
+                has_cells[batch[0]],
+            )
 
 
 def _suits_single_precision(rows: StandardisedRows, sizes: Ints) -> Bools:
@@ -102,27 +105,35 @@ def _suits_single_precision(rows: StandardisedRows, sizes: Ints) -> Bools:
     return (rows.dynamic_range() < 1e8) & (sizes < 3_000_000)
 
 
-def _with_modes(target: Target, pilot: RobustPilot) -> Located:
-    modes = find_modes(target.derivatives, target.hyperprior.starts, MODE_TOLERANCE)
-    return Located(target, pilot, modes)
+def _with_modes(posterior: HyperparameterPosterior, pilot: RobustPilot) -> Located:
+    modes = find_modes(posterior.derivatives, posterior.hyperprior.starts, MODE_TOLERANCE)
+    return Located(posterior, pilot, modes)
 
 
-def _with_slopes_held(target: Target, pilot: RobustPilot) -> Target:
+def _with_slopes_held(
+    posterior: HyperparameterPosterior, pilot: RobustPilot
+) -> HyperparameterPosterior:
     """Binning discards the covariates' variation within a cell, so penalise the slopes until the
     exact pass corrects them."""
-    if target.rank == pilot.intercept:
-        return target
-    information = target.table.multiplicity.sum(axis=1) / (1 + 3 * pilot.variance[target.groups])
-    slopes = np.diag(np.arange(target.rank) >= pilot.intercept)
-    zeros = np.zeros((target.groups.size, target.rank))
-    return replace(target, remainder=Remainder(zeros, zeros, information[:, None, None] * slopes))
+    if posterior.rank == pilot.intercept:
+        return posterior
+    information = posterior.table.multiplicity.sum(axis=1) / (
+        1 + 3 * pilot.variance[posterior.groups]
+    )
+    slopes = np.diag(np.arange(posterior.rank) >= pilot.intercept)
+    zeros = np.zeros((posterior.groups.size, posterior.rank))
+    return replace(
+        posterior, remainder=Remainder(zeros, zeros, information[:, None, None] * slopes)
+    )
 
 
 def _corrected(table: Chunks[StandardisedRows], batches: list[Located]) -> list[Located]:
     """Compare each short table with its rows at the highest mode, and make up the difference."""
     best = [found.best() for found in batches]
     jobs = [
-        partial(_sums, found.target.table.likelihood, found.target.groups, values, _summary(found))
+        partial(
+            _sums, found.posterior.table.likelihood, found.posterior.groups, values, _summary(found)
+        )
         for found, values in zip(batches, best, strict=True)
     ]
     exact = table.reduce(
@@ -134,7 +145,7 @@ def _corrected(table: Chunks[StandardisedRows], batches: list[Located]) -> list[
 
 def _summary(found: Located) -> Summarise:
     """With no slopes to correct, the log likelihood is all that is needed."""
-    return _log_likelihood if found.target.remainder is None else _regression
+    return _log_likelihood if found.posterior.remainder is None else _regression
 
 
 def _log_likelihood(table: Table, values: Hyperparameters) -> list[Floats]:
@@ -167,9 +178,9 @@ def _sums(
 
 
 def _with_remainder(found: Located, values: Hyperparameters, exact: list[Floats]) -> Located:
-    short = _summary(found)(found.target.table, values)
+    short = _summary(found)(found.posterior.table, values)
     found = found._replace(missed=exact[0] - short[0])
-    if found.target.remainder is None:
+    if found.posterior.remainder is None:
         return found
     gradient, curvature = map(
         np.subtract, Regression(*exact).of_slopes(), Regression(*short).of_slopes()
@@ -178,20 +189,20 @@ def _with_remainder(found: Located, values: Hyperparameters, exact: list[Floats]
     sizes, axes = np.linalg.eigh(curvature)
     curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
     remainder = Remainder(values.coefficients[..., 0], gradient, curvature)
-    target = replace(found.target, remainder=remainder)
-    modes = find_modes(target.derivatives, found.modes.point, MODE_TOLERANCE)
-    return found._replace(target=target, modes=modes)
+    posterior = replace(found.posterior, remainder=remainder)
+    modes = find_modes(posterior.derivatives, found.modes.point, MODE_TOLERANCE)
+    return found._replace(posterior=posterior, modes=modes)
 
 
 def _next_origin(pilot: RobustPilot, batches: list[Located]) -> Floats:
     """The pilot's origin, moved for groups whose slopes are too far from it for a quadratic."""
     origin = pilot.origin.copy()
     for found in batches:
-        if (remainder := found.target.remainder) is not None:
-            gamma, groups = found.best().coefficients, found.target.groups
+        if (remainder := found.posterior.remainder) is not None:
+            gamma, groups = found.best().coefficients, found.posterior.groups
             chi_square = (gamma.mT @ remainder.curvature @ gamma)[:, 0, 0]
             length = (gamma[:, int(pilot.intercept) :, 0] ** 2).sum(axis=1)
             long = length > 0.03 * (1 + pilot.variance[groups])
-            far = chi_square > np.where(long, 0.5, 10 * (found.target.rank + 3))
+            far = chi_square > np.where(long, 0.5, 10 * (found.posterior.rank + 3))
             origin[groups[far]] = pilot.coefficients(groups, gamma)[far, :, 0]
     return origin

@@ -21,9 +21,9 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.importance import Sample
 from shrinkcast.numerics.weights import POINTS_A_CONTROL, calibrated, subsample
+from shrinkcast.priors.sampling.posterior import HyperparameterPosterior
 from shrinkcast.priors.sampling.search import Located
 from shrinkcast.priors.sampling.table import Table
-from shrinkcast.priors.sampling.target import Target
 
 USUAL_SIZE = 300
 SPARE_WORK, FEWEST_EFFECTIVE, MOST_EFFECTIVE = 60_000, 100, 3000
@@ -37,45 +37,46 @@ THINNED_FROM = 1500
 PROBES_BY_X, PROBES_BY_NOISE, PROBES_BY_LEVERAGE = 20, 4, 24
 PROBE_TOLERANCE = 0.02
 EXCESS_BRANCH, TRADED_BRANCH, TAIL_BRANCH = 1, 2, 4
-"""The first two are added together for a node that is of both."""
+"""Bit flags for nodes that are never merged with others: those at which noisy rows are more spread,
+those at which two clusters have swapped the roles of bulk and slab, and those of the far tail."""
 
 
-def effective_sizes(target: Target, design: Design) -> Ints:
+def effective_sizes(posterior: HyperparameterPosterior, design: Design) -> Ints:
     """The effective sample size for each group, which is also the most nodes that it keeps.
 
     A long table with few distinct rows, such as one of rare events, says little about the
     hyperparameters and costs little to sample. It gets more points, which are then thinned.
     """
-    distinct = np.count_nonzero(target.table.multiplicity, axis=1)
+    distinct = np.count_nonzero(posterior.table.multiplicity, axis=1)
     cheap = np.clip(SPARE_WORK // distinct, FEWEST_EFFECTIVE, MOST_EFFECTIVE)
-    return np.where(design.count[target.groups] >= THINNED_FROM, cheap, USUAL_SIZE)
+    return np.where(design.count[posterior.groups] >= THINNED_FROM, cheap, USUAL_SIZE)
 
 
 def nodes_from(sample: Sample, probability: Floats, found: Located, design: Design) -> Nodes:
     """The sample's problems, each with its `probability` of being its group's true branch."""
-    target, problems = found.target, sample.problems
-    owners = target.owners(problems)
-    groups = target.groups[owners]
+    posterior, problems = found.posterior, sample.problems
+    owners = posterior.owners(problems)
+    groups = posterior.groups[owners]
     rows = design.count[groups]
-    affordable = np.minimum(WORK_A_COLUMN * (target.rank + 3) // rows, USUAL_SIZE)
+    affordable = np.minimum(WORK_A_COLUMN * (posterior.rank + 3) // rows, USUAL_SIZE)
     to_thin = rows >= THINNED_FROM
-    wanted = np.where(to_thin, effective_sizes(target, design)[owners], affordable)
+    wanted = np.where(to_thin, effective_sizes(posterior, design)[owners], affordable)
     own_part = np.ceil(wanted * probability.round(1)).clip(FEWEST_POINTS).astype(np.intp)
     chosen, weight = subsample(sample.weight, own_part)
     points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
-    values = target.hyperparameters(problems, points)
-    if own_part.max() >= POINTS_A_CONTROL * (2 + 2 * target.rank):
-        weight = calibrated(weight, _controls(target.scores(problems, values), values, weight))
-    values, weight = _with_mirror_images(values, weight, target.hyperprior.symmetric[owners])
+    values = posterior.hyperparameters(problems, points)
+    if own_part.max() >= POINTS_A_CONTROL * (2 + 2 * posterior.rank):
+        weight = calibrated(weight, _controls(posterior.scores(problems, values), values, weight))
+    values, weight = _with_mirror_images(values, weight, posterior.hyperprior.symmetric[owners])
     branch = _branches(values, weight)
     for at in np.flatnonzero(to_thin & (own_part > FEWEST_POINTS)):
-        probes, own = _probes(target.table, owners[at]), values.map(itemgetter(at))
+        probes, own = _probes(posterior.table, owners[at]), values.map(itemgetter(at))
         own = own._replace(variances=own.variances + RESOLUTION)
         # A larger sample is thinned in parts, so that it leaves more nodes and smoother tails.
         parts = max(own_part[at] // USUAL_SIZE, 1)
         part = np.arange(weight.shape[1]) % parts == np.arange(parts)[:, None]
         weight[at] = sum(
-            thinned(target.table.likelihood, own, each, probes, PROBE_TOLERANCE)
+            thinned(posterior.table.likelihood, own, each, probes, PROBE_TOLERANCE)
             for each in weight[at] * part
         )
 

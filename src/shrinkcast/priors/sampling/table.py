@@ -61,12 +61,14 @@ class Table(NamedTuple):
         groups, q, k = values.coefficients.shape
         total = np.empty((groups, k, min(values.variances.shape[1], 2) + 1 + q))
         for at, table, part in self._pieces(values):
-            belonging, _, (by_centre, by_variance, _) = table.row_scores(part)
+            responsibility, _, (by_centre, by_variance, _) = table.row_scores(part)
             count, rows = table.multiplicity[..., None], table.rows
             assert part.share is not None
-            by_variances = (belonging * by_variance).sum(axis=0) @ (rows.shape[:, :2].mT * count)
-            by_logit = (part.share[:, 0, :, None] - belonging[0]) @ count
-            by_coefficients = (belonging * by_centre).sum(axis=0) @ (rows.design.mT * count)
+            by_variances = (responsibility * by_variance).sum(axis=0) @ (
+                rows.shape[:, :2].mT * count
+            )
+            by_logit = (part.share[:, 0, :, None] - responsibility[0]) @ count
+            by_coefficients = (responsibility * by_centre).sum(axis=0) @ (rows.design.mT * count)
             by_logs = by_variances * part.variances[:, :2].mT
             total[at] = np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
         return total.mT
@@ -74,8 +76,8 @@ class Table(NamedTuple):
     def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
         """The chance that each row is of each kind, its log density, and each kind's scores."""
         logs, rows, prior, variance = self._log_terms(values)
-        belonging, log_density = normalised(logs)
-        return belonging, log_density[0], self.likelihood.scores(rows, prior, variance)
+        responsibility, log_density = normalised(logs)
+        return responsibility, log_density[0], self.likelihood.scores(rows, prior, variance)
 
     def _log_terms(
         self, values: Hyperparameters
@@ -131,9 +133,11 @@ class Expansion:
 
     def __init__(self, table: Table, values: Hyperparameters) -> None:
         self.table, self.values = table, values
-        belonging, log_density, scores = table.row_scores(values)
-        self.belonging, self.log_density = belonging[:, :, 0], log_density[:, 0]
-        self.by_shift, self.by_extra, self.precision = (self.belonging * s[:, :, 0] for s in scores)
+        responsibility, log_density, scores = table.row_scores(values)
+        self.responsibility, self.log_density = responsibility[:, :, 0], log_density[:, 0]
+        self.by_shift, self.by_extra, self.precision = (
+            self.responsibility * s[:, :, 0] for s in scores
+        )
         self.by_centre = self.by_shift.sum(axis=0)
         self.squared_scores = self.by_shift * scores.by_centre[:, :, 0]
         self.chi_square = (self.squared_scores / (scores.information[:, :, 0] + 1e-300)).sum(axis=0)
@@ -158,7 +162,7 @@ class Expansion:
         regression, by_variance = self.regression(), self.by_extra.sum(axis=0)[:, None]
         mean = regression.mean_design
         assert values.share is not None
-        by_share = self.belonging / per_kind(values.share)[:, :, 0] - 1
+        by_share = self.responsibility / per_kind(values.share)[:, :, 0] - 1
         by_kind = np.concatenate([by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
         parts = [rows.shape * by_variance, mean[..., None] * self.by_centre[:, None], by_kind]
         scores = np.hstack(parts + [rows.noise * by_variance] * (values.noise_factor is not None))

@@ -75,7 +75,9 @@ class SphericalPrior(GaussianPrior):
 
     def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
         self._check_precision(marginal, design)
-        metric = (design.guard.largest_gap * design.guard.ratio_range[1])[marginal.groups, None]
+        metric = (design.guard.largest_reduction * design.guard.ratio_range[1])[
+            marginal.groups, None
+        ]
 
         def kernel(which: Ints, t: Floats) -> tuple[Floats, Floats]:
             return marginal(which, t * metric[which], np.zeros_like(t))
@@ -86,7 +88,7 @@ class SphericalPrior(GaussianPrior):
 
     def _check_precision(self, marginal: GaussianMarginal, design: Design) -> None:
         """A precise row that is pulled toward a fitted centre inherits the centre's rounding."""
-        if not marginal.dead.size:
+        if not marginal.zero_columns.size:
             return
         noise, d = marginal.variances[:, 0], marginal.variances[:, 1]
         variance = marginal.rough_variance()[0][:, None]

@@ -41,4 +41,4 @@ class Harmonic(SphericalPrior):
         return SUPERHARMONIC
 
     def facts(self, design: Design, shrunk: Bools) -> PriorFacts:
-        return super().facts(design, shrunk)._replace(katos=design.guard.proportional)
+        return super().facts(design, shrunk)._replace(matches_kato=design.guard.proportional)

@@ -32,7 +32,7 @@ class Remainder(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Target:
+class HyperparameterPosterior:
     """Groups with equally many live columns, and short tables of like length."""
 
     groups: Ints
