@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.known_units import KnownUnits
+from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
-from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.skewed_noise import LINEAR_PRIOR, assess_skewness
+from shrinkcast.fit.skewed_noise import LINEAR_PRIOR, SkewedFit, SkewedNoise, direction_of_skew
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.claims import unproved
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
@@ -28,6 +31,8 @@ from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.progress import progress
+
+SKEWED = unproved("The values are skewed, and the minimax theorem is about normal errors.")
 
 
 @progress("Fitting")
@@ -48,8 +53,8 @@ def shrink_means(
     and d₀ are learned from all the units (Smyth, 2004), widened for what is still uncertain.
     So two close values do not make a unit precise. The means are then shrunk as by `shrink`.
 
-    Where the noise in the means is clearly skewed, as with revenue a visitor, all the units get
-    the pooled variance, and the default prior is `Exchangeable(guard=False)`.
+    Where the noise in the means is clearly skewed, as with revenue a visitor, the variance is a
+    function of the true mean, and the default prior is log-normal with room for outliers.
 
     Args:
         value: The observations, or the name of their column. Blanks are left out.
@@ -76,27 +81,29 @@ def shrink_means(
     grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
     spreads = _spreads(tally, grouping)
     coding = Coding(InMemory(tally.chunk), tally.columns.covariates)
-    noise = assess_skewness(
-        tally.moments, spreads.groups, coding(tally.chunk, tally.columns.covariates)
-    )
-    prior = LINEAR_PRIOR if prior is None and noise.linear else chosen
-    variances = VariancePrior.learn(InMemory(spreads), noise.pooled)
+    variances = VariancePrior.learn(InMemory(spreads))
     if np.isnan(variances.sd).all():
         raise InputError(
             f"no {raw.values['unit']} has two different values, so the noise cannot be "
             "estimated. If each row is already an estimate, give its standard error to shrink."
         )
-    source, columns = _table_of_units(tally, observations, grouping, variances)
-    notes = _notes(tally, spreads, variances, noise.pooled)
-    reader = _MeansReader(
-        _read_means, tuple(values), columns, coding, grouping, raw, variances, notes
-    )
     trend: Trend = "size" if size_trend else None
-    return Fit(
-        source,
-        reader,
-        fit_prior(prior, NormalLikelihood("moderated"), source.chunks.map(reader), trend),
-    )
+    groups, skewed = spreads.groups, None
+    direction = direction_of_skew(tally.moments, groups)
+    if direction.any():
+        described = coding(tally.chunk, tally.columns.covariates)
+        skewed = SkewedNoise.learn(tally.moments, groups, described, direction, trend)
+    noise, is_skewed = _Noise(grouping, variances, skewed), direction[groups.code] != 0
+    source, columns, read = noise.table_of_units(tally, observations)
+    notes = _notes(tally, spreads, variances, is_skewed)
+    reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+    if prior is None and is_skewed.mean() > 0.5:
+        chosen = LINEAR_PRIOR
+    model = fit_prior(chosen, NormalLikelihood("moderated"), source.chunks.map(reader), trend)
+    if prior is None and skewed:
+        parts = {field.name: getattr(model, field.name) for field in fields(model)}
+        model = SkewedFit(**parts | {"claim": SKEWED}, noise=skewed)
+    return Fit(source, reader, model)
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
@@ -104,29 +111,53 @@ def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
     return Spreads(groups, tally.moments.sd, np.maximum(tally.moments.count - 1, 0))
 
 
-def _table_of_units(
-    tally: Tally, like: Source, grouping: Grouping, variances: VariancePrior
-) -> tuple[Source, Columns]:
-    seen = tally.moments.count > 0
-    sd = variances.moderated_sd(_spreads(tally, grouping))
-    added = {
-        "n": tally.moments.count.astype(np.int64),
-        "mean": np.where(seen, tally.moments.mean, np.nan),
-        "se": sd / np.sqrt(np.where(seen, tally.moments.count, np.nan)),
-    }
-    return tally.as_table(like, added)
+@dataclass(frozen=True, kw_only=True)
+class _Means(Estimates):
+    sd: Floats
+    """That of one value. A unit with no values has its group's."""
+    moments: Floats
+    """The fields of `Moments`, for all of a unit's values, which include any in the fit."""
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """What a fit learned about the noise in each group's values."""
+
+    grouping: Grouping
+    variances: VariancePrior
+    skewed: SkewedNoise | None
+
+    def table_of_units(self, tally: Tally, like: Source) -> tuple[Source, Columns, MakeRows[Any]]:
+        """One row a unit, and what reads those rows."""
+        moments, spreads = tally.moments, _spreads(tally, self.grouping)
+        sd, seen = self.variances.moderated_sd(spreads), moments.count > 0
+        if self.skewed:
+            by_mean = self.skewed.posterior(moments, spreads.groups).noise
+            sd = np.where(by_mean > 0, by_mean, sd)
+        added = {
+            "n": moments.count.astype(np.int64),
+            "mean": np.where(seen, moments.mean, np.nan),
+            "se": sd / np.sqrt(np.where(seen, moments.count, np.nan)),
+        }
+        return *tally.as_table(like, added), partial(_read_means, np.array([sd, *moments]))
 
 
 def _read_means(
-    chunk: Chunk, columns: dict[str, Column], groups: Groups, covariates: Floats, first_row: int
-) -> Estimates:
+    unlisted: Floats,
+    chunk: Chunk,
+    columns: dict[str, Column],
+    groups: Groups,
+    covariates: Floats,
+    first_row: int,
+) -> _Means:
+    """`unlisted` has each unit's sd and moments, which the table does not show."""
     size, mean, se = (chunk.numbers(columns[role]) for role in ("n", "mean", "se"))
-    se_next = se
-    if "n_next" in columns:
-        size_next = chunk.numbers(columns["n_next"])
-        se_next = np.where(np.isnan(size_next), se, se * np.sqrt(size / size_next))
-    mean = np.where(np.isnan(se), np.nan, mean)
-    return Estimates(groups, covariates, first_row, mean, se, se_next, size=np.nan_to_num(size))
+    own = unlisted[:, first_row : first_row + chunk.size]
+    moments = np.where(size > 0, own[1:], np.array(Moments.of_each(np.array([np.nan]))))
+    size_next = chunk.numbers(columns["n_next"]) if "n_next" in columns else np.nan
+    se_next = np.where(np.isnan(size_next), se, own[0] / np.sqrt(size_next))
+    mean, size = np.where(np.isnan(se), np.nan, mean), moments[0]
+    return _Means(groups, covariates, first_row, mean, se, se_next, size, sd=own[0], moments=moments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +165,7 @@ class _MeansReader(Reader[Estimates]):
     """Reads the table of units, and makes one from new observations."""
 
     raw: Columns
-    variances: VariancePrior
+    noise: _Noise
     notes_on_values: list[str]
 
     @property
@@ -148,9 +179,10 @@ class _MeansReader(Reader[Estimates]):
         observed = Reader(self.make_rows, self.keywords, raw, self.coding, self.grouping)
         observations, reader = observed.for_new_rows(fitted, *measured, **given)
         tally = self._tally(fitted, observations, reader.columns)
-        source, columns = _table_of_units(tally, observations, self.grouping, self.variances)
-        named = reader.columns.unit is not None or given.get("data") is not None
-        return source, replace(self, columns=columns if named else replace(columns, unit=None))
+        source, columns, read = self.noise.table_of_units(tally, observations)
+        if reader.columns.unit is None and given.get("data") is None:
+            columns = replace(columns, unit=None)
+        return source, replace(self, make_rows=read, columns=columns)
 
     def _tally(self, fitted: Source, observations: Source, columns: Columns) -> Tally:
         """The new units, each with a name and a group even if the call gave none."""
@@ -170,30 +202,32 @@ class _MeansReader(Reader[Estimates]):
 
     def continuing(self, chunk: Chunk, rows: Any, earlier: Any) -> Estimates:
         """A known unit's old values say how noisy its new and its next ones are."""
-        old_sd, new_sd = (part.se * np.sqrt(part.size) for part in (earlier, rows))
         # Each variance is weighted by its degrees of freedom, plus one for the old one's prior.
         new_df = np.maximum(rows.size - 1, 0)
         share = new_df / np.maximum(earlier.size + new_df, 1)
-        sd = np.hypot(np.sqrt(1 - share) * old_sd, np.sqrt(share) * np.nan_to_num(new_sd))
-        sd = np.where(earlier.measured, sd, new_sd)
+        joined = np.hypot(np.sqrt(1 - share) * earlier.sd, np.sqrt(share) * rows.sd)
+        sd = np.where(earlier.measured, joined, rows.sd)
         se = np.where(rows.measured, sd / np.sqrt(np.maximum(rows.size, 1)), np.nan)
         se_next = np.where(rows.measured, se, earlier.se_next)
         if "n_next" in self.columns.values:
             asked = sd / np.sqrt(chunk.numbers(self.columns.values["n_next"]))
             se_next = np.where(np.isnan(asked), se_next, asked)
-        return replace(rows, se=se, se_next=se_next)
+        units = Groups(np.tile(np.arange(chunk.size), 2), chunk.size)
+        moments = Moments(*np.hstack([earlier.moments, rows.moments])).merged(units)
+        return replace(rows, se=se, se_next=se_next, sd=sd, moments=np.array(moments))
 
 
 def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior, skewed: Bools) -> list[str]:
     lost = np.isnan(variances.sd)[spreads.groups.code]
-    pooled = skewed[spreads.groups.code]
-    borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~pooled))
+    borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~skewed))
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
         f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
         "variance of the others.": borrowed,
-        f"The values are skewed, so {counted(int(pooled.sum()), 'unit')} got a pooled variance: "
-        "a unit's own is low when its mean is, and would bias the estimates.": pooled.any(),
+        f"The values are skewed, so {counted(int(skewed.sum()), 'unit')} got a variance that "
+        "follows the true mean: a unit's own is low whenever its mean is low by chance.": (
+            skewed.any()
+        ),
         f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }

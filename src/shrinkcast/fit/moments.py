@@ -1,4 +1,4 @@
-"""The first three moments of each unit's values, in a form that merges across chunks."""
+"""The first three moments and the range of each unit's values, in a form that merges across chunks."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ class Moments(NamedTuple):
     squares: Floats
     cubes: Floats
     """Σe³/(Σe²)^1.5, which is kept as a ratio so that it cannot overflow."""
+    low: Floats
+    high: Floats
 
     @classmethod
     def of_each(cls, values: Floats) -> Moments:
         """Each value as a sample of one, or of none if it is blank."""
         seen, zeros = ~np.isnan(values), np.zeros(values.size)
-        return cls(1.0 * seen, np.where(seen, values, 0), zeros, zeros)
+        ends = np.where(seen, values, [[np.inf], [-np.inf]])
+        return cls(1.0 * seen, np.where(seen, values, 0), zeros, zeros, *ends)
 
     def merged(self, units: Groups) -> Moments:
         """The moments of all the samples of each unit together, by the binomial theorem.
@@ -45,7 +48,13 @@ class Moments(NamedTuple):
         total = np.where(squares > 0, squares, 1)[units.code]
         shift, share = shift / np.sqrt(total), self.squares / total
         cubes = self.cubes * share * np.sqrt(share) + shift * (3 * share + self.count * shift**2)
-        return Moments(count, mean, squares, units.sum(cubes))
+        ends = units.min(self.low), units.max(self.high)
+        return Moments(count, mean, squares, units.sum(cubes), *ends)
+
+    def mean_without_extreme(self, side: Floats) -> Floats:
+        """Without the greatest value, or the least if `side` is negative. A lone value is kept."""
+        extreme = np.where(self.count > 1, np.where(side < 0, self.low, self.high), self.mean)
+        return self.mean + (self.mean - extreme) / np.maximum(self.count - 1, 1)
 
     @property
     def sd(self) -> Floats:
@@ -61,3 +70,14 @@ class Moments(NamedTuple):
         n = np.maximum(self.count, 3)
         known = (self.count >= 3) & (self.sd > 0)
         return np.where(known, self.cubes * np.sqrt(n * (n - 1)) / (n - 2), 0)
+
+    @property
+    def effective_df(self) -> Floats:
+        """How many more values like the most extreme one it takes to make up the squares.
+
+        >>> one_unit = Groups(np.zeros(4, int), 1)
+        >>> Moments.of_each(np.array([1, 1, 3, 3.0])).merged(one_unit).effective_df.tolist()
+        [3.0]
+        """
+        largest = np.maximum(self.high - self.mean, self.mean - self.low)
+        return (self.squares / np.where(self.sd > 0, largest, np.inf) ** 2 - 1).clip(0)

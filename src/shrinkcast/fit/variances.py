@@ -52,11 +52,10 @@ class VariancePrior:
     total_df: Floats
 
     @classmethod
-    def learn(cls, table: Chunks[Spreads], pooled: Bools | bool = False) -> VariancePrior:
+    def learn(cls, table: Chunks[Spreads]) -> VariancePrior:
         """Match the mean and variance of log s², giving less weight to units with few values.
 
-        The groups marked `pooled` get the usual pooled variance, as do those whose variances
-        differ no more than chance allows.
+        A group whose variances differ no more than chance allows gets the usual pooled variance.
         """
         weight, squared_weight, first, second, noise, total_df, tied_df, tied = table.reduce(
             _log_sums
@@ -66,7 +65,7 @@ class VariancePrior:
         mean = np.where(known, first / weight, np.nan)
         spare = weight - squared_weight / weight
         excess = (second - first * mean - noise * spare / weight) / np.maximum(spare, 1e-9)
-        varied = (spare > 1e-9) & (excess > 2 / MOST_DF) & np.logical_not(pooled)
+        varied = (spare > 1e-9) & (excess > 2 / MOST_DF)
         half = _inverse_trigamma(np.where(varied, excess, 2 / MOST_DF))
         rough = np.exp(mean / 2)
         squares = table.reduce(lambda spreads: _squares(spreads, rough))
@@ -90,8 +89,7 @@ class VariancePrior:
         sd = np.hypot(own_part, np.sqrt(broadcast(self.df) / df) * broadcast(self.sd))
         sd = np.minimum(sd, self._largest_sd(spreads))
         # The table cannot know a variance better than all of its values together do.
-        df = np.maximum(np.minimum(df, broadcast(self.total_df)), 1)
-        return sd * np.exp(np.interp(1 / df, *_log_widening()))
+        return sd * student_widening(np.minimum(df, broadcast(self.total_df)))
 
     def _largest_sd(self, spreads: Spreads) -> Floats:
         """A limit on how far a small variance is raised.
@@ -106,6 +104,11 @@ class VariancePrior:
         sd = np.where(used, spreads.sd, 1)
         mode = mean - k + wrightomega(np.log(k) + k + 2 * np.log(sd) - mean)
         return np.where(used, np.maximum(np.sqrt(LEEWAY) * np.exp(mode / 2), sd), np.inf)
+
+
+def student_widening(df: Floats) -> Floats:
+    """Student's 97.5% point over the normal's, on at least one degree of freedom."""
+    return np.exp(np.interp(1 / np.maximum(df, 1), *_log_widening()))
 
 
 def _log_sums(spreads: Spreads) -> Floats:
