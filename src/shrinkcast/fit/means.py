@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,21 +18,18 @@ from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.skewed_noise import LINEAR_PRIOR, SkewedFit, SkewedNoise, direction_of_skew
+from shrinkcast.fit.skewed_noise import SkewedFit, SkewedNoise
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.model.claims import unproved
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Estimates
-from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.progress import progress
-
-SKEWED = unproved("The values are skewed, and the minimax theorem is about normal errors.")
 
 
 @progress("Fitting")
@@ -88,22 +85,16 @@ def shrink_means(
             "estimated. If each row is already an estimate, give its standard error to shrink."
         )
     trend: Trend = "size" if size_trend else None
-    groups, skewed = spreads.groups, None
-    direction = direction_of_skew(tally.moments, groups)
-    if direction.any():
-        described = coding(tally.chunk, tally.columns.covariates)
-        skewed = SkewedNoise.learn(tally.moments, groups, described, direction, trend)
-    noise, is_skewed = _Noise(grouping, variances, skewed), direction[groups.code] != 0
+    described = coding(tally.chunk, tally.columns.covariates)
+    skewed = SkewedNoise.learn(tally.moments, spreads.groups, described, trend)
+    noise = _Noise(grouping, variances, skewed)
     source, columns, read = noise.table_of_units(tally, observations)
-    notes = _notes(tally, spreads, variances, is_skewed)
+    notes = _notes(tally, spreads, noise)
     reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
-    if prior is None and is_skewed.mean() > 0.5:
-        chosen = LINEAR_PRIOR
-    model = fit_prior(chosen, NormalLikelihood("moderated"), source.chunks.map(reader), trend)
-    if prior is None and skewed:
-        parts = {field.name: getattr(model, field.name) for field in fields(model)}
-        model = SkewedFit(**parts | {"claim": SKEWED}, noise=skewed)
-    return Fit(source, reader, model)
+    table = source.chunks.map(reader)
+    if skewed and prior is None:
+        return Fit(source, reader, SkewedFit.of(skewed, chosen, table, trend))
+    return Fit(source, reader, fit_prior(chosen, NormalLikelihood("moderated"), table, trend))
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
@@ -157,7 +148,9 @@ def _read_means(
     size_next = chunk.numbers(columns["n_next"]) if "n_next" in columns else np.nan
     se_next = np.where(np.isnan(size_next), se, own[0] / np.sqrt(size_next))
     mean, size = np.where(np.isnan(se), np.nan, mean), moments[0]
-    return _Means(groups, covariates, first_row, mean, se, se_next, size, sd=own[0], moments=moments)
+    return _Means(
+        groups, covariates, first_row, mean, se, se_next, size, sd=own[0], moments=moments
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,8 +210,9 @@ class _MeansReader(Reader[Estimates]):
         return replace(rows, se=se, se_next=se_next, sd=sd, moments=np.array(moments))
 
 
-def _notes(tally: Tally, spreads: Spreads, variances: VariancePrior, skewed: Bools) -> list[str]:
-    lost = np.isnan(variances.sd)[spreads.groups.code]
+def _notes(tally: Tally, spreads: Spreads, noise: _Noise) -> list[str]:
+    lost = np.isnan(noise.variances.sd)[spreads.groups.code]
+    skewed = noise.skewed.credibility.shrunk[spreads.groups.code] if noise.skewed else lost & False
     borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~skewed))
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,

@@ -1,4 +1,4 @@
-"""The first three moments and the range of each unit's values, in a form that merges across chunks."""
+"""Three moments and the range of each unit's values, in a form that merges across chunks."""
 
 from __future__ import annotations
 

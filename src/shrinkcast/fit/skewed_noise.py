@@ -10,23 +10,27 @@ is measured from the end of the values' short tail.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, exprel, stdtrit
+from scipy.special import expit, exprel, gammaincinv, ndtri, softmax, stdtrit
 
 from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import Pair
 from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.variances import student_widening
 from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.fitted import FittedPrior, fit_prior
+from shrinkcast.model.likelihood import PriorFacts
 from shrinkcast.model.node_mixture import NodeMixture
+from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import InMemory
+from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors import Exchangeable
 
@@ -37,6 +41,8 @@ BEYOND_CHANCE = 4
 """A normal score that the noise does not reach, even in a table of thousands."""
 OUTLIER_ODDS, OUTLIER_VARIANCE = 1e-3, 4.0
 """The prior odds that a unit is unlike the others, and what that adds to the variance of log μ."""
+EXCESSES, ODDS_OF_EXCESS = np.linspace(0, OUTLIER_VARIANCE, 5), 0.01
+"""What may be added to the variance of log μ for all the units, and the prior odds of each."""
 FUNCTION_DF = 4
 """The degrees of freedom that the variance function counts for, against a unit's own variance."""
 
@@ -64,7 +70,7 @@ def direction_of_skew(moments: Moments, groups: Groups) -> Floats:
     together = groups.sum(pairs * high * wide)
     by_chance = groups.sum(pairs * high**2) * _average(wide**2, pairs, groups)
     in_pairs = together**2 > BEYOND_CHANCE**2 * by_chance
-    return np.where(skewed, np.sign(total), np.sign(together) * in_pairs)
+    return np.where(skewed, np.sign(total), np.where(in_pairs, np.sign(together), 0))
 
 
 class Posterior(NamedTuple):
@@ -87,27 +93,45 @@ class SkewedNoise:
     """The pooled sd, negative for values that are skewed to the left, and NaN if not skewed."""
     credibility: FittedPrior
     """The linear model of μ."""
-    spread: Floats
-    """The sd of the raw estimates of μ."""
+    trial_se: Floats
+    """A typical standard error, at which that model's shrinkage is read."""
+    overall: Floats
+    """(3, groups): the `_prior_moments` of μ, whatever the covariates."""
     power: Floats
     dispersion: Floats
-    overall: Floats
-    """(2, groups): the mean and variance of μ, whatever the covariates."""
+    excess: Floats
+    """What is added to the variance of log μ. Two moments say little about the smallest units."""
     widening: Floats
-    """The allowance for doubt about the dispersion."""
+    """The factor on a standard deviation that allows for doubt about the dispersion."""
+    shortfall: Floats
+    """The relative variance that allows for large values that the group has not yet shown."""
 
     @classmethod
     def learn(
-        cls, moments: Moments, groups: Groups, covariates: Floats, direction: Floats, trend: Trend
-    ) -> SkewedNoise:
-        """Outliers are judged against a fit without the highest units, so they cannot hide."""
-        seen = 1.0 * (moments.count > 0)
-        side = groups.broadcast(direction)
-        rest = _centred(side * moments.mean_without_extreme(side), seen, groups)
-        usual = rest <= 2 * groups.broadcast(np.sqrt(_average(rest**2, seen, groups)))
+        cls, moments: Moments, groups: Groups, covariates: Floats, trend: Trend
+    ) -> SkewedNoise | None:
+        """None if no group is both skewed and large enough to shrink."""
+        direction = direction_of_skew(moments, groups)
+        if not direction.any():
+            return None
+        # Outliers are judged against a fit without the highest units, so that they cannot hide.
+        n, side = moments.count, groups.broadcast(direction)
+        rest = _centred(side * moments.mean_without_extreme(side), n > 0, groups)
+        usual = rest <= 2 * groups.broadcast(np.sqrt(_average(rest**2, n > 0, groups)))
         trial = cls._of(moments, groups, covariates, direction, trend, usual)
+        if not trial.credibility.shrunk.any():
+            return None
         usual = ~(trial.posterior(moments, groups, covariates).outlying > 0.5)
-        return cls._of(moments, groups, covariates, direction, trend, usual)
+        model = cls._of(moments, groups, covariates, direction, trend, usual)
+
+        # The level and the noise are both judged from the large values, which may be very few.
+        mean, _, noise, _ = model.posterior(moments, groups)
+        events = n * ((mean - groups.broadcast(model.origin)) / noise) ** 2
+        events = groups.sum(np.nan_to_num(events)).clip(2)
+        upper_end = events / gammaincinv(events, 0.025)
+        shortfall = (((upper_end - 1) / ndtri(0.975)) ** 2 - 1 / events).clip(0)
+        widening = student_widening(np.minimum(events - 1, groups.sum((n - 1).clip(0))))
+        return replace(model, widening=widening, shortfall=shortfall)
 
     @classmethod
     def _of(
@@ -122,84 +146,126 @@ class SkewedNoise:
         """The model of the `usual` units, or of all where those show no noise."""
         each, n = groups.broadcast, moments.count
         usual = usual | each(groups.sum(moments.sd * usual) == 0)
-        df, seen = np.maximum(n - 1, 0) * usual, 1.0 * (n > 0) * usual
+        df, seen = (n - 1).clip(0) * usual, (n > 0) & usual
         origin = np.where(direction < 0, groups.max(moments.high), groups.min(moments.low))
-        scale = np.sqrt(_average(moments.sd**2, df, groups)) * np.where(direction, direction, np.nan)
-        y = np.where(n > 0, (moments.mean - each(origin)) / each(scale), np.nan)
-        variance = (moments.sd / each(scale)) ** 2
+        scale = np.sqrt(_average(moments.sd**2, df, groups)) * np.where(
+            direction, direction, np.nan
+        )
+        y, rest, variance = _standardised(moments, each(origin), each(scale))
         spread = np.sqrt(_average(_centred(y, seen, groups) ** 2 + 1 / n.clip(1), seen, groups))
+
         # With equal sizes, one value moves a mean by at most √units pooled standard errors. The
         # same bound stops one value in a small unit from passing for spread among all the others.
         units = groups.sum(n) ** 2 / groups.sum(n**2).clip(1)
-        rest = (moments.mean_without_extreme(each(scale)) - each(origin)) / each(scale)
         luck = np.where(n > 1, y - rest, _centred(y, seen, groups))
         se = np.fmax(n.clip(1) ** -0.5, luck / np.sqrt(each(units).clip(1)))
         # An unusual unit stays in with next to no weight, so that its category has a centre.
         se = np.where(usual, se, 1e3 * np.fmax(y, each(spread)))
         rows = Estimates(groups, covariates, 0, y, se, se, n)
         credibility = fit_prior(LINEAR_PRIOR, NormalLikelihood(), InMemory(rows), trend)
-        centre, between = _prior_moments(credibility, spread, rows)
+        # A shrinkage factor that is nearly 0 would be read with few digits.
+        trial_se = np.fmax(credibility.design.scale, spread / 100)
+        centre, between, doubt = _prior_moments(credibility, trial_se, rows)
+        everyone = centre, between + _centred(centre, seen, groups) ** 2, doubt
+        overall = np.array([_average(each_unit, seen, groups) for each_unit in everyone])
 
+        # p is the slope of log s² on the log of the mean, with the prior N(1, 1).
         weight = df * ((variance > 0) & (y > 0))
-        level, log_variance = (np.log(np.where(weight > 0, a, 1)) for a in (y, variance))
+        level, log_variance = np.log(np.where(weight > 0, [y, variance], 1))
         level = _centred(level, weight, groups)
         products, squares = (groups.sum(weight * level * a) for a in (log_variance, level))
-        power = np.clip((products + 1) / (squares + 1), 0, 2)
-        expected = _power_moment(centre, between, each(power))
-        dispersion = 1 / _average(expected, df, groups).clip(1e-300)
-        between = between + _centred(centre, seen, groups) ** 2
-        overall = np.array([_average(a, seen, groups) for a in (centre, between)])
-        model = cls(origin, scale, credibility, spread, power, dispersion, overall, 0 * power + 1)
+        power, zeros = np.clip((products + 1) / (squares + 1), 0, 2), np.zeros(groups.count)
+        expected = _average(_power_moment(centre, between, each(power)), df, groups)
+        model = cls(
+            origin,
+            scale,
+            credibility,
+            trial_se,
+            overall,
+            power,
+            1 / expected,
+            zeros,
+            zeros + 1,
+            zeros,
+        )
 
-        # The noise is judged from the large values, which may be few however many values there are.
-        fitted = model.posterior(moments, groups)
-        events = groups.sum(np.nan_to_num(n * ((fitted.mean - each(origin)) / fitted.noise) ** 2))
-        return replace(model, widening=student_widening(np.minimum(events - 1, groups.sum(df))))
+        p, dispersion = model._variance_function(moments, groups, centre)
+        logs = [
+            groups.sum(np.where(seen, evidence, 0)) + np.log(ODDS_OF_EXCESS) * (excess > 0)
+            for excess in EXCESSES
+            for prior in [_log_normal(centre, between, excess)]
+            for evidence in _integrate(y, n / dispersion, p, *prior)[:1]
+        ]
+        return replace(model, excess=EXCESSES @ softmax(logs, axis=0))
+
+    def _variance_function(self, moments: Moments, groups: Groups, centre: Floats) -> Pair:
+        """Each unit's p and φ. Its own variance counts as far as it rests on several values."""
+        each = groups.broadcast
+        y, _, own = _standardised(moments, each(self.origin), each(self.scale))
+        # Values that are all at the origin say that large ones are rare, not that they are small.
+        p = np.where(y > 0, each(self.power), np.minimum(each(self.power), 1))
+        shared = each(self.dispersion) * centre ** (each(self.power) - p)
+        share = moments.effective_df / (moments.effective_df + FUNCTION_DF)
+        return p, shared + share * (own / np.where(y > 0, y, 1) ** p - shared)
 
     def posterior(
         self, moments: Moments, groups: Groups, covariates: Floats | None = None
     ) -> Posterior:
         """Without `covariates`, each unit has the prior of its group as a whole."""
         each, n = groups.broadcast, moments.count
-        origin, scale = each(self.origin), each(self.scale)
-        centre, between = (each(a) for a in self.overall.clip(1e-300))
+        centre, between, doubt = self.overall[:, groups.code]
         if covariates is not None:
             rows = Estimates(groups, covariates, 0, n, n, n, n)
-            centre, between = _prior_moments(self.credibility, self.spread, rows)
-        raw = np.where(n > 0, (moments.mean - origin) / scale, centre)
-        rest = (moments.mean_without_extreme(scale) - origin) / scale
-        y, own = raw.clip(0), (moments.sd / scale) ** 2
-
-        # Values that are all at the origin say that large ones are rare, not that they are small.
-        p = np.where(y > 0, each(self.power), np.minimum(each(self.power), 1))
-        dispersion = each(self.dispersion) * centre ** (each(self.power) - p)
-        share = moments.effective_df / (moments.effective_df + FUNCTION_DF)
-        dispersion += share * (own / np.where(y > 0, y, 1) ** p - dispersion)
-        log_spread = np.log1p(between / centre**2)
-        model = n / dispersion, p, np.log(centre) - log_spread / 2
-        _, mean, variance = _integrate(y, *model, log_spread)
-
-        # One value can be luck however large it is, so the evidence is that of the other values.
-        nearest = np.where(n > 1, np.clip(centre, rest, raw), np.minimum(centre, raw)).clip(0)
-        events = (n * y**2 / np.where(own > 0, own, np.inf) - 1) * (y > centre) * (n > 2)
-        model = np.maximum(model[0], events / np.maximum(y, centre) ** (2 - p)), *model[1:]
-        like, unlike = (_integrate(nearest, *model, log_spread + a) for a in (0, OUTLIER_VARIANCE))
-        log_odds = np.log(OUTLIER_ODDS) + unlike[0] - like[0] + n * (raw - y) ** 2 / 2
-        outlying = expit(log_odds) * (n > 0)
+            centre, between, doubt = _prior_moments(self.credibility, self.trial_se, rows)
+        raw, rest, own = _standardised(moments, each(self.origin), each(self.scale))
+        raw = np.where(n > 0, raw, centre)
+        y, (p, dispersion) = raw.clip(0), self._variance_function(moments, groups, centre)
+        median, spread = _log_normal(centre, between, each(self.excess))
+        _, mean, variance = _integrate(y, n / dispersion, p, median, spread)
         noise = dispersion * _power_moment(mean, variance, p)
-        noise_if_outlying = (own + dispersion * np.maximum(y, unlike[1]) ** p) / 2
-        noise += outlying * (noise_if_outlying - noise)
+        shrinkage_factor = np.log1p(variance / mean**2) / spread
+        variance += doubt * (shrinkage_factor * (mean - centre)) ** 2
+
+        # One value can be luck however large it is, so the evidence for an outlier is that of the
+        # other values. A high unit may also show by its own variance that it is no accident.
+        nearest = np.where(n > 1, np.clip(centre, rest, raw), np.minimum(centre, raw)).clip(0)
+        events = (n * y**2 / np.where(own > 0, own, np.inf) - 1) * ((y > centre) & (n > 2))
+        weight = np.maximum(n / dispersion, events / np.maximum(y, centre) ** (2 - p))
+        like, unlike = (
+            _integrate(nearest, weight, p, median, spread + more) for more in (0, OUTLIER_VARIANCE)
+        )
+        past_origin = n * (raw - y) ** 2 / 2
+        outlying = expit(np.log(OUTLIER_ODDS) + unlike[0] - like[0] + past_origin) * (n > 0)
+
+        # An outlier keeps its raw mean.
+        if_outlying = (own + dispersion * np.maximum(y, unlike[1]) ** p) / 2
+        noise += outlying * (if_outlying - noise)
         variance = (1 - outlying) * (variance + outlying * (raw - mean) ** 2)
-        variance += outlying * noise_if_outlying / n.clip(1)
-        sd, noise = np.sqrt([variance, noise]) * np.abs(scale) * each(self.widening)
-        return Posterior(origin + scale * (mean + outlying * (raw - mean)), sd, noise, outlying)
+        variance += outlying * if_outlying / n.clip(1) + each(self.shortfall) * mean**2
+        mean += outlying * (raw - mean)
+        sd, noise = np.sqrt([variance, noise]) * each(np.abs(self.scale) * self.widening)
+        return Posterior(each(self.origin) + each(self.scale) * mean, sd, noise, outlying)
 
 
-def _average(values: Floats, weight: Floats, groups: Groups) -> Floats:
-    return groups.sum(np.where(weight > 0, values, 0) * weight) / groups.sum(weight).clip(1e-300)
+def _standardised(moments: Moments, origin: Floats, scale: Floats) -> Floats:
+    """On the scale of μ: each mean, the mean without the largest value, and the variance."""
+    means = (np.array([moments.mean, moments.mean_without_extreme(scale)]) - origin) / scale
+    return np.vstack([np.where(moments.count > 0, means, np.nan), (moments.sd / scale) ** 2])
 
 
-def _centred(values: Floats, weight: Floats, groups: Groups) -> Floats:
+def _log_normal(mean: Floats, variance: Floats, excess: Floats) -> Pair:
+    """The mean and variance of log μ. The `excess` leaves the mean of μ as it is."""
+    spread = np.log1p(variance / mean**2) + excess
+    return np.log(mean) - spread / 2, spread
+
+
+def _average(values: Floats, weight: Floats | Bools, groups: Groups) -> Floats:
+    """NaN for a group with no weight."""
+    total = groups.sum(weight.astype(float))
+    return groups.sum(np.where(weight > 0, values * weight, 0)) / np.where(total, total, np.nan)
+
+
+def _centred(values: Floats, weight: Floats | Bools, groups: Groups) -> Floats:
     return values - groups.broadcast(_average(values, weight, groups))
 
 
@@ -208,26 +274,27 @@ def _power_moment(mean: Floats, variance: Floats, power: Floats) -> Floats:
     return mean**power * (1 + variance / mean**2) ** (power * (power - 1) / 2)
 
 
-def _prior_moments(credibility: FittedPrior, spread: Floats, rows: Estimates) -> Floats:
-    """Each row's prior mean and variance, with the doubt about the centre included.
+def _prior_moments(credibility: FittedPrior, trial_se: Floats, rows: Estimates) -> Floats:
+    """Each row's prior mean and variance, and the variance of the log of that variance.
 
-    With the hyperparameters' weights held, the posterior mean is linear in the estimate, so trial
-    estimates reveal the centre and the shrinkage factor. A group that is too small to be shrunk
-    gets NaN.
+    With the hyperparameters' weights held, the posterior mean is linear in the estimate and the
+    posterior variance is quadratic, so trial estimates reveal all three. The prior variance
+    includes the doubt about the centre. A group that is too small to be shrunk gets NaN.
     """
-    groups, design = rows.groups, credibility.design
-    se = np.where(spread > 0, spread, 1)[groups.code]
+    groups, se = rows.groups, trial_se[rows.groups.code]
 
     def given(estimate: Floats) -> Floats:
         return credibility.posterior(replace(rows, estimate=estimate, se=se, se_next=se)).moments
 
     at_zero = given(0 * se)[0]
-    shrinkage_factor = (1 - (given(se)[0] - at_zero) / se).clip(1e-9)
-    centre = np.where(credibility.shrunk[groups.code], at_zero / shrinkage_factor, np.nan)
-    variance = given(centre)[1] ** 2 / shrinkage_factor
+    factor = (1 - (given(se)[0] - at_zero) / se).clip(1e-9, 1 - 1e-9)
+    centre = at_zero / factor
+    variance = given(centre)[1] ** 2
+    doubt = (given(centre + se)[1] ** 2 - variance).clip(0) / (se * factor * (1 - factor)) ** 2
     # A regression can put the centre past the origin, but it is not known better than this.
-    least = np.sqrt(variance / groups.broadcast(design.count.clip(1)))
-    return np.array([np.maximum(centre, least), variance])
+    least = np.sqrt(variance / factor / groups.broadcast(credibility.design.count.clip(1)))
+    result = [np.maximum(centre, least), variance / factor, doubt]
+    return np.where(groups.broadcast(credibility.shrunk), result, np.nan)
 
 
 def _integrate(y: Floats, weight: Floats, p: Floats, centre: Floats, variance: Floats) -> Floats:
@@ -260,14 +327,36 @@ def _integrate(y: Floats, weight: Floats, p: Floats, centre: Floats, variance: F
     return np.array([evidence, size * (1 + first), size**2 * (second - first**2)])
 
 
+class SkewedLikelihood(NormalLikelihood):
+    """That of a `SkewedFit`, to which the results for normal errors do not apply."""
+
+    def claim(self, prior: PriorFacts) -> Claim:
+        return unproved("The values are skewed, and the minimax theorem is about normal errors.")
+
+    def name(self, prior_name: str) -> str:
+        return "skewed values"
+
+    def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
+        return np.zeros(2)
+
+
 @dataclass(frozen=True, eq=False)
 class SkewedFit(FittedPrior):
     """A normal fit whose units are moved and stretched to the moments that `noise` gives them.
 
-    What remains of the normal fit is the dependence between the units.
+    What remains of the normal fit is the dependence between the units, and the shapes.
     """
 
     noise: SkewedNoise
+
+    @classmethod
+    def of(cls, noise: SkewedNoise, prior: Prior, table: Chunks[Any], trend: Trend) -> SkewedFit:
+        """`prior` is for the groups that are not skewed, if any of them is large enough to fit."""
+        likelihood = SkewedLikelihood("moderated")
+        fit = fit_prior(LINEAR_PRIOR, likelihood, table, trend)
+        if (fit.shrunk & ~noise.credibility.shrunk).any():
+            fit = fit_prior(prior, likelihood, table, trend)
+        return cls(*(getattr(fit, field.name) for field in fields(fit)), noise=noise)  # type: ignore[misc]
 
     def posterior(self, rows: Any) -> Joint:
         return self._matched(super().posterior(rows), rows)
