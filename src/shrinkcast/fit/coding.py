@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkcast.errors import InputError, counted
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
 
@@ -32,10 +32,15 @@ def _places(labels: Iterable[Hashable]) -> dict[Hashable, int]:
 
 
 def _recode(
-    chunk: Chunk, column: Column, labels: list[Hashable], code: Ints, known: dict[Hashable, int]
+    chunk: Chunk,
+    column: Column,
+    labels: list[Hashable],
+    code: Ints,
+    known: dict[Hashable, int],
+    needed: Bools | bool = True,
 ) -> Ints:
     place = np.array([known.get(label, -1) for label in labels])[code]
-    unknown = place < 0
+    unknown = (place < 0) & needed
     if unknown.any():
         label = labels[code[unknown.argmax()]]
         chunk.refuse(column, unknown, f"has a value that the fit has not seen ({label!r})")
@@ -49,15 +54,12 @@ class _Numeric:
     def __add__(self, other: _Numeric) -> _Numeric:
         return self
 
-    @staticmethod
-    def values(chunk: Chunk, column: Column) -> Floats:
-        values = chunk.numbers(column)
-        advice = "Fill it in, or leave out the covariate."
-        chunk.refuse(column, ~np.isfinite(values), "is blank or infinite", advice)
-        return values
-
-    def encode(self, chunk: Chunk, column: Column, out: Floats) -> None:
-        out[0] = self.values(chunk, column)
+    def encode(self, chunk: Chunk, column: Column, out: Floats, needed: Bools | bool) -> None:
+        out[0] = values = chunk.numbers(column)
+        at_fault = np.isinf(values) | (np.isnan(values) & needed)
+        chunk.refuse(
+            column, at_fault, "is blank or infinite", "Fill it in, or leave out the covariate."
+        )
 
 
 @dataclass(frozen=True)
@@ -72,14 +74,18 @@ class _Categories:
         return _Categories(self.tally + other.tally)
 
     @staticmethod
-    def labels(chunk: Chunk, column: Column) -> tuple[list[Hashable], Ints]:
-        blank = chunk.unlabelled(column)
+    def labels(
+        chunk: Chunk, column: Column, needed: Bools | bool = True
+    ) -> tuple[list[Hashable], Ints]:
+        blank = chunk.unlabelled(column) & needed
         chunk.refuse(column, blank, "is blank", 'Give those rows a category, such as "unknown".')
         return chunk.labels(column)
 
-    def encode(self, chunk: Chunk, column: Column, out: Floats) -> None:
-        place = _recode(chunk, column, *self.labels(chunk, column), _places(self.tally))
+    def encode(self, chunk: Chunk, column: Column, out: Floats, needed: Bools | bool) -> None:
+        blank, labels = chunk.unlabelled(column), self.labels(chunk, column, needed)
+        place = _recode(chunk, column, *labels, _places(self.tally), ~blank)
         out[place, np.arange(chunk.size)] = 1
+        out[:, blank] = np.nan
 
 
 class Coding:
@@ -103,14 +109,15 @@ class Coding:
             if isinstance(coding, _Categories) and (lone := list(coding.tally.values()).count(1))
         ]
 
-    def __call__(self, chunk: Chunk, columns: list[Column]) -> Floats:
+    def __call__(self, chunk: Chunk, columns: list[Column], needed: Bools | bool = True) -> Floats:
+        """A blank is refused in the rows where it is `needed`, and is NaN in the others."""
         if len(columns) != len(self.codings):
             raise InputError(
                 f"the fit has {counted(len(self.codings), 'covariate')}; got {len(columns)}"
             )
         matrix, begin = np.zeros((self.width, chunk.size)), 0
         for column, coding in zip(columns, self.codings, strict=True):
-            coding.encode(chunk, column, matrix[begin : begin + coding.width])
+            coding.encode(chunk, column, matrix[begin : begin + coding.width], needed)
             begin += coding.width
         return matrix
 

@@ -24,8 +24,9 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
         part, is_known = chunk_model(chunk), new_rows(chunk).known
         groups, moved = part.rows.groups, np.zeros(chunk.size, dtype=bool)
         if new_rows.average is None and is_known.any():
-            given = new_rows.reader.coding(chunk, new_rows.reader.columns.covariates)
-            moved = ~np.isclose(given, part.rows.covariates, rtol=1e-7, atol=0).all(axis=0)
+            given = new_rows.reader.coding(chunk, new_rows.reader.columns.covariates, ~is_known)
+            same = np.isclose(given, part.rows.covariates, rtol=1e-7, atol=0) | np.isnan(given)
+            moved = ~same.all(axis=0)
         no_moments = ~np.isfinite(part.posterior.moments[1]) & ~groups.broadcast(unshrunk)
         kinds = is_known, ~is_known, moved, no_moments
         return np.array([groups.take(kind).sizes for kind in kinds]), NameSketch.of(
