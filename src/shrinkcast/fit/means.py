@@ -183,7 +183,7 @@ class _MeansReader(Reader[Estimates]):
             names = np.array([f"new {k + 1}" for k in range(observations.chunk.size)], dtype=object)
             unit = Column("unit", "unit", names)
             columns = replace(columns, values=columns.values | {"unit": unit})
-        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, columns))
+        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, columns, new=True))
         if not self.grouping.width or columns.by or columns.unit is None:
             return tally
         assert self.columns.unit and tally.columns.unit

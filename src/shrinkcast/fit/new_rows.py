@@ -63,12 +63,12 @@ class NewRows:
             groups = known.groups(chunk, len(reader.grouping.places))
         else:
             groups = reader.grouping(chunk, columns.by)
-        if self.average is None:
-            covariates = reader.coding(chunk, columns.covariates)
-        else:
-            covariates = self.average[:, groups.code]
         place = known.locate(chunk, groups) if known else np.full(chunk.size, UNKNOWN)
         is_known, earlier = place != UNKNOWN, None
+        if self.average is None:
+            covariates = reader.coding(chunk, columns.covariates, needed=~is_known)
+        else:
+            covariates = self.average[:, groups.code]
         if known and is_known.any():
             earlier = known.fill(reader.blank_rows(groups, covariates, chunk.first_row), place)
             # A unit has one true value, and so one set of covariates: those of the fit.

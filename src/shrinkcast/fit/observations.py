@@ -32,14 +32,15 @@ class Tally:
     """How many values were left out."""
 
     @classmethod
-    def of(cls, chunk: Chunk, columns: Columns) -> Tally:
+    def of(cls, chunk: Chunk, columns: Columns, new: bool = False) -> Tally:
+        """The covariates of `new` rows are checked later, since a known unit needs none."""
         others = dict(columns.values)
         column, unit = others.pop("value"), others.pop("unit")
         value = chunk.numbers(column)
         chunk.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
         nameless = chunk.unlabelled(unit)
         chunk.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
-        _check_descriptions(chunk, others.get("n_next"), columns.covariates)
+        _check_descriptions(chunk, others.get("n_next"), [] if new else columns.covariates)
         described = replace(columns, values=others, unit=unit)
         blank = int(np.isnan(value).sum())
         return cls(chunk, described, Moments.of_each(value), blank)._by_unit()
