@@ -120,6 +120,51 @@ def test_new_observations_are_as_noisy_as_the_units_old_ones():
     assert_allclose(noise, fit.table()["se"][0] ** 2 * 40 / 4)
 
 
+@pytest.mark.parametrize("covariate", ["z", "region"])
+@pytest.mark.parametrize("kind", FITS)
+def test_only_a_known_unit_may_have_a_blank_covariate(units, kind, covariate):
+    named = units.with_columns(name=pl.col("name") + pl.col("region"))
+    fit = fit_of(kind, named, covariates=covariate)
+    new = named[[5, 6]].with_columns(name=pl.Series([named["name"][5], "other"]))
+    known_blank, other_blank = (
+        new.with_columns(pl.when(pl.col("name") != name).then(covariate)) for name in new["name"]
+    )
+    predicted = fit.predict(data=known_blank)
+    assert_close(predicted.table(), fit.predict(data=new).table(), OWN)
+    assert not any("other covariates" in note for note in predicted.notes)
+    with pytest.raises(sc.InputError, match=r"is blank.* in row 2"):
+        fit.predict(data=other_blank)
+
+
+def test_n_next_sets_the_forecast_of_an_unseen_unit():
+    name = np.repeat(np.arange(60), 40)
+    rng = np.random.default_rng(0)
+    fit = sc.shrink_means(rng.normal(rng.normal(size=60)[name], 3), name)
+    for unseen in (fit.predict(n_next=4), fit.predict(unit=["other"], n_next=4)):
+        assert_allclose(unseen.predictive.var() - unseen.posterior.var(), 9 / 4, rtol=0.1)
+
+
+def test_known_units_with_correlated_errors_are_updated_exactly():
+    x, cov = np.array([3.0, -1, 0.5, 2]), 0.5 + np.diag([0.5, 1, 1.5, 2])
+    fit = sc.shrink(x, cov=cov, unit=list("abcd"), prior=sc.priors.Normal(0, 2))
+    joint = np.linalg.inv(np.linalg.inv(cov) + np.eye(4) / 4)
+    mean, variance = joint @ np.linalg.solve(cov, x), np.diag(joint)
+    known = fit.predict(unit=["c", "a"]).posterior
+    assert_allclose([known.mean(), known.var()], [mean[[2, 0]], variance[[2, 0]]])
+    updated, gain = (
+        fit.predict([5.0, 5.0], 1, unit=["b", "new"]).posterior,
+        1 / (1 + 1 / variance[1]),
+    )
+    assert_allclose(updated.mean(), [mean[1] + gain * (5 - mean[1]), 4])
+    assert_allclose(updated.var(), [gain, 0.8])
+
+
+def test_known_units_with_correlated_errors_keep_the_default_posterior():
+    x = np.random.default_rng(0).normal(0, 2, 12)
+    fit = sc.shrink(x, cov=0.3 + np.eye(12), unit=np.arange(12))
+    assert_close(fit.predict(unit=[9, 2]).table(), fit.table()[[9, 2]], 1e-3)
+
+
 def test_a_forecast_is_for_the_new_size_or_else_the_fitted_one(units):
     fit = sc.shrink("x", "se", se_next=3, data=units[:100], unit="name")
     later = fit.predict([None, 1, 1], [None, 2, 2], se_next=[None, None, 5], unit="u5")

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.moments import Moments
+from shrinkcast.fit.skewed_noise import _integrate
 from shrinkcast.numerics.groups import Groups
 
 UNITS = 300
@@ -41,6 +42,7 @@ def scores(truth, fit):
         *[(revenue(), n, spread) for n in (30, 100) for spread in (0, 0.3, 1)],
         (revenue(), [1, 3, 10, 30, 300], 0.3),
         (revenue(buyers=0.3), 10, 0.5),
+        (revenue(buyers=1), 2, 0.5),
         (revenue(buyers=0.01, width=1), 100, 0.5),
         (revenue(width=2), 300, 0.3),
         (revenue(width=0), 100, 0.3),
@@ -53,25 +55,163 @@ def test_skewed_values_keep_their_average_and_coverage(draw, n, spread):
     # One table's raw average can be 15% off, so the scores are averaged over several.
     tables = [table(draw, n, spread, seed) for seed in range(8)]
     average, error, coverage = np.mean(
-        [scores(truth, sc.shrink_means(*data, size_trend=False)) for truth, *data in tables], axis=0
+        [scores(truth, sc.shrink_means(*data)) for truth, *data in tables], axis=0
     )
     assert 0.9 < average < 1.1
     assert error < 0.8
     assert coverage > 0.85
 
 
-def test_skewed_values_get_the_credibility_estimate_in_any_units():
+def conversions(truth, n, rng):
+    """Units differ in how often they sell, and not in the size of a sale."""
+    unit = np.repeat(np.arange(truth.size), n)
+    sold = rng.random(unit.size) < 0.05 * truth[unit]
+    return 20 * sold * rng.lognormal(-(1.5**2) / 2, 1.5, unit.size), unit
+
+
+def covered(truth, fit):
+    low, high = fit.posterior.interval()
+    return (low < truth) & (truth < high)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 100), (-1, 100), (1e120, 0), (1e-120, 0)])
+def test_the_direction_and_units_of_skewed_values_do_not_matter(scale, shift):
     _, value, unit = table(revenue(), 30, 0.5)
-    rows = value.reshape(UNITS, 30)
-    se = np.sqrt(rows.var(axis=1, ddof=1).mean() / 30)
-    se *= stats.t.ppf(0.975, 29 * rows.any(axis=1).sum()) / stats.norm.ppf(0.975)
-    expected = sc.shrink(rows.mean(axis=1), se, prior=sc.priors.Exchangeable(guard=False))
-    for scale, shift in [(1, 0), (-1, 100), (1e120, 0)]:
-        fit = sc.shrink_means(value * scale + shift, unit)
-        estimate = (fit.posterior.mean() - shift) / scale
-        np.testing.assert_allclose(estimate, expected.posterior.mean(), rtol=5e-3)
+    expected, fit = sc.shrink_means(value, unit), sc.shrink_means(value * scale + shift, unit)
+    estimate, sd = (fit.posterior.mean() - shift) / scale, fit.posterior.std() / abs(scale)
+    np.testing.assert_allclose(estimate, expected.posterior.mean(), rtol=1e-4)
+    np.testing.assert_allclose(sd, expected.posterior.std(), rtol=1e-4)
     assert "The values are skewed, so 300 units" in fit.notes[0]
-    assert fit.guarantee.status == "none"
+    assert (fit.guarantee.status, fit.guarantee.forecasts) == ("none", "none")
+    assert np.isnan(fit.error_saved)
+
+
+def test_a_chosen_normal_prior_gives_the_credibility_estimate():
+    _, value, unit = table(revenue(), 30, 0.5)
+    rows, prior = value.reshape(UNITS, 30), sc.priors.Exchangeable(guard=False)
+    se = np.sqrt(rows.var(axis=1, ddof=1).mean() / 30)
+    expected = sc.shrink(rows.mean(axis=1), se, prior=prior).posterior.mean()
+    fit = sc.shrink_means(value, unit, prior=prior)
+    np.testing.assert_allclose(fit.posterior.mean(), expected, rtol=5e-3)
+
+
+@pytest.mark.parametrize("power", [0, 0.5, 1, 1.5, 2])
+@pytest.mark.parametrize(("y", "weight"), [(0.1, 0.5), (3, 2), (40, 0.3), (2, 500)])
+def test_the_posterior_of_one_unit_is_that_of_a_fine_grid(power, y, weight):
+    log = np.linspace(-10, 10, 400_001)
+    mu = np.exp(log)
+    slope = weight * (y - mu) * mu ** (1 - power)
+    quasi = integrate.cumulative_trapezoid(slope[::-1], log[::-1], initial=0)[::-1]
+    mass = special.softmax(quasi + stats.norm.logpdf(log, 0.2, 0.8))
+    _, mean, variance = _integrate(*np.array([[y, weight, power, 0.2, 0.64]]).T)
+    np.testing.assert_allclose(mean, mass @ mu, rtol=0.01)
+    np.testing.assert_allclose(variance, mass @ (mu - mass @ mu) ** 2, rtol=0.03)
+
+
+def test_a_real_outlier_is_kept_and_leaves_the_others_covered():
+    coverage = []
+    for rng in map(np.random.default_rng, range(6)):
+        truth = np.append(rng.lognormal(0, 0.3, UNITS), 15)
+        fit = sc.shrink_means(*conversions(truth, 100, rng))
+        assert fit.posterior.mean()[-1] > 0.75 * fit.table()["mean"][-1]
+        coverage.append(covered(truth, fit)[:-1].mean())
+    assert np.mean(coverage) > 0.9
+
+
+def test_predict_keeps_a_real_outlier_and_shrinks_a_lucky_unit():
+    rng = np.random.default_rng(0)
+    fit = sc.shrink_means(*conversions(rng.lognormal(0, 0.3, UNITS), 100, rng))
+    real = conversions(np.array([15.0]), 100, rng)[0]
+    lucky = np.append(np.zeros(99), real.sum())
+    new = fit.predict([*real, *lucky, *-real], np.repeat(["real", "lucky", "negative"], 100))
+    assert (new.posterior.mean() / real.mean())[[0, 2]] == pytest.approx([1, -1], rel=0.05)
+    assert new.posterior.mean()[1] < 0.3 * real.mean()
+
+
+def test_a_known_unit_of_skewed_values_is_updated_as_if_refitted():
+    _, value, unit = table(revenue(), 100, 0.5)
+    fit, more = sc.shrink_means(value, unit), 8 * revenue()(np.random.default_rng(1), 300)
+    known = fit.predict(unit=[7, 3]).posterior
+    np.testing.assert_allclose(known.mean(), fit.posterior.mean()[[7, 3]])
+    np.testing.assert_allclose(known.std(), fit.posterior.std()[[7, 3]])
+    updated = fit.predict(more, np.full(300, 7)).posterior
+    refit = sc.shrink_means([*value, *more], [*unit, *[7] * 300]).posterior
+    assert abs(updated.mean()[0] - refit.mean()[7]) < 0.2 * refit.std()[7]
+    assert updated.std()[0] == pytest.approx(refit.std()[7], rel=0.1)
+
+
+def test_means_that_span_orders_of_magnitude_get_intervals_of_their_own_size():
+    tables = [table(revenue(buyers=0.3, width=1), 100, 2, seed) for seed in range(4)]
+    fits = [sc.shrink_means(*data) for _, *data in tables]
+    truth = np.concatenate([truth for truth, *_ in tables])
+    inside = np.concatenate([covered(t[0], fit) for t, fit in zip(tables, fits, strict=True)])
+    results = pl.concat(fit.table() for fit in fits)
+    # The true standard error is the mean times √((e/0.3 − 1)/100).
+    se, order = truth * np.sqrt((np.e / 0.3 - 1) / 100), np.argsort(truth)
+    for tenth in (order[:120], order[-120:]):
+        assert (
+            np.median(np.abs(results["shrunk"] - results["mean"]).to_numpy()[tenth] / se[tenth]) < 1
+        )
+        assert 0.7 < np.median(results["shrunk_sd"].to_numpy()[tenth] / se[tenth]) < 1.5
+        assert inside[tenth].mean() > 0.85
+
+
+def test_zeros_and_ones_with_widely_spread_rates_are_covered():
+    rng = np.random.default_rng(0)
+    rate, unit = special.expit(rng.normal(-3, 1.5, 1000)), np.repeat(np.arange(1000), 30)
+    average, error, coverage = scores(rate, sc.shrink_means(rng.binomial(1, rate[unit]), unit))
+    assert average == pytest.approx(1, abs=0.07)
+    assert error < 1
+    assert coverage > 0.92
+
+
+@pytest.mark.parametrize("n", [30, 100])
+def test_six_variants_keep_their_average_and_coverage(n):
+    unit, results = np.repeat(np.arange(6), n), []
+    for rng in map(np.random.default_rng, range(60)):
+        truth = rng.lognormal(0, 0.3, 6)
+        value = truth[unit] * revenue()(rng, unit.size)
+        fit = sc.shrink_means(value, unit)
+        results.append([fit.posterior.mean().mean() / value.mean(), covered(truth, fit).mean()])
+    average, coverage = np.mean(results, axis=0)
+    assert average == pytest.approx(1, abs=0.05)
+    assert coverage > 0.85
+
+
+@pytest.mark.parametrize(("spread", "last"), [(0, 1), (0.5, 1), (0.3, 15)])
+def test_the_average_of_the_units_is_known_as_well_as_that_of_the_values(spread, last):
+    rng = np.random.default_rng(0)
+    value, unit = conversions(np.append(rng.lognormal(0, spread, UNITS - 1), last), 100, rng)
+    average = sc.shrink_means(value, unit).posterior.combine(1 / UNITS)
+    assert average.std()[0] == pytest.approx(stats.sem(value), rel=0.3)
+
+
+def test_a_skewed_group_and_a_normal_one_are_each_fitted_as_if_alone():
+    _, value, unit = table(revenue(), 100, 0.5)
+    name = np.repeat(np.arange(400), 10)
+    normal = np.random.default_rng(0).normal(20.0 * (name == 0))
+    is_normal = np.arange(value.size + normal.size) >= value.size
+    both = sc.shrink_means([*value, *normal], [*unit, *name], by=is_normal)
+    alone = [sc.shrink_means(value, unit), sc.shrink_means(normal, name)]
+    for column in ("shrunk", "shrunk_low", "next_high", "rank"):
+        expected = np.concatenate([fit.table()[column] for fit in alone])
+        np.testing.assert_allclose(both.table()[column], expected, rtol=0.01, atol=0.01)
+    later = both.table()["mean"].to_numpy()
+    scores = [fit.predictive.joint_logpdf(fit.table()["mean"]) for fit in alone]
+    assert both.predictive.joint_logpdf(later) == pytest.approx(sum(scores), abs=0.5)
+    known = both.predict(unit=[350, 7], by=[True, False]).posterior.mean()
+    np.testing.assert_allclose(known, both.posterior.mean()[[UNITS + 350, 7]])
+    assert np.isfinite(both.predict().posterior.std()).all()
+
+
+def test_blank_units_and_small_groups_among_skewed_values():
+    _, value, unit = table(revenue(), 100, 0.5)
+    by = np.append(np.where(unit < 2, "pair", "rest"), ["rest", "empty"])
+    fit = sc.shrink_means([*value, np.nan, np.nan], [*unit, -1, -2], by=by, size_trend=True)
+    shrunk = fit.table()["shrunk"].to_numpy()
+    np.testing.assert_allclose(shrunk[:2], fit.table()["mean"][:2])
+    assert shrunk[UNITS] == pytest.approx(value.mean(), rel=0.1)
+    assert np.isnan(shrunk[-1])
 
 
 def test_new_units_are_predicted_without_bias():
@@ -97,11 +237,6 @@ def test_a_real_outlier_among_zeros_and_ones_is_kept():
     fit = sc.shrink_means(np.random.default_rng(0).binomial(1, rate[unit]), unit)
     assert fit.posterior.mean()[-1] > 0.8 * fit.table()["mean"][-1]
     assert fit.posterior.mean()[:-1].mean() == pytest.approx(0.03, rel=0.1)
-
-
-def test_a_few_variants_are_enough_to_show_skewness():
-    value, unit = revenue()(np.random.default_rng(0), 6 * 500), np.repeat(np.arange(6), 500)
-    assert sc.shrink_means(value, unit).posterior.mean().mean() == pytest.approx(value.mean())
 
 
 def test_normal_values_are_not_taken_for_skewed_by_chance():
@@ -131,7 +266,7 @@ def test_each_group_is_judged_apart_and_chunks_do_not_matter(monkeypatch):
         for rows in (data, data.sample(fraction=1, shuffle=True, seed=0).lazy())
     )
     np.testing.assert_allclose(lazy["shrunk"], eager["shrunk"], atol=1e-6)
-    assert eager["se"][:200].max() < 1.01 * eager["se"][:200].min()
+    assert eager["shrunk"][:200].std() < 0.3 * eager["mean"][:200].std()
     assert eager["se"][200:].max() > 3 * eager["se"][200:].min()
 
 
@@ -140,5 +275,6 @@ def test_merged_moments_are_those_of_all_the_values():
     parts = Moments.of_each(values.ravel()).merged(Groups(np.arange(120) // 8, 15))
     moments = parts.merged(Groups(np.arange(15) // 5, 3))
     np.testing.assert_allclose(moments.sd, values.std(axis=1, ddof=1), rtol=1e-8)
+    np.testing.assert_array_equal([moments.low, moments.high], [values.min(1), values.max(1)])
     expected = stats.skew(values, axis=1, bias=False) / np.sqrt(40)
     np.testing.assert_allclose(moments.skewness_of_mean, expected, rtol=1e-7)

@@ -26,7 +26,7 @@ from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Estimates
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.progress import progress
@@ -51,7 +51,8 @@ def shrink_means(
     So two close values do not make a unit precise. The means are then shrunk as by `shrink`.
 
     Where the noise in the means is clearly skewed, as with revenue a visitor, the variance is a
-    function of the true mean, and the default prior is log-normal with room for outliers.
+    function of the true mean, and the default prior is log-normal with room for outliers. Any
+    other prior is used as it is, with a pooled variance.
 
     Args:
         value: The observations, or the name of their column. Blanks are left out.
@@ -87,13 +88,17 @@ def shrink_means(
     trend: Trend = "size" if size_trend else None
     described = coding(tally.chunk, tally.columns.covariates)
     skewed = SkewedNoise.learn(tally.moments, spreads.groups, described, trend)
+    pooled = np.zeros(spreads.groups.count, dtype=bool)
+    if skewed and chosen != prior_or_default(None):
+        pooled, skewed = skewed.needs_pooling(tally.moments, spreads.groups), None
+        variances = VariancePrior.learn(InMemory(spreads), pooled)
     noise = _Noise(grouping, variances, skewed)
     source, columns, read = noise.table_of_units(tally, observations)
-    notes = _notes(tally, spreads, noise)
+    notes = _notes(tally, spreads, noise, pooled)
     reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+    if skewed:
+        return Fit(source, reader, SkewedFit.of(skewed, chosen, reader(source.whole()), trend))
     table = source.chunks.map(reader)
-    if skewed and prior is None:
-        return Fit(source, reader, SkewedFit.of(skewed, chosen, table, trend))
     return Fit(source, reader, fit_prior(chosen, NormalLikelihood("moderated"), table, trend))
 
 
@@ -210,18 +215,17 @@ class _MeansReader(Reader[Estimates]):
         return replace(rows, se=se, se_next=se_next, sd=sd, moments=np.array(moments))
 
 
-def _notes(tally: Tally, spreads: Spreads, noise: _Noise) -> list[str]:
+def _notes(tally: Tally, spreads: Spreads, noise: _Noise, pooled: Bools) -> list[str]:
     lost = np.isnan(noise.variances.sd)[spreads.groups.code]
-    skewed = noise.skewed.credibility.shrunk[spreads.groups.code] if noise.skewed else lost & False
+    skewed = (noise.skewed.credibility.shrunk if noise.skewed else pooled)[spreads.groups.code]
+    variance = "variance that follows the true mean" if noise.skewed else "pooled variance"
     borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~skewed))
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
         f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
         "variance of the others.": borrowed,
-        f"The values are skewed, so {counted(int(skewed.sum()), 'unit')} got a variance that "
-        "follows the true mean: a unit's own is low whenever its mean is low by chance.": (
-            skewed.any()
-        ),
+        f"The values are skewed, so {counted(int(skewed.sum()), 'unit')} got a {variance}: "
+        "a unit's own is low when its mean is, and would bias the estimates.": skewed.any(),
         f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }

@@ -19,6 +19,7 @@ from scipy.special import expit, exprel, gammaincinv, ndtri, softmax, stdtrit
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.distributions.stacked import Stacked
+from shrinkcast.fit.known_units import arrays_of
 from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.variances import student_widening
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -30,13 +31,14 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks, InMemory
+from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors import Exchangeable
 
 LINEAR_PRIOR = Exchangeable(guard=False)
 HARMLESS_SKEWNESS = 0.05
-"""Using a unit's own s² biases it by about its mean's skewness, in standard errors."""
+"""Using a unit's own s² biases it by about this skewness of its mean, in standard errors, times
+its shrinkage factor."""
 BEYOND_CHANCE = 4
 """A normal score that the noise does not reach, even in a table of thousands."""
 OUTLIER_ODDS, OUTLIER_VARIANCE = 1e-3, 4.0
@@ -84,7 +86,7 @@ class Posterior(NamedTuple):
     """The probability that the unit is unlike the others."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SkewedNoise:
     """The arrays have one entry a group. μ is (true mean − origin)/scale, which is positive."""
 
@@ -198,6 +200,13 @@ class SkewedNoise:
         ]
         return replace(model, excess=EXCESSES @ softmax(logs, axis=0))
 
+    def needs_pooling(self, moments: Moments, groups: Groups) -> Bools:
+        """The groups in which a normal model would be biased by unequal variances."""
+        n = moments.count
+        shrinkage_factor = 1 / (1 + n * groups.broadcast(self.overall[1]))
+        skewness = np.where(n > 2, moments.skewness_of_mean, groups.broadcast(np.sign(self.scale)))
+        return np.abs(_average(skewness * shrinkage_factor, n > 1, groups)) > HARMLESS_SKEWNESS
+
     def _variance_function(self, moments: Moments, groups: Groups, centre: Floats) -> Pair:
         """Each unit's p and φ. Its own variance counts as far as it rests on several values."""
         each = groups.broadcast
@@ -224,7 +233,7 @@ class SkewedNoise:
         _, mean, variance = _integrate(y, n / dispersion, p, median, spread)
         noise = dispersion * _power_moment(mean, variance, p)
         shrinkage_factor = np.log1p(variance / mean**2) / spread
-        variance += doubt * (shrinkage_factor * (mean - centre)) ** 2
+        variance += doubt * (shrinkage_factor * mean * np.log(mean / centre)) ** 2
 
         # One value can be luck however large it is, so the evidence for an outlier is that of the
         # other values. A high unit may also show by its own variance that it is no accident.
@@ -327,14 +336,30 @@ def _integrate(y: Floats, weight: Floats, p: Floats, centre: Floats, variance: F
     return np.array([evidence, size * (1 + first), size**2 * (second - first**2)])
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class SkewedLikelihood(NormalLikelihood):
-    """That of a `SkewedFit`, to which the results for normal errors do not apply."""
+    """The credibility model's normal errors, to which the theorems for real ones do not apply."""
+
+    noise: SkewedNoise
+
+    def wanted(self, rows: Any) -> Posterior:
+        arguments = Moments(*rows.moments), rows.groups, rows.covariates
+        return rows.once(self.noise, lambda: self.noise.posterior(*arguments))
+
+    def as_estimates(self, rows: Any) -> Estimates:
+        """With the pooled variance, but neither outliers nor lucky values may pass for spread."""
+        noise, each, wanted = self.noise, rows.groups.broadcast, self.wanted(rows)
+        pooled = np.abs(each(noise.scale)) / np.sqrt(rows.size.clip(1))
+        far = np.abs(rows.estimate - each(noise.origin + noise.scale * noise.overall[0]))
+        luck = np.abs(rows.estimate - wanted.mean) / np.sqrt(each(noise.credibility.design.count))
+        se = np.max([pooled, luck, far * wanted.outlying], axis=0)
+        return replace(rows, se=np.where(se > 0, se, rows.se))
 
     def claim(self, prior: PriorFacts) -> Claim:
         return unproved("The values are skewed, and the minimax theorem is about normal errors.")
 
     def name(self, prior_name: str) -> str:
-        return "skewed values"
+        return "Log-normal"
 
     def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
         return np.zeros(2)
@@ -342,31 +367,50 @@ class SkewedLikelihood(NormalLikelihood):
 
 @dataclass(frozen=True, eq=False)
 class SkewedFit(FittedPrior):
-    """A normal fit whose units are moved and stretched to the moments that `noise` gives them.
+    """A normal fit whose units are moved and stretched to the moments that `SkewedNoise` gives.
 
     What remains of the normal fit is the dependence between the units, and the shapes.
     """
 
-    noise: SkewedNoise
+    likelihood: SkewedLikelihood
+    apart: list[tuple[Bools, FittedPrior]]
+    """If only some groups are skewed, those and the others, each with a fit of their own."""
 
     @classmethod
-    def of(cls, noise: SkewedNoise, prior: Prior, table: Chunks[Any], trend: Trend) -> SkewedFit:
-        """`prior` is for the groups that are not skewed, if any of them is large enough to fit."""
-        likelihood = SkewedLikelihood("moderated")
-        fit = fit_prior(LINEAR_PRIOR, likelihood, table, trend)
-        if (fit.shrunk & ~noise.credibility.shrunk).any():
-            fit = fit_prior(prior, likelihood, table, trend)
-        return cls(*(getattr(fit, field.name) for field in fields(fit)), noise=noise)  # type: ignore[misc]
+    def of(cls, noise: SkewedNoise, prior: Prior, rows: Estimates, trend: Trend) -> SkewedFit:
+        """`prior` is for the groups that are not skewed."""
+        likelihood, skewed = SkewedLikelihood("moderated", noise=noise), noise.credibility.shrunk
+        fit = fit_prior(LINEAR_PRIOR, likelihood, InMemory(rows), trend)
+        apart: list[tuple[Bools, FittedPrior]] = []
+        if (fit.shrunk & ~skewed).any():
+            own, others = (_in_groups(rows, chosen) for chosen in (skewed, ~skewed))
+            normal = fit_prior(prior, NormalLikelihood("moderated"), InMemory(others), trend)
+            apart = [(skewed, cls.of(noise, prior, own, trend)), (~skewed, normal)]
+        return cls(*(getattr(fit, field.name) for field in fields(fit)), apart=apart)  # type: ignore[misc]
 
     def posterior(self, rows: Any) -> Joint:
-        return self._matched(super().posterior(rows), rows)
+        if self.apart:
+            return self._each_apart("posterior", rows)
+        return _with_moments(super().posterior(rows), *self.likelihood.wanted(rows)[:2])
 
     def predict(self, rows: Any, earlier: Any = None) -> Joint:
-        return self._matched(super().predict(rows, earlier), rows)
+        if self.apart:
+            return self._each_apart("predict", rows, *filter(None, [earlier]))
+        return _with_moments(super().predict(rows, earlier), *self.likelihood.wanted(rows)[:2])
 
-    def _matched(self, joint: Joint, rows: Any) -> Joint:
-        wanted = self.noise.posterior(Moments(*rows.moments), rows.groups, rows.covariates)
-        return _with_moments(joint, wanted.mean, wanted.sd)
+    def _each_apart(self, method: str, *tables: Estimates) -> Joint:
+        parts = [
+            (at, getattr(fit, method)(*(_in_groups(rows, chosen) for rows in tables)))
+            for chosen, fit in self.apart
+            if (at := np.flatnonzero(chosen[tables[0].groups.code])).size
+        ]
+        return Stacked(tables[0].groups, parts)
+
+
+def _in_groups(rows: Estimates, chosen: Bools) -> Estimates:
+    kept = chosen[rows.groups.code]
+    arrays: dict[str, Any] = {name: cells[..., kept] for name, cells in arrays_of(rows).items()}
+    return replace(rows, groups=rows.groups.take(kept), **arrays)
 
 
 def _with_moments(joint: Joint, mean: Floats, sd: Floats) -> Joint:

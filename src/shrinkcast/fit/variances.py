@@ -52,10 +52,11 @@ class VariancePrior:
     total_df: Floats
 
     @classmethod
-    def learn(cls, table: Chunks[Spreads]) -> VariancePrior:
+    def learn(cls, table: Chunks[Spreads], pooled: Bools | bool = False) -> VariancePrior:
         """Match the mean and variance of log s², giving less weight to units with few values.
 
-        A group whose variances differ no more than chance allows gets the usual pooled variance.
+        The groups marked `pooled` get the usual pooled variance, as do those whose variances
+        differ no more than chance allows.
         """
         weight, squared_weight, first, second, noise, total_df, tied_df, tied = table.reduce(
             _log_sums
@@ -65,7 +66,7 @@ class VariancePrior:
         mean = np.where(known, first / weight, np.nan)
         spare = weight - squared_weight / weight
         excess = (second - first * mean - noise * spare / weight) / np.maximum(spare, 1e-9)
-        varied = (spare > 1e-9) & (excess > 2 / MOST_DF)
+        varied = (spare > 1e-9) & (excess > 2 / MOST_DF) & np.logical_not(pooled)
         half = _inverse_trigamma(np.where(varied, excess, 2 / MOST_DF))
         rough = np.exp(mean / 2)
         squares = table.reduce(lambda spreads: _squares(spreads, rough))
