@@ -67,4 +67,5 @@ if __name__ == "__main__":
         tables = 40 if case.units > 100 else 200
         average, error, raw, *coverage = np.mean([scores(case, k) for k in range(tables)], 0)
         cells = [case.name, case.units, case.n, case.spread, f"{average:.2f}", f"{error / raw:.2f}"]
-        print("", *cells, *(f"{share:.0%}" for share in coverage), "", sep=" | ")
+        cells += [f"{share:.0%}" for share in coverage]
+        print(f"| {' | '.join(map(str, cells))} |")

@@ -239,6 +239,13 @@ def test_a_real_outlier_among_zeros_and_ones_is_kept():
     assert fit.posterior.mean()[:-1].mean() == pytest.approx(0.03, rel=0.1)
 
 
+def test_harmless_skewness_leaves_the_default_prior_to_find_two_clusters():
+    rng = np.random.default_rng(0)
+    truth, unit = 1.0 * (np.arange(UNITS) % 2), np.repeat(np.arange(UNITS), 50)
+    fit = sc.shrink_means(truth[unit] + rng.exponential(size=unit.size) - 1, unit)
+    assert scores(truth, fit)[1] < 0.3
+
+
 def test_normal_values_are_not_taken_for_skewed_by_chance():
     rng = np.random.default_rng(0)
     unit = np.repeat(np.arange(6000), 3)

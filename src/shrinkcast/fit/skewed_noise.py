@@ -39,6 +39,8 @@ LINEAR_PRIOR = Exchangeable(guard=False)
 HARMLESS_SKEWNESS = 0.05
 """Using a unit's own s² biases it by about this skewness of its mean, in standard errors, times
 its shrinkage factor."""
+SEVERE_SKEWNESS = 0.3
+"""By Edgeworth's expansion, this skewness of a mean doubles one tail of its 95% t interval."""
 BEYOND_CHANCE = 4
 """A normal score that the noise does not reach, even in a table of thousands."""
 OUTLIER_ODDS, OUTLIER_VARIANCE = 1e-3, 4.0
@@ -112,17 +114,25 @@ class SkewedNoise:
     def learn(
         cls, moments: Moments, groups: Groups, covariates: Floats, trend: Trend
     ) -> SkewedNoise | None:
-        """None if no group is both skewed and large enough to shrink."""
+        """None if no group that is large enough to shrink is skewed enough to do harm."""
         direction = direction_of_skew(moments, groups)
         if not direction.any():
             return None
+        n = moments.count
+        pilot = cls._of(moments, groups, covariates, direction, trend, n > 0)
+        severe = (
+            np.abs(_average(moments.skewness_of_mean, moments.sd * (n > 2) > 0, groups))
+            > SEVERE_SKEWNESS
+        )
+        direction *= pilot.credibility.shrunk & (severe | pilot.needs_pooling(moments, groups))
+        if not direction.any():
+            return None
+
         # Outliers are judged against a fit without the highest units, so that they cannot hide.
-        n, side = moments.count, groups.broadcast(direction)
+        side = groups.broadcast(direction)
         rest = _centred(side * moments.mean_without_extreme(side), n > 0, groups)
         usual = rest <= 2 * groups.broadcast(np.sqrt(_average(rest**2, n > 0, groups)))
         trial = cls._of(moments, groups, covariates, direction, trend, usual)
-        if not trial.credibility.shrunk.any():
-            return None
         usual = ~(trial.posterior(moments, groups, covariates).outlying > 0.5)
         model = cls._of(moments, groups, covariates, direction, trend, usual)
 
