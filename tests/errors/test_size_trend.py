@@ -32,7 +32,9 @@ def test_a_real_trend_is_used_and_noted(size, noise):
     truth = np.log2(size) / 2 + noise
     trended, notes = error(truth, size)
     assert trended < 0.4 * error(truth, size, size_trend=False)[0]
-    assert float(notes[-1].split("rise by about ")[1].split()[0]) == pytest.approx(0.5, abs=0.06)
+    assert float(
+        notes[-1].split("rise with the sample size, by about ")[1].split()[0]
+    ) == pytest.approx(0.5, abs=0.06)
 
 
 def test_no_trend_costs_next_to_nothing(size, noise):

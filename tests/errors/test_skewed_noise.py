@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.moments import Moments
-from shrinkcast.fit.skewed_noise import _integrate
+from shrinkcast.fit.skewed import quasi_likelihood
 from shrinkcast.numerics.groups import Groups
 
 UNITS = 300
@@ -103,7 +103,7 @@ def test_the_posterior_of_one_unit_is_that_of_a_fine_grid(power, y, weight):
     slope = weight * (y - mu) * mu ** (1 - power)
     quasi = integrate.cumulative_trapezoid(slope[::-1], log[::-1], initial=0)[::-1]
     mass = special.softmax(quasi + stats.norm.logpdf(log, 0.2, 0.8))
-    _, mean, variance = _integrate(*np.array([[y, weight, power, 0.2, 0.64]]).T)
+    _, mean, variance = quasi_likelihood.integrate(*np.array([[y, weight, power, 0.2, 0.64]]).T)
     np.testing.assert_allclose(mean, mass @ mu, rtol=0.01)
     np.testing.assert_allclose(variance, mass @ (mu - mass @ mu) ** 2, rtol=0.03)
 
@@ -186,19 +186,18 @@ def test_the_average_of_the_units_is_known_as_well_as_that_of_the_values(spread,
     assert average.std()[0] == pytest.approx(stats.sem(value), rel=0.3)
 
 
-def test_a_skewed_group_and_a_normal_one_are_each_fitted_as_if_alone():
-    _, value, unit = table(revenue(), 100, 0.5)
+def test_a_skewed_group_and_a_normal_one_each_get_the_moments_that_they_would_alone():
+    truth, value, unit = table(revenue(), 100, 0.5)
     name = np.repeat(np.arange(400), 10)
     normal = np.random.default_rng(0).normal(20.0 * (name == 0))
     is_normal = np.arange(value.size + normal.size) >= value.size
     both = sc.shrink_means([*value, *normal], [*unit, *name], by=is_normal)
     alone = [sc.shrink_means(value, unit), sc.shrink_means(normal, name)]
-    for column in ("shrunk", "shrunk_low", "next_high", "rank"):
+    for column in ("shrunk", "shrunk_sd", "next_sd"):
         expected = np.concatenate([fit.table()[column] for fit in alone])
         np.testing.assert_allclose(both.table()[column], expected, rtol=0.01, atol=0.01)
-    later = both.table()["mean"].to_numpy()
-    scores = [fit.predictive.joint_logpdf(fit.table()["mean"]) for fit in alone]
-    assert both.predictive.joint_logpdf(later) == pytest.approx(sum(scores), abs=0.5)
+    low, high = np.array(both.posterior.interval())[:, :UNITS]
+    assert np.mean((low < truth) & (truth < high)) > 0.85
     known = both.predict(unit=[350, 7], by=[True, False]).posterior.mean()
     np.testing.assert_allclose(known, both.posterior.mean()[[UNITS + 350, 7]])
     assert np.isfinite(both.predict().posterior.std()).all()

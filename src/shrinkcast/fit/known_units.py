@@ -48,7 +48,7 @@ class KnownUnits:
             rows, name = read(chunk), self._name_numbers(chunk, fitted_unit)
             found = np.flatnonzero(name != UNKNOWN)
             key = name * rows.groups.count + rows.groups.code
-            arrays = arrays_of(rows) | {"key": key}
+            arrays = _arrays(rows) | {"key": key}
             return [{field: values[..., found] for field, values in arrays.items()}]
 
         parts = fitted.chunks.reduce(matching)
@@ -85,7 +85,7 @@ class KnownUnits:
     def fill(self, blank: R, place: Ints) -> R:
         """Blank rows, with each known unit's row of the fit put in its place."""
         known = place != UNKNOWN
-        filled = {field: values.copy() for field, values in arrays_of(blank).items()}
+        filled = {field: values.copy() for field, values in _arrays(blank).items()}
         for field, values in filled.items():
             values[..., known] = self.arrays[field][..., place[known]]
         return replace(blank, **filled)  # type: ignore[arg-type]
@@ -96,7 +96,7 @@ class KnownUnits:
         chunk.refuse(self.new_unit, at_fault, f"has a name that {problem} ({name})", advice)
 
 
-def arrays_of(rows: Rows) -> dict[str, NDArray[Any]]:
+def _arrays(rows: Rows) -> dict[str, NDArray[Any]]:
     """The fields that hold a value for each row, along their last axis."""
     values = {field.name: getattr(rows, field.name) for field in fields(rows)}
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

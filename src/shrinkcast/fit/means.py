@@ -18,7 +18,9 @@ from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.skewed_noise import SkewedFit, SkewedNoise
+from shrinkcast.fit.skewed.credibility import LINEAR_PRIOR
+from shrinkcast.fit.skewed.likelihood import SkewedLikelihood
+from shrinkcast.fit.skewed.noise import SkewedNoise
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -96,10 +98,13 @@ def shrink_means(
     source, columns, read = noise.table_of_units(tally, observations)
     notes = _notes(tally, spreads, noise, pooled)
     reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+    likelihood = NormalLikelihood("moderated")
     if skewed:
-        return Fit(source, reader, SkewedFit.of(skewed, chosen, reader(source.whole()), trend))
-    table = source.chunks.map(reader)
-    return Fit(source, reader, fit_prior(chosen, NormalLikelihood("moderated"), table, trend))
+        likelihood = SkewedLikelihood("moderated", noise=skewed)
+        # One prior serves every group, and it is the one that suits most of the units.
+        mostly = skewed.credibility.shrunk[spreads.groups.code].mean() > 0.5
+        chosen = LINEAR_PRIOR if mostly else chosen
+    return Fit(source, reader, fit_prior(chosen, likelihood, source.chunks.map(reader), trend))
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class StabilisedLikelihood(NormalLikelihood):
             rows.groups, rows.covariates, rows.first_row, estimate, se, se_next, rows.size
         )
 
-    def restored(self, posterior: Joint) -> Transformed:
+    def restored(self, posterior: Joint, rows: Any) -> Transformed:
         return Transformed(posterior, Transform.of_rates(self.top, len(posterior)))
 
     def next_size(self, design: Design, rows: Counts) -> Floats:  # type: ignore[override]

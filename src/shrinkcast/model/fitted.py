@@ -129,7 +129,7 @@ class FittedPrior:
             shrunk = self.shrunk[rows.groups.code]
             make = partial(self._hierarchical, standardised, whole_fit=True)
             joint = self._stacked(rows, None, [(shrunk, make)])
-        return self.likelihood.restored(joint)
+        return self.likelihood.restored(joint, rows)
 
     def predict(self, rows: Rows, earlier: Rows | None = None) -> Joint:
         """The true values of other rows.
@@ -156,7 +156,7 @@ class FittedPrior:
             (shrunk & has_update & ~known, partial(self._new_units, new, None)),
             (shrunk & has_update & known, updated),
         ]
-        return self.likelihood.restored(self._stacked(rows, earlier, parts))
+        return self.likelihood.restored(self._stacked(rows, earlier, parts), rows)
 
     def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
         """The posterior and the log marginals of other data, with the prior held as it is."""

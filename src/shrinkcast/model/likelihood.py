@@ -157,12 +157,12 @@ class Likelihood(ABC):
         """An unbiased estimate of the error saved, and the raw error; zeros if there is none."""
         return np.zeros(2)
 
-    # Only an unknown scale, the stabilised route and correlated errors need the rest.
+    # Only an unknown scale, correlated errors and data that are nearly normal need the rest.
 
     def with_known_scale(self) -> Likelihood:
         return self
 
-    def restored(self, posterior: Joint) -> Joint:
+    def restored(self, posterior: Joint, rows: Any) -> Joint:
         """The true values on the user's scale, if `as_estimates` moved the model to another."""
         return posterior
 
