@@ -197,7 +197,7 @@ def test_a_skewed_group_and_a_normal_one_each_get_the_moments_that_they_would_al
         expected = np.concatenate([fit.table()[column] for fit in alone])
         np.testing.assert_allclose(both.table()[column], expected, rtol=0.01, atol=0.01)
     low, high = np.array(both.posterior.interval())[:, :UNITS]
-    assert np.mean((low < truth) & (truth < high)) > 0.85
+    assert np.mean((low < truth) & (truth < high)) > 0.89
     known = both.predict(unit=[350, 7], by=[True, False]).posterior.mean()
     np.testing.assert_allclose(known, both.posterior.mean()[[UNITS + 350, 7]])
     assert np.isfinite(both.predict().posterior.std()).all()

@@ -18,9 +18,9 @@ from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.skewed.credibility import LINEAR_PRIOR
 from shrinkcast.fit.skewed.likelihood import SkewedLikelihood
 from shrinkcast.fit.skewed.noise import SkewedNoise
+from shrinkcast.fit.skewed.prior import prior_for
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -101,9 +101,8 @@ def shrink_means(
     likelihood = NormalLikelihood("moderated")
     if skewed:
         likelihood = SkewedLikelihood("moderated", noise=skewed)
-        # One prior serves every group, and it is the one that suits most of the units.
-        mostly = skewed.credibility.shrunk[spreads.groups.code].mean() > 0.5
-        chosen = LINEAR_PRIOR if mostly else chosen
+        sizes = spreads.groups.take(tally.moments.count > 0).sizes
+        chosen = prior_for(skewed.credibility.shrunk, sizes)
     return Fit(source, reader, fit_prior(chosen, likelihood, source.chunks.map(reader), trend))
 
 
