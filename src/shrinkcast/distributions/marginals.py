@@ -69,6 +69,10 @@ class FiniteMixture(Marginals):
     def draw(self, chosen: Ints, generator: np.random.Generator) -> Floats:
         """A draw from each of the `chosen` components, which are (draws, units)."""
 
+    def at_scores(self, chosen: Ints, z: Floats, generator: np.random.Generator) -> Floats:
+        """The same as `draw`, but at the quantiles that have these normal scores."""
+        raise NotImplementedError("only a table's rows share effects")
+
     def forecast(self, size: Floats) -> FiniteMixture:
         """A measurement of these values, with this standard error, or this size for a count."""
         raise NotImplementedError("only true values are measured again")
@@ -145,9 +149,11 @@ class NormalMixture(FiniteMixture):
         return Components(weight, mean, self.scale**2 * self.variance, np.zeros(mean.shape))
 
     def draw(self, chosen: Ints, generator: np.random.Generator) -> Floats:
+        return self.at_scores(chosen, generator.standard_normal(chosen.shape), generator)
+
+    def at_scores(self, chosen: Ints, z: Floats, generator: np.random.Generator) -> Floats:
         sd = chosen_values(np.sqrt(self.variance), chosen)
-        standard = chosen_values(self.mean, chosen) + sd * generator.standard_normal(chosen.shape)
-        return self.location + self.scale * standard
+        return self.location + self.scale * (chosen_values(self.mean, chosen) + sd * z)
 
     def moments(self) -> Pair:
         mean, variance = mixture_moments(self.weight, self.mean, self.variance)

@@ -13,6 +13,7 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.labelled_rows import LabelledRows
 from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
 from shrinkcast.model.fitted import FittedPrior
@@ -51,7 +52,7 @@ class ChunkModel:
 
     reader: Reader[Any]
     model: FittedPrior
-    new_rows: NewRows | None
+    new_rows: NewRows | LabelledRows | None
     """What reads the rows, if they were given to `predict`."""
 
     def __call__(self, chunk: Chunk) -> ChunkPosterior:

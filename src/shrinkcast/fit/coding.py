@@ -135,7 +135,7 @@ def _too_wide(column: Column, width: int) -> InputError:
     cause = f"{column} has at least {width:,} categories, and " * (width > 1)
     return InputError(
         f"{cause}the limit is {MOST_COLUMNS} covariates and categories in all. "
-        "Merge rare categories, or fit each apart with `by`."
+        "Give a column with many categories as levels= (--levels), which shrinks their effects."
     )
 
 

@@ -9,6 +9,7 @@ from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
+from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
 from shrinkcast.likelihoods.counts import CountLikelihood, Counts
@@ -16,6 +17,7 @@ from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.prior import Prior
+from shrinkcast.model.regressors import Trend
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.rates import RatePrior
@@ -35,6 +37,10 @@ def shrink_rates(
     unit: Any = None,
     covariates: Any = None,
     by: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
+    error_correlation: Any = None,
     size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
@@ -54,6 +60,12 @@ def shrink_rates(
         unit: The units' names, for plots and reports.
         covariates: Columns, or a p × k array, that the mean may depend on. Text is categories.
         by: A column or columns whose groups are fitted separately.
+        levels: A column or columns of labels, nested or crossed, whose rows share an effect.
+        period: With `unit`, each row's period: a number or a date. A unit's past then informs it.
+        metric: With `unit`, what each row measures. A unit's metrics then inform each other.
+        error_correlation: With `metric`, that between the errors of one unit's metrics: a number,
+            a frame labelled by metric, or a matrix in their order of first appearance.
+            It must be 0 unless `stabilize` is set.
         size_trend: Let the centre move with log trials, as when better units are tried more.
         stabilize: Shrink arcsin √rate as a normal estimate instead. That has an approximate
             guarantee, but is biased when counts are small.
@@ -66,7 +78,8 @@ def shrink_rates(
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
     values = {"successes": successes, "trials": trials, "trials_next": trials_next}
-    return _fit(BINOMIAL, values, data, unit, covariates, by, size_trend, stabilize, prior)
+    asked = Asked(levels, period, metric, error_correlation)
+    return _fit(BINOMIAL, values, data, unit, covariates, by, asked, size_trend, stabilize, prior)
 
 
 @progress("Fitting")
@@ -79,6 +92,10 @@ def shrink_counts(
     unit: Any = None,
     covariates: Any = None,
     by: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
+    error_correlation: Any = None,
     size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
@@ -95,7 +112,8 @@ def shrink_counts(
     (True, 'none')
     """
     values = {"events": events, "exposure": exposure, "exposure_next": exposure_next}
-    return _fit(POISSON, values, data, unit, covariates, by, size_trend, stabilize, prior)
+    asked = Asked(levels, period, metric, error_correlation)
+    return _fit(POISSON, values, data, unit, covariates, by, asked, size_trend, stabilize, prior)
 
 
 def _fit(
@@ -105,6 +123,7 @@ def _fit(
     unit: Any,
     covariates: Any,
     by: Any,
+    asked: Asked,
     size_trend: bool,
     stabilize: bool,
     prior: Prior | None,
@@ -112,17 +131,23 @@ def _fit(
     if prior is not None and not stabilize:
         raise InputError("prior is for normal estimates: with counts it needs stabilize=True")
     make_rows = partial(read_counts, family, tuple(values))
-    source, reader = open_table(make_rows, data, values, covariates, by, unit)
+    source, reader = open_table(make_rows, data, values, covariates, by, unit, asked)
     table = source.chunks.map(reader)
     if not table.reduce(lambda rows: rows.measured.sum()):
         first, second, _ = values
         raise InputError(f"every row has blank {first}, or blank or zero {second}: nothing to fit")
     likelihood: Likelihood
     if stabilize:
-        prior, likelihood = prior_or_default(prior), StabilisedLikelihood(top=family.top)
+        prior, likelihood = prior_or_default(prior, asked), StabilisedLikelihood(top=family.top)
+    elif reader.structure and reader.structure.error_correlation is not None:
+        raise InputError(
+            "exact counts have independent errors, so error_correlation must be 0. For large "
+            "counts with correlated errors, add stabilize=True."
+        )
     else:
         prior, likelihood = RatePrior(family, size_trend), CountLikelihood(family)
-    return Fit(source, reader, fit_prior(prior, likelihood, table, "size" if size_trend else None))
+    trend: Trend = "size" if size_trend else None
+    return Fit(source, reader, fit_prior(prior, likelihood, table, trend, reader.structure))
 
 
 def read_counts(

@@ -9,6 +9,7 @@ from typing import Any
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.diagnostics import Diagnosis, diagnose
+from shrinkcast.fit.labelled_rows import LabelledRows
 from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
@@ -34,7 +35,11 @@ class FittedTable:
         """Whether the rows came from `predict`, and so took no part in fitting the model."""
         self.training = training or (source, reader)
         """The table that the model was fitted to, and its reader."""
-        new_rows = None if training is None else NewRows.of(source, reader, *training)
+        new_rows: NewRows | LabelledRows | None = None
+        if training is not None and reader.labelling:
+            new_rows = LabelledRows(reader, training[1](training[0].whole()))
+        elif training is not None:
+            new_rows = NewRows.of(source, reader, *training)
         self.chunk_model = ChunkModel(reader, model, new_rows)
 
     @property
@@ -68,4 +73,4 @@ class FittedTable:
 
     def describe(self) -> list[str]:
         """The first lines of the printed summary."""
-        return describe(self.totals, self.model.name, self.reader)
+        return describe(self.totals, self.model.name, self.training[1])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,21 +24,45 @@ class Columns:
     covariates: list[Column]
     by: list[Column]
     unit: Column | None
+    levels: list[Column] = field(default_factory=list)
+    period: Column | None = None
+    metric: Column | None = None
+    """It is also the last of `by`, since each metric has its own scale, centre and ranks."""
+
+    @property
+    def labelled(self) -> bool:
+        """Whether they say how the rows are related."""
+        return bool(self.levels or self.period or self.metric)
 
     def all(self) -> list[Column]:
-        return [*filter(None, [self.unit]), *self.by, *self.values.values(), *self.covariates]
+        labels = [*filter(None, [self.unit, self.period]), *self.by, *self.levels]
+        return [*labels, *self.values.values(), *self.covariates]
 
 
 def gather(
-    data: Any, values: Mapping[str, Any], covariates: Any = None, by: Any = None, unit: Any = None
+    data: Any,
+    values: Mapping[str, Any],
+    covariates: Any = None,
+    by: Any = None,
+    unit: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
 ) -> tuple[Source, Columns]:
     """Check that the arguments make one table. Values are copied, so later edits cannot leak in."""
     reader = _ArgumentReader(data)
+    singles = {"unit": unit, "period": period, "metric": metric}
+    unit, period, metric = (
+        None if given is None else reader.one(role, given) for role, given in singles.items()
+    )
     columns = Columns(
         {role: reader.one(role, given) for role, given in values.items() if given is not None},
         reader.several("covariate", covariates),
-        reader.several("by", by),
-        None if unit is None else reader.one("unit", unit),
+        reader.several("by", by) + [metric] * bool(metric),
+        unit,
+        reader.several("level", levels),
+        period,
+        metric,
     )
     source = _of_arrays(columns, reader.index) if data is None else _of_frame(data, columns)
     for column in columns.all():
@@ -136,6 +160,9 @@ def _array(role: str, given: Any) -> NDArray[Any]:
     # NumPy turns a list that mixes numbers and text into all text, and a category into its values.
     if values.dtype.kind == "U" and isinstance(given, list | tuple):
         return np.array(given, dtype=object)
+    if role == "period" and values.dtype.kind == "M":
+        whole_days = np.datetime_data(values.dtype)[0] in "YMWD"
+        return values.astype("M8[D]" if whole_days else "M8[us]")
     if role == "covariate" and str(getattr(given, "dtype", "")) == "category":
         return np.where(given.isna(), np.array(None), values.astype(str))
     return values

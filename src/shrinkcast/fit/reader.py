@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Generic
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,17 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.coding import Coding, Grouping
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import Columns, gather
+from shrinkcast.fit.labelling import Asked, Labelling
 from shrinkcast.fit.row_order import in_fixed_order
-from shrinkcast.fit.sources import Source
+from shrinkcast.fit.sources import Source, held
 from shrinkcast.model.rows import R
+from shrinkcast.model.structure.labels import Structure
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+
+DESCRIPTIONS = ("covariates", "by", "unit", "levels", "period", "metric")
+"""The keywords that describe rows, in the order that `gather` takes them."""
+FLAT = Asked()
 
 MakeRows = Callable[..., R]
 """(chunk, the numeric columns by keyword, *the first three fields of `Rows`) → checked rows."""
@@ -33,11 +39,27 @@ class Reader(Generic[R]):
     columns: Columns
     coding: Coding
     grouping: Grouping
+    labelling: Labelling | None = field(default=None, kw_only=True)
+    """For a table with levels, periods or metrics, which is then a single chunk."""
 
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the table was read."""
-        return self.coding.notes
+        return [*self.coding.notes, *(self.labelling.notes if self.labelling else [])]
+
+    @property
+    def structure(self) -> Structure | None:
+        return self.labelling.structure if self.labelling else None
+
+    def with_labels(self, source: Source, error_correlation: Any) -> Self:
+        """This reader, with the levels, periods and metrics of a whole table."""
+        if error_correlation is not None and self.columns.metric is None:
+            raise InputError("error_correlation is between metrics, so it needs metric")
+        if not self.columns.labelled:
+            return self
+        chunk = source.whole()
+        labelling = Labelling.of(chunk, self.columns, self.grouping, self(chunk), error_correlation)
+        return replace(self, labelling=labelling)
 
     def __call__(self, chunk: Chunk) -> R:
         return chunk.once(self, lambda: self._read(chunk))
@@ -45,7 +67,8 @@ class Reader(Generic[R]):
     def _read(self, chunk: Chunk) -> R:
         groups = self.grouping(chunk, self.columns.by)
         covariates = self.coding(chunk, self.columns.covariates)
-        return self.make_rows(chunk, self.columns.values, groups, covariates, chunk.first_row)
+        rows = self.make_rows(chunk, self.columns.values, groups, covariates, chunk.first_row)
+        return replace(rows, labels=self.labelling(chunk, self.columns)) if self.labelling else rows
 
     def blank_rows(self, groups: Groups, covariates: Floats, first_row: int) -> R:
         """Rows in which nothing was measured."""
@@ -73,16 +96,17 @@ class Reader(Generic[R]):
     ) -> tuple[Source, Reader[R]]:
         """A reader of other rows than `fitted`. A frame's columns default to those of the fit."""
         given |= zip(self.keywords[:2], measured, strict=False)
-        unknown = set(given) - {*self.keywords, "data", "covariates", "by", "unit"}
-        if unknown or len(measured) > 2:
-            allowed = ", ".join(self.keywords)
-            raise InputError(f"predict takes {allowed}, data, unit, covariates and by")
+        fitted_labels = {key: getattr(self.columns, key) for key in DESCRIPTIONS[3:]}
+        allowed = [*self.keywords, *(key for key, column in fitted_labels.items() if column)]
+        unknown = {key for key, value in given.items() if value is not None} - {*allowed, "data"}
+        if unknown - {*DESCRIPTIONS[:3]} or len(measured) > 2:
+            raise InputError(f"predict takes {', '.join(allowed)}, data, unit, covariates and by")
         data = in_fixed_order(given.get("data"))
         if data is not None:
             given = self._defaults(gather(data, {})[0].names, given.get("unit")) | given
         else:
             # Without a table, text can only be a label.
-            labels = (key for key in ("unit", "by") if isinstance(given.get(key), str))
+            labels = (key for key in DESCRIPTIONS[1:] if isinstance(given.get(key), str))
             given |= {key: np.array(given[key], dtype=object) for key in labels}
         values = {keyword: given.get(keyword) for keyword in self.keywords}
         first, second = self.keywords[:2]
@@ -96,12 +120,16 @@ class Reader(Generic[R]):
             values[second] = np.nan if values[second] is None else values[second]
         if values[second] is None:
             raise InputError(f"predict needs {second} with {first}")
-        source, columns = gather(data, values, *map(given.get, ("covariates", "by", "unit")))
+        source, columns = gather(data, values, *map(given.get, DESCRIPTIONS))
         one_unseen = data is None and given.get(first) is None and given.get("unit") is None
         scalars = all(c.values is not None and not c.values.ndim for c in columns.all())
         if one_unseen and scalars and not columns.by:
             every_group = self.by_values(np.arange(len(self.grouping.places)))
-            source, columns = gather(None, values, given.get("covariates"), every_group)
+            described = given | {"by": every_group}
+            source, columns = gather(None, values, *map(described.get, DESCRIPTIONS))
+        elif self.columns.metric and not columns.metric:
+            raise InputError("the fit has metrics, so predict needs each row's metric")
+        source = held(source) if self.labelling else source
         return source, replace(self, columns=self._in_fitted_order(columns))
 
     def _defaults(self, names: list[Any], unit: Any) -> dict[str, Any]:
@@ -122,7 +150,10 @@ class Reader(Generic[R]):
 
         return {keyword: default(column) for keyword, column in fitted.values.items()} | {
             "covariates": describing(fitted.covariates),
-            "by": describing(fitted.by),
+            "by": describing([column for column in fitted.by if column is not fitted.metric]),
+            "levels": describing(fitted.levels),
+            "period": fitted.period and default(fitted.period),
+            "metric": fitted.metric and default(fitted.metric),
             "unit": unit,
         }
 
@@ -132,19 +163,31 @@ class Reader(Generic[R]):
             return [named[c.name] for c in old] if set(named) == {c.name for c in old} else new
 
         covariates = reorder(columns.covariates, self.columns.covariates)
-        return replace(columns, covariates=covariates, by=reorder(columns.by, self.columns.by))
+        by, levels = (
+            reorder(columns.by, self.columns.by),
+            reorder(columns.levels, self.columns.levels),
+        )
+        return replace(columns, covariates=covariates, by=by, levels=levels)
 
 
 def open_table(
-    make_rows: MakeRows[R], data: Any, values: dict[str, Any], covariates: Any, by: Any, unit: Any
+    make_rows: MakeRows[R],
+    data: Any,
+    values: dict[str, Any],
+    covariates: Any,
+    by: Any,
+    unit: Any,
+    asked: Asked = FLAT,
 ) -> tuple[Source, Reader[R]]:
     """Check a call's arguments, and survey its covariates and groups."""
     for keyword in list(values)[:2]:
         if values[keyword] is None:
             raise InputError(f"{keyword} is needed: give its values, or a column of data=")
-    source, columns = gather(data, values, covariates, by, unit)
+    source, columns = gather(data, values, covariates, by, unit, *asked[:3])
+    source = held(source) if columns.labelled else source
     coding, grouping = (
         Coding(source.chunks, columns.covariates),
         Grouping(source.chunks, columns.by),
     )
-    return source, Reader(make_rows, tuple(values), columns, coding, grouping)
+    reader = Reader(make_rows, tuple(values), columns, coding, grouping)
+    return source, reader.with_labels(source, asked.error_correlation)

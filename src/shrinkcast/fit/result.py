@@ -14,6 +14,8 @@ from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
+from shrinkcast.fit.forecast import coming_rows
+from shrinkcast.fit.level_effects import effects_table
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.trend_note import trend_notes
@@ -87,8 +89,10 @@ class Fit:
         A row whose `unit` is named in the fit (in the same `by` group) gets that unit's
         posterior, updated by the row's value if it has one, and needs no covariates or `by`.
         Any other row is a new unit. With no arguments there is one unseen unit for each group,
-        at the fit's average covariates. The result has a `posterior`, a `predictive`, a `table`
-        and `notes` for those rows.
+        at the fit's average covariates. With `levels`, `period` or `metric`, a row uses what the
+        fit knows of its labels, and other labels are new.
+
+        The result has a `posterior`, a `predictive`, a `table` and `notes` for those rows.
 
         >>> import shrinkcast as sc
         >>> fit = sc.shrink([-3, -2, -1, 0, 1, 2, 3], 1, unit=list("abcdefg"))
@@ -103,6 +107,44 @@ class Fit:
         # One pass now, so that bad rows are refused by this call.
         predicted._fitted.posteriors.reduce(lambda part: 0)
         return predicted
+
+    def forecast(self, se_next: Any = None, steps: int = 1, **size_next: Any) -> Fit:
+        """Each unit in a coming period, for a fit with `unit` and `period`.
+
+        The result is like that of `predict`, with a row for each unit and metric. Its `posterior`
+        is of the true values in that period, and its `predictive` of their measurements. A unit
+        keeps the covariates and levels of its latest row; to change those, use `predict`.
+
+        Args:
+            se_next: The standard errors of those measurements: a number, one for each row of the
+                result, or a column, whose latest value is taken. The default is the unit's latest.
+                For counts and means, give `trials_next`, `exposure_next` or `n_next` instead.
+            steps: How far after the last period with data, in median gaps between periods.
+
+        >>> import shrinkcast as sc
+        >>> x = [1.0, 1.4, 0.9, 5.2, 4.7, 5.1, 3.1, 2.8, 3.0]
+        >>> fit = sc.shrink(x, 0.3, unit=list("aaabbbccc"), period=[2021, 2022, 2023] * 3)
+        >>> coming = fit.forecast().table()
+        >>> coming["period"].to_list(), coming["shrunk"].round().to_list()
+        ([2024, 2024, 2024], [1.0, 5.0, 3.0])
+        """
+        return self.predict(**coming_rows(self._fitted, se_next, steps, size_next))
+
+    def effects(self, name: str | None = None, level: float = 0.95) -> Any:
+        """The shrunk effects of one of the fit's `levels`, as a table with a row for each label.
+
+        An effect is how far the label moves its rows' true values, given the other levels and the
+        covariates. It is in the estimates' units; for rates it is in log odds, and for counts in
+        the log of the rate. `rows` counts the label's measured rows, and `effect_low` and
+        `effect_high` are an interval at `level`. With a single level, `name` can be left out.
+
+        >>> import shrinkcast as sc
+        >>> x = [1.0, 1.4, 0.9, 5.2, 4.7, 5.1, 3.1, 2.8, 3.0]
+        >>> effects = sc.shrink(x, 0.3, levels={"shop": list("aaabbbccc")}).effects("shop")
+        >>> effects["shop"].to_list(), (effects["effect"].round() + 0).to_list()
+        (['a', 'b', 'c'], [-2.0, 2.0, 0.0])
+        """
+        return effects_table(self._fitted, name, level)
 
     @cached_property
     def guarantee(self) -> Guarantee:

@@ -6,6 +6,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.correlated import open_correlated
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.estimates import read_estimates
+from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.own_df import moderating
 from shrinkcast.fit.pooled_variance import check_pooled_variance, with_pooled_variance
 from shrinkcast.fit.reader import open_table
@@ -13,6 +14,7 @@ from shrinkcast.fit.result import Fit
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
+from shrinkcast.model.regressors import Trend
 from shrinkcast.progress import progress
 
 
@@ -26,6 +28,10 @@ def shrink(
     unit: Any = None,
     covariates: Any = None,
     by: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
+    error_correlation: Any = None,
     prior: Prior | None = None,
     precision_trend: bool = False,
     cov: Any = None,
@@ -53,6 +59,11 @@ def shrink(
         unit: The units' names, for plots and reports.
         covariates: Columns, or a p × k array, that the centre may depend on. Text is categories.
         by: A column or columns whose groups are fitted separately.
+        levels: A column or columns of labels, nested or crossed, whose rows share an effect.
+        period: With `unit`, each row's period: a number or a date. A unit's past then informs it.
+        metric: With `unit`, what each row measures. A unit's metrics then inform each other.
+        error_correlation: With `metric`, that between the errors of one unit's metrics: a number,
+            a frame labelled by metric, or a matrix in their order of first appearance.
         prior: One of `shrinkcast.priors`.
         precision_trend: Let the centre move with log se. Not for an se that depends on x.
         cov: In place of `se`, the p × p covariance of correlated estimates. The default prior
@@ -70,9 +81,15 @@ def shrink(
     """
     values = {"estimate": estimate, "se": se, "se_next": se_next, "df": df}
     check_pooled_variance(pooled_df, variance, df)
-    prior, likelihood = prior_or_default(prior), NormalLikelihood()
+    asked = Asked(levels, period, metric, error_correlation)
+    prior, likelihood = prior_or_default(prior, asked), NormalLikelihood()
+    if asked.anything and any(given is not None for given in (cov, cov_next, pooled_df)):
+        raise InputError(
+            "cov and pooled_df cannot be used with levels, period or metric. For errors that are "
+            "correlated across a unit's metrics, give error_correlation."
+        )
     if cov is None and cov_next is None:
-        source, reader = open_table(read_estimates, data, values, covariates, by, unit)
+        source, reader = open_table(read_estimates, data, values, covariates, by, unit, asked)
         if df is not None and (moderated := moderating(reader, source.chunks)):
             reader, likelihood = moderated, NormalLikelihood("moderated")
     elif by is not None or df is not None:
@@ -89,8 +106,5 @@ def shrink(
         with_pooled_variance(likelihood, pooled_df, variance),
         source.chunks.map(reader),
     )
-    return Fit(
-        source,
-        reader,
-        fit_prior(prior, likelihood, table, "precision" if precision_trend else None),
-    )
+    trend: Trend = "precision" if precision_trend else None
+    return Fit(source, reader, fit_prior(prior, likelihood, table, trend, reader.structure))

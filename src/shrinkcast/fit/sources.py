@@ -112,6 +112,25 @@ class LazySource(Source):
         return register_io_source(produce, schema=schema)
 
 
+class HeldSource(InMemorySource):
+    """A lazy or Dask table whose used columns are held in memory, since its rows share effects."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.whole(), source.names)
+        self.source = source
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        return self.source.extended(names, partial(_rows_of, results(self.chunk)))
+
+
+def _rows_of(results: dict[str, Floats], chunk: Chunk) -> dict[str, Floats]:
+    return {name: values[chunk.first_row :][: chunk.size] for name, values in results.items()}
+
+
+def held(source: Source) -> InMemorySource:
+    return source if isinstance(source, InMemorySource) else HeldSource(source)
+
+
 def chunk_of(native: Any, first_row: int = 0) -> Chunk:
     import narwhals as nw
 

@@ -27,7 +27,10 @@ class Totals:
     def of(cls, part: ChunkPosterior) -> Totals:
         rows, posterior = part.rows, part.posterior
         moved = np.abs(posterior.moments[0] - rows.estimate)
-        error = (0.0, 0.0) if part.new else part.model.likelihood.error_saved(rows, posterior)
+        effects = part.model.effects
+        # Stein's formula is for independent errors.
+        unknown = part.new or (effects and effects.structure.error_correlation is not None)
+        error = (0.0, 0.0) if unknown else part.model.likelihood.error_saved(rows, posterior)
         sums = np.nansum(moved), np.nansum(moved / rows.se), *error
         return cls(moved.size, int(rows.measured.sum()), *map(float, sums))
 
@@ -48,11 +51,16 @@ def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
     """What was fitted, how far the estimates moved, and what that is expected to have saved."""
     groups = len(reader.grouping.places)
     covariates = ", ".join(repr(column.name) for column in reader.columns.covariates)
+    columns = reader.columns
+    if columns.metric:
+        groups = len({key[:-1] if isinstance(key, tuple) else () for key in reader.grouping.places})
+    shared = [repr(c.name) for c in (*columns.levels, columns.period, columns.metric) if c]
     lines = [
-        counted(totals.rows, "unit")
+        counted(totals.rows, "row" if columns.period or columns.metric else "unit")
         + f" in {groups:,} groups" * (groups > 1)
         + f", {model_name} prior"
         + f", centred on {covariates}" * bool(covariates)
+        + f", sharing information across {', '.join(shared)}" * bool(reader.structure and shared)
         + "."
     ]
     if totals.measured:

@@ -10,7 +10,12 @@ CLEAR_SDS = 3.0
 
 def trend_notes(fitted: FittedPrior) -> list[str]:
     design, nodes = fitted.design, fitted.nodes
-    if design.regressors.trend != "size" or nodes is None or len(design.centres) > 1:
+    if (
+        design.regressors.trend != "size"
+        or nodes is None
+        or len(design.centres) > 1
+        or fitted.effects
+    ):
         return []
     # The trend is the last regressor, so this undoes the whitening for its slope alone.
     contrast = design.centre.whitening[nodes.groups.code, :, -1]

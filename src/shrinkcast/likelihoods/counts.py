@@ -102,12 +102,32 @@ class CountLikelihood(Likelihood):
 
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
-        link = (
-            _one_column_if_constant(rows.location) + scale * _one_column_if_constant(centre)
-        ).clip(-LINK_RANGE, LINK_RANGE)
-        return self.family.shapes(
-            link, (scale**2 * _one_column_if_constant(variance)).clip(*VARIANCE_RANGE)
+        location, centre, variance = map(_one_column_if_constant, (rows.location, centre, variance))
+        link = (location + scale * centre).clip(-LINK_RANGE, LINK_RANGE)
+        if rows.location_variance.size:
+            doubt = scale**2 * rows.location_variance
+            link = link + self._rise_of_mean(self.family.rate(link), doubt)
+        return self.family.shapes(link, (scale**2 * variance).clip(*VARIANCE_RANGE))
+
+    def _rise_of_mean(self, rate: Floats, variance: Floats) -> Floats:
+        """How far the link of a rate's mean is above the mean of its link, which has this variance.
+
+        The leading term is held back for a large variance, where it no longer applies.
+        """
+        return (0.5 - rate / self.family.top) * variance / (1 + variance / 4)
+
+    def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
+        """The working response of a generalised linear model, at the posterior mean of the rate."""
+        count, size = _count_and_size(rows)
+        rate = np.maximum(self.family.moments(*self.updated(rows, prior))[0], 1e-300)
+        rest = np.maximum(1 - rate / self.family.top, 1e-16)
+        information, variance = size * rate * rest + 1e-100, rows.scale**2 * variance
+        link = np.log(rate / rest) + (count - size * rate) / information
+        own = variance - rows.scale**2 * rows.location_variance
+        link += self._rise_of_mean(rate, own) - self._rise_of_mean(
+            rate, 1 / (1 / variance + information)
         )
+        return (link - rows.location) / rows.scale, 1 / (information * rows.scale**2)
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         return self.family.log_kernel(*prior, *_count_and_size(rows))
@@ -138,7 +158,7 @@ class CountLikelihood(Likelihood):
         count, size = averaged.counts
         if self.family.top == 1:
             counts = np.array([count.clip(0, size), size])
-            if len(averaged.design) == 1:
+            if len(averaged.design) == 1 and not averaged.location_variance.size:
                 return replace(averaged, counts=counts)
         else:
             counts = np.array([np.maximum(count, 0), np.ones(size.size)])

@@ -73,6 +73,9 @@ class NormalLikelihood(Likelihood):
         mean += rows.x
         return mean, np.multiply(prior[1], shrinkage_factor, out=shrinkage_factor)
 
+    def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
+        return rows.x, rows.noise
+
     def moments(self, pair: Pair) -> Pair:
         return pair
 
@@ -82,6 +85,9 @@ class NormalLikelihood(Likelihood):
     def marginals(
         self, weight: Floats, pair: Pair, location: Floats, scale: Floats
     ) -> NormalMixture:
+        if (scale < 0).any():
+            # Correlated errors can make a row's true value fall as its standardised one rises.
+            pair, scale = (pair[0] * np.sign(scale), pair[1]), np.abs(scale)
         return NormalMixture(weight, *pair, location, scale)
 
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:

@@ -53,6 +53,11 @@ class Centre:
         """(groups, q): 1 for a column of zeros, and otherwise 0."""
         return (self.column_sd == 0).astype(float)
 
+    def intercept(self) -> Centre:
+        """This centre's first column alone."""
+        whitening, pilot, sd = (a[:, :1] for a in (self.whitening, self.pilot, self.column_sd))
+        return Centre(None, whitening, np.minimum(self.rank, 1), pilot, sd)
+
     def at(self, rows: Estimates, regressors: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """The rows' whitened columns, and the origins of their x."""
         offset, columns = raw_columns(self.target, rows, regressors)

@@ -38,5 +38,17 @@ def approximate(reason: str, known: Claim) -> Claim:
     return Claim("approximate", "none" if known.forecasts == "none" else "approximate", reason)
 
 
+def with_shared_effects(known: Claim, correlated_errors: bool) -> Claim:
+    """Normal effects leave a guarded prior guarded, but its posterior is only approximated."""
+    if correlated_errors and known.estimates != "none":
+        return unproved("The guard is built for independent errors, and these are correlated.")
+    reason = (
+        "The prior is guarded, shared effects and all, so its exact posterior is no worse than the "
+        "raw numbers for the table as a whole. These estimates approximate that posterior. No "
+        "theorem covers a period without data."
+    )
+    return approximate(reason, known._replace(forecasts="none"))
+
+
 def weakest(statuses: list[Status]) -> Status:
     return min(statuses, key=["none", "approximate", "proved"].index)

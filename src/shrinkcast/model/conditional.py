@@ -29,7 +29,10 @@ class Conditional(NamedTuple):
 def centres_and_variances(values: Hyperparameters, rows: RowBlock) -> Pair:
     """Those of each kind of component, on the standardised scale."""
     centre = _by_kind(values.coefficients, rows.design, values.shift)
-    return centre, _by_kind(values.variances, rows.shape, values.extra)
+    variance = _by_kind(values.variances, rows.shape, values.extra)
+    if rows.location_variance.size:
+        variance += rows.location_variance
+    return centre, variance
 
 
 def _by_kind(values: Floats, columns: Floats, offsets: Floats | None) -> Floats:

@@ -98,7 +98,7 @@ class Design:
         design, location = centres[0] if len(centres) == 1 else self._joined(centres, rows, scale)
         x = (rows.estimate - location) / scale
         x[blank], noise[blank] = 0, np.inf
-        return StandardisedRows(groups, x, noise, location, scale, shape, design, shape[:0])
+        return StandardisedRows(groups, x, noise, location, scale, shape, design, *[shape[:0]] * 2)
 
     def joined_columns(self, member: int) -> tuple[int, Ints]:
         """Where one of several centres has its origin, and its own columns, in the joined design.
@@ -127,6 +127,10 @@ class Design:
             origin_column, columns = self.joined_columns(member)
             joined[origin_column], joined[columns] = (origin - location) / scale, design
         return joined, location
+
+    def with_intercept_only(self) -> Design:
+        """The design of rows whose covariates have been accounted for in their locations."""
+        return replace(self, centres=(self.centre.intercept(),))
 
     def of_member(self, member: int) -> Design:
         """The design with only one of its centres."""

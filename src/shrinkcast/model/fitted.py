@@ -12,7 +12,7 @@ import numpy as np
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.errors import InputError
-from shrinkcast.model.claims import NAIVE, Claim, unproved
+from shrinkcast.model.claims import NAIVE, Claim, unproved, with_shared_effects
 from shrinkcast.model.design import Design
 from shrinkcast.model.hierarchical import Hierarchical
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts
@@ -23,21 +23,36 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Rows
 from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.model.structure.dependence import Dependence
+from shrinkcast.model.structure.effects import Effects
+from shrinkcast.model.structure.joint import Shared
+from shrinkcast.model.structure.labels import PERIOD, ROW, Structure
+from shrinkcast.model.structure.propagation import extended, fit_effects
+from shrinkcast.model.structure.sites import updated_sites
 from shrinkcast.model.targets import Subspace
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
+from shrinkcast.numerics.groups import Groups
 
 Part = tuple[Bools, Callable[[Bools], Joint]]
 """Some rows, and what makes their distribution from that mask."""
 
 
 def fit_prior(
-    prior: Prior, likelihood: Likelihood, table: Chunks[Any], trend: Trend = None
+    prior: Prior,
+    likelihood: Likelihood,
+    table: Chunks[Any],
+    trend: Trend = None,
+    structure: Structure | None = None,
 ) -> FittedPrior:
-    """Standardise each group, and integrate out the prior's hyperparameters there."""
+    """Standardise each group, and integrate out the prior's hyperparameters there.
+
+    A table with `structure` is one chunk.
+    """
     design = Design.of(table.map(likelihood.as_estimates), prior.targets, prior.guard_kind, trend)
     shrunk, refusal = prior.shrinks(design), prior.refusal(design)
     nodes, log_marginal, facts = None, np.zeros(shrunk.size), PriorFacts(NAIVE, "proved", False)
+    effects = None
     if refusal:
         facts = PriorFacts(unproved(refusal), "none", False)
     elif shrunk.any():
@@ -45,9 +60,20 @@ def fit_prior(
         facts = prior.facts(design, shrunk)
         rows = table.map(partial(_rows_in_fit, likelihood, design, shrunk))
         prior = prior.calibrated(likelihood, rows, design)
-        nodes, log_marginal = prior.integrate(likelihood, rows, design)
+        if structure is None:
+            nodes, log_marginal = prior.integrate(likelihood, rows, design)
+        else:
+            (whole,) = table.reduce(lambda chunk: [chunk])
+            standardised = _standardised(likelihood, design, shrunk, whole)
+            effects, nodes = fit_effects(
+                prior, likelihood, design, structure, standardised, whole.labels, shrunk
+            )
     claim = likelihood.claim(facts)
-    return FittedPrior(prior, likelihood, design, shrunk, nodes, log_marginal, claim, refusal)
+    if effects is not None:
+        claim = with_shared_effects(claim, effects.structure.error_correlation is not None)
+    return FittedPrior(
+        prior, likelihood, design, shrunk, nodes, log_marginal, claim, refusal, effects
+    )
 
 
 def _in_fit(shrunk: Bools, rows: Rows) -> Bools:
@@ -69,7 +95,7 @@ def _rows_in_fit(
 
 @dataclass(frozen=True, eq=False)
 class FittedPrior:
-    """What was learned from a table. It holds no rows, unless their errors are correlated."""
+    """What was learned from a table. It holds no rows, unless they depend on each other."""
 
     prior: Prior
     likelihood: Likelihood
@@ -82,6 +108,8 @@ class FittedPrior:
     claim: Claim
     refusal: str | None
     """Why there is no posterior, if there is none."""
+    effects: Effects | None = None
+    """What the rows share, in a table with levels, periods or metrics."""
 
     @property
     def name(self) -> str:
@@ -102,7 +130,8 @@ class FittedPrior:
 
     def notes(self) -> list[str]:
         """What the user should know about the rows that were not shrunk in the usual way."""
-        return notes_on_rows(self.prior, self.design, self.shrunk, self.finite_moments[1])
+        moments, shared = self.finite_moments[1], self.effects is not None
+        return notes_on_rows(self.prior, self.design, self.shrunk, moments, shared)
 
     def fewer_nodes(self) -> Nodes:
         return self._fewer_nodes
@@ -121,6 +150,11 @@ class FittedPrior:
         """The true values of a chunk of the table that was fitted."""
         self._refuse_if_improper()
         standardised = _standardised(self.likelihood, self.design, self.shrunk, rows)
+        if self.effects is not None:
+            speaking = self.effects.speaking_rows()
+            placed = self.effects.cavities.placed(standardised).take(speaking)
+            part: Part = self.shrunk[rows.groups.code], partial(self._hierarchical, placed)
+            return self._shared(rows, self._stacked(rows, None, [part]), self.effects, speaking)
         moments = int(self.finite_moments[0][0])
         joint = self.likelihood.correlated_posterior(
             standardised, self.nodes, self._evidence, moments
@@ -145,6 +179,13 @@ class FittedPrior:
         if earlier is not None:
             known = earlier.measured
             before = self.likelihood.standardise(self.design, earlier, known)
+        if self.effects is not None:
+            effects, places = self._with_new_rows(self.effects, rows, new, earlier, known)
+            before = effects.cavities.placed(effects.rows).take(places)
+            new = before.or_else(
+                ~known,
+                replace(new, design=before.design, location_variance=before.location_variance),
+            )
         unchanged = partial(self._hierarchical, before.or_else(known, new))
         updated: Callable[[Bools], Joint] = partial(self._new_units, new, before)
         has_update = rows.measured
@@ -156,7 +197,38 @@ class FittedPrior:
             (shrunk & has_update & ~known, partial(self._new_units, new, None)),
             (shrunk & has_update & known, updated),
         ]
-        return self.likelihood.restored(self._stacked(rows, earlier, parts), rows)
+        joint = self._stacked(rows, earlier, parts)
+        if self.effects is not None:
+            return self._shared(rows, joint, effects, places)
+        return self.likelihood.restored(joint, rows)
+
+    def _with_new_rows(
+        self, effects: Effects, rows: Rows, new: StandardisedRows, earlier: Any, known: Bools
+    ) -> tuple[Effects, Ints]:
+        """The effects of the table with the rows that it lacks, and where all the `rows` are."""
+        assert rows.labels is not None
+        places = effects.rows.x.size + np.cumsum(~known) - 1
+        if not known.all():
+            update = partial(updated_sites, self.likelihood, self._nodes_for_new_units, new=True)
+            labels = rows.labels[:, ~known]
+            effects = extended(effects, new.where(~known), labels, self.shrunk, update)
+        if known.any():
+            places[known] = earlier.labels[ROW, known]
+            # A second measurement loosens a row's ties to the others.
+            noise = effects.sites.noise.copy()
+            noise[places[known]] /= 1 + noise[places[known]] / new.noise[known]
+            effects = replace(effects, sites=effects.sites._replace(noise=noise))
+        return effects, places
+
+    def _shared(self, rows: Rows, marginals: Joint, effects: Effects, places: Ints) -> Joint:
+        """Rows with these `marginals`, at these `places` in the table of the `effects`."""
+        assert rows.labels is not None
+        periods, period = np.unique(rows.labels[PERIOD], return_inverse=True)
+        keys, code = np.unique(rows.groups.code * periods.size + period, return_inverse=True)
+        dependence = Dependence(effects.parts, effects.sites, places)
+        return self.likelihood.restored(
+            Shared(Groups(code, keys.size), marginals, dependence), rows
+        )
 
     def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
         """The posterior and the log marginals of other data, with the prior held as it is."""
@@ -214,8 +286,9 @@ class FittedPrior:
         if earlier is None:
             return NewUnits(**self._settings(rows), nodes=self._nodes_for_new_units)
         earlier = earlier.where(chosen)
-        x = rows.x + (rows.location - earlier.location) / rows.scale
-        rows = replace(earlier, x=x, noise=rows.noise, counts=rows.counts)
+        ratio = rows.scale / earlier.scale
+        x = rows.x * ratio + (rows.location - earlier.location) / earlier.scale
+        rows = replace(earlier, x=x, noise=rows.noise * ratio**2, counts=rows.counts)
         return NewUnits(**self._settings(rows), nodes=self.fewer_nodes(), earlier=earlier)
 
     def _evidence(self, pooled: Pooled) -> float:

@@ -93,6 +93,11 @@ class Likelihood(ABC):
         """The posterior after each row's data."""
 
     @abstractmethod
+    def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
+        """A standardised x and its noise, such that a normal prior with the centre and `variance`
+        of `conjugate` would learn from them what the `prior` learns from the row's data."""
+
+    @abstractmethod
     def moments(self, pair: Pair) -> Pair:
         """The mean and variance of a conjugate distribution."""
 

@@ -11,6 +11,7 @@ UNSEEN = (
     "{rows} without an estimate or a finite standard error got the distribution of an unseen "
     "unit, outside the guarantee."
 )
+FORECAST = "{rows} without data got what the other rows imply, outside any guarantee."
 UNSEEN_COUNTS = "{rows} with no counts got the distribution of an unseen unit."
 UNSEEN_WITHOUT_MOMENTS = (
     "Under this prior, so few units leave an unseen one with no finite sd, and perhaps no mean. "
@@ -18,10 +19,13 @@ UNSEEN_WITHOUT_MOMENTS = (
 )
 
 
-def notes_on_rows(prior: Prior, design: Design, shrunk: Bools, blank_moments: Ints) -> list[str]:
+def notes_on_rows(
+    prior: Prior, design: Design, shrunk: Bools, blank_moments: Ints, shared: bool
+) -> list[str]:
     blank, notes = design.rows - design.count, []
     if blank[shrunk].any():
         note = UNSEEN if design.guard.present else UNSEEN_COUNTS
+        note = FORECAST if shared else note
         notes.append(note.format(rows=counted(blank[shrunk].sum(), "row")))
     if (blank * shrunk * (blank_moments < 2)).any():
         notes.append(UNSEEN_WITHOUT_MOMENTS)

@@ -97,6 +97,10 @@ class Prior(ABC):
         """The rows' posterior means and sds, if there is a quicker way than through mixtures."""
         return None
 
+    def coefficient_prior(self, design: Design) -> tuple[Floats, Floats]:
+        """The means and precisions of β's normal prior, as (groups, q), if rows share effects."""
+        return np.zeros_like(design.centre.pilot), np.zeros_like(design.centre.pilot)
+
     # The rest matters only to an unknown scale, to correlated errors and to `Mixture`.
 
     def scale_df(self, residual_df: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +25,8 @@ class Rows(Memo):
     """The raw estimate, NaN for a blank row."""
     se: Floats
     """Its standard error. A blank row may have one, which says how precise a unit it is."""
+    labels: Floats | None = field(default=None, kw_only=True)
+    """With levels, periods or metrics, each row's labels as numbers: see `structure/labels.py`."""
 
     @property
     def measured(self) -> Bools:

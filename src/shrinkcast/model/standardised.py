@@ -24,6 +24,7 @@ class RowBlock(NamedTuple):
     shape: Floats
     design: Floats
     counts: Floats
+    location_variance: Floats
 
     def map(self, change: Callable[[Any], Any]) -> RowBlock:
         return RowBlock(*map(change, self))
@@ -45,6 +46,8 @@ class StandardisedRows(Memo):
     """(q, rows): z. The intercept, if there is one, comes first, and the rest are whitened."""
     counts: Floats
     """What an exact likelihood needs besides: (2, rows) counts and sizes, or else (0, rows)."""
+    location_variance: Floats
+    """(1, rows), if each row's location is only an estimate from other rows, or else (0, rows)."""
     covariance: Floats | None = None
     """The full covariance of x, if its errors are correlated. Then there is only one chunk."""
 
@@ -54,11 +57,16 @@ class StandardisedRows(Memo):
 
     @property
     def arrays(self) -> list[Floats]:
-        return [self.x, self.noise, self.location, self.scale, self.shape, self.design, self.counts]
+        return [getattr(self, name) for name in RowBlock._fields]
 
     def take(self, rows: Ints) -> StandardisedRows:
         taken = (array.take(rows, axis=-1) for array in self.arrays)
         return StandardisedRows(self.groups.take(rows), *taken)
+
+    def followed_by(self, other: StandardisedRows) -> StandardisedRows:
+        groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
+        pairs = zip(self.arrays, other.arrays, strict=True)
+        return StandardisedRows(groups, *(np.concatenate(pair, axis=-1) for pair in pairs))
 
     def where(self, chosen: Bools) -> StandardisedRows:
         return self if chosen.all() else self.take(np.flatnonzero(chosen))

@@ -40,6 +40,7 @@ from shrinkcast.priors.sampling.table import Table
 
 SLOPE_SD = 1.5
 """For half of a covariate's range."""
+INTERCEPT_SD = 5.0
 MEAN_SD = 0.5
 """The prior mean of σ, and of √a."""
 LOGIT_MEAN, LOGIT_SD = -3.5, 2.0
@@ -71,6 +72,12 @@ class RatePrior(SampledPrior):
 
     def claim(self, design: Design, shrunk: Bools) -> Claim:
         return NOT_COVERED
+
+    def coefficient_prior(self, design: Design) -> tuple[Floats, Floats]:
+        """The intercept's is wide, and only keeps it finite when there are no events."""
+        sd, mean = SLOPE_SD * design.centre.column_sd, -design.centre.pilot
+        sd[:, 0], mean[:, 0] = INTERCEPT_SD, 0
+        return mean, (design.scale[:, None] / np.where(sd > 0, sd, 1)) ** 2
 
 
 class RateHyperprior(Hyperprior):

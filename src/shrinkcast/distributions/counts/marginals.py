@@ -53,6 +53,10 @@ class RateMixture(FiniteMixture):
         a, b = chosen_values(self.a, chosen), chosen_values(self.b, chosen)
         return self.family.draw(a, b, generator)
 
+    def at_scores(self, chosen: Ints, z: Floats, generator: np.random.Generator) -> Floats:
+        a, b = chosen_values(self.a, chosen), chosen_values(self.b, chosen)
+        return self.family.quantile(a, b, ndtr(z.clip(-7, 7)))
+
     def forecast(self, size: Floats) -> CountMixture:
         return CountMixture(self, size)
 
@@ -122,6 +126,11 @@ class CountMixture(FiniteMixture):
         return self.rates.family.draw_count(
             self.rates.draw(chosen, generator), self.size, generator
         )
+
+    def at_scores(self, chosen: Ints, z: Floats, generator: np.random.Generator) -> Floats:
+        """The scores are those of the rates."""
+        rates = self.rates.at_scores(chosen, z, generator)
+        return self.rates.family.draw_count(rates, self.size, generator)
 
     def moments(self) -> Pair:
         mean, variance = mixture_moments(*self.components()[:3])

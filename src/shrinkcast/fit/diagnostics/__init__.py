@@ -73,7 +73,8 @@ def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
     'The estimates vary far less than their standard errors imply. '
     """
     reader = chunk_model.reader
-    unit = reader.columns.unit
+    # With periods or metrics a unit has many rows, and any true repeat was refused.
+    unit = None if reader.columns.period or reader.columns.metric else reader.columns.unit
 
     def survey(chunk: Chunk) -> tuple[Ints, bool, NameSketch]:
         part = chunk_model(chunk)

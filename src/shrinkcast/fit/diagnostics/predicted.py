@@ -10,6 +10,8 @@ from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.labelled_rows import LabelledRows
+from shrinkcast.model.structure.labels import FIRST_LEVEL
 from shrinkcast.numerics.arrays import Ints
 from shrinkcast.numerics.chunks import fieldwise
 
@@ -18,6 +20,8 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     """The notes that apply to new rows."""
     chunk_model, new_rows = fitted.chunk_model, fitted.chunk_model.new_rows
     assert new_rows is not None
+    if isinstance(new_rows, LabelledRows):
+        return _labelled_notes(fitted, new_rows)
     unshrunk, unit = ~fitted.model.shrunk, fitted.reader.columns.unit
 
     def count(chunk: Chunk) -> tuple[Ints, NameSketch]:
@@ -56,3 +60,33 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     }
     repeated = names.notes(fitted.source.chunks, unit)
     return [*(note for note, applies in notes.items() if applies), *repeated]
+
+
+def _labelled_notes(fitted: FittedTable, new_rows: LabelledRows) -> list[str]:
+    """For a fit with levels, periods or metrics."""
+    reader, (rows, earlier, known) = fitted.reader, new_rows(fitted.source.whole())
+    assert reader.labelling is not None
+    again = 0 if earlier is None else int((earlier.measured & rows.measured).sum())
+    unknown = int((~known).sum())
+    unshrunk = np.flatnonzero(~fitted.model.shrunk & (rows.groups.sizes > 0))
+    notes = {
+        f"{counted(again, 'row')} gave a value for a row that the fit has already, and updated it. "
+        "Give only new values: one that the fit has already would count twice.": again,
+        f"{counted(unknown, 'row')} had a name that the fit does not have, and got the prior of a "
+        "new unit.": unknown and reader.labelling.units and reader.columns.unit,
+        "No covariates were given, so a new unit has the average covariates of the fit.": (
+            unknown and reader.coding.width and not reader.columns.covariates
+        ),
+        f"Nothing was shrunk{in_groups(unshrunk, list(reader.grouping.places))}: the fit has too "
+        "few units with values. A unit with values keeps its raw estimate, and one without has no "
+        "result.": unshrunk.size,
+    }
+    levels = zip(
+        reader.columns.levels, reader.labelling.levels, rows.labels[FIRST_LEVEL:], strict=False
+    )
+    for column, places, codes in levels:
+        new = int((codes >= len(places)).sum())
+        notes[
+            f"{counted(new, 'row')} had a label of {column.name!r} that the fit does not have."
+        ] = new
+    return [note for note, applies in notes.items() if applies]

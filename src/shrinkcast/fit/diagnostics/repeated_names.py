@@ -17,9 +17,8 @@ from shrinkcast.numerics.groups import Groups
 MOST_NAMES = 200_000
 REPEATED = (
     "The name {name} repeats in {column}, and each row was taken as a separate unit. If the rows "
-    "are periods of one unit, combine them into one row first, or fit each period apart with "
-    "`by`. If the names mark levels, such as shops within regions, name the rows by the lower "
-    "level, and give the higher one as `covariates`."
+    "are periods of one unit, name their column with period= (--period). If the names mark groups "
+    "of rows, such as the shops of a region, give them as levels= (--levels) instead."
 )
 
 

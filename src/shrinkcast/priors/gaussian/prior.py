@@ -35,7 +35,7 @@ class GaussianPrior(Prior):
     def integrate(
         self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
     ) -> tuple[Nodes, Floats]:
-        pivoting = None
+        table, pivoting = table.map(_with_doubt_as_noise), None
         if design.guard.noise_range[0].min() < NEEDED_BELOW:
             pivoting = Pivoting.of(table, *design.centre.zero_columns.shape)
             table = table.map(pivoting)
@@ -59,4 +59,12 @@ class GaussianPrior(Prior):
 
     def quick_moments(self, nodes: Nodes, rows: StandardisedRows) -> Floats | None:
         plain = nodes.values.noise_factor is None and len(rows.shape) == 2
+        plain &= not rows.location_variance.size
         return closed_form_moments(nodes, rows) if plain else None
+
+
+def _with_doubt_as_noise(rows: StandardisedRows) -> StandardisedRows:
+    """The marginal cannot tell doubt about a row's location from its noise."""
+    if not rows.location_variance.size:
+        return rows
+    return replace(rows, noise=rows.noise + rows.location_variance[0])

@@ -48,4 +48,5 @@ def _probes(nodes: Nodes, design: Design, group: int) -> RowBlock:
     residual = 2 * np.cos(2.4 * each) * np.sqrt(noise + weight @ nodes.values.variances.T @ shape)
     residual[-1] = 0
     x = weight @ nodes.values.coefficients.T @ z + residual
-    return RowBlock(x[None], noise[None], x[None], x[None], shape, z, z[:0]).map(lambda a: a[None])
+    rows = RowBlock(x[None], noise[None], x[None], x[None], shape, z, z[:0], z[:0])
+    return rows.map(lambda array: array[None])

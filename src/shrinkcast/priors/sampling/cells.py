@@ -1,8 +1,10 @@
 """A short table with nearly the likelihood of a long one.
 
-Rows fall into the cells of a lattice in x and in two logarithms that the likelihood chooses. Two
-rows stand for each cell. They have its count, its means, its variance of x, and every column's
-covariance with x. The lattice is fixed before the pass, so the cells' sums add across chunks.
+Rows fall into the cells of a lattice in x, in two logarithms that the likelihood chooses, and in
+the doubt about their locations. Two rows stand for each cell. They have its count, its means, its
+variance of x, and every column's covariance with x. The lattice is fixed before the pass, so the
+cells' sums add across chunks.
+
 Rows with much leverage, which are all those of a small group, are kept as they are.
 """
 
@@ -20,7 +22,7 @@ from shrinkcast.numerics.groups import Groups
 LEAST_KEPT_LEVERAGE = 0.00999
 X_WIDTH, LOG_WIDTH = 0.6, 0.4
 """For a thousand rows, in sds and in logs. Longer tables get narrower cells."""
-BITS = 12
+AXES, BITS = 4, 11
 
 
 class Cells(NamedTuple):
@@ -66,7 +68,7 @@ class Cells(NamedTuple):
 
     @property
     def group(self) -> Ints:
-        return self.key >> (3 * BITS)
+        return self.key >> (AXES * BITS)
 
     def short_table(self, likelihood: Likelihood, groups: int) -> tuple[StandardisedRows, Floats]:
         """Its rows, and how many of the long table's each stands for."""
@@ -80,7 +82,8 @@ class Cells(NamedTuple):
         step = covariance / np.sqrt(np.where(pair, covariance[0], np.inf))
         code = np.append(self.group, self.group[pair])
         rows = self._rows(code, groups, np.hstack([mean - step, (mean + step)[:, pair]]))
-        rows.shape.clip(0, None, out=rows.shape)
+        for variances in (rows.shape, rows.location_variance):
+            variances.clip(0, None, out=variances)
         columns = np.hstack([self.kept, np.vstack(likelihood.cell_rows(rows).arrays)])
         counts = np.ones(self.kept_group.size), count / (1 + pair), count[pair] / 2
         return self._rows(np.append(self.kept_group, code), groups, columns), np.hstack(counts)
@@ -93,10 +96,14 @@ class Cells(NamedTuple):
 def _key(likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: Floats) -> Ints:
     fineness = rows.groups.broadcast(np.clip(sizes / 1000, 1, 15) ** 0.4)
     # An edge lies just above the median noise, where the default prior's shape has a corner.
-    logs = [
-        np.ceil(log * (fineness / LOG_WIDTH) - 1e-6) for log in likelihood.cell_coordinates(rows)
-    ]
-    z = rows.x / np.sqrt(rows.noise + rows.groups.broadcast(variance))
+    total = rows.noise + rows.groups.broadcast(variance)
+    doubt = rows.location_variance[0] if rows.location_variance.size else np.zeros(1)
+    coordinates = (
+        *likelihood.cell_coordinates(rows),
+        np.log1p(doubt / total) if doubt.any() else doubt,
+    )
+    logs = [np.ceil(log * (fineness / LOG_WIDTH) - 1e-6) for log in coordinates]
+    z = rows.x / np.sqrt(total + doubt)
     # Beyond a few sds only the wide components matter, so the cells can grow.
     place = np.rint(np.copysign(np.log(1 + np.abs(z) / 8), z) * (8 / X_WIDTH * fineness**0.5))
     key = rows.groups.code

@@ -1,0 +1,87 @@
+"""Block-diagonal matrices with one block for each unit's rows.
+
+The rows are sorted by the size of their unit, so that equal blocks can be inverted together. A
+matrix is then one flat array, with a value for each pair of rows in a unit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkcast.numerics.arrays import Floats, Ints
+
+
+class Run(NamedTuple):
+    """Consecutive units of one size."""
+
+    rows: slice
+    pairs: slice
+    size: int
+
+    def of(self, matrix: Floats) -> Floats:
+        """A view of its blocks, as (units, size, size)."""
+        return matrix[self.pairs].reshape(-1, self.size, self.size)
+
+
+class Blocks:
+    def __init__(self, size: Ints, most_rows: int) -> None:
+        """`size` is that of each row's unit, ascending. A run has about `most_rows` at most."""
+        self.ends = np.append(0, size.cumsum()).astype(np.int32)
+        self.runs = list(self._runs(size, most_rows))
+        row = np.arange(size.size, dtype=np.int32)
+        place = ((row - np.searchsorted(size, size)) % size).astype(np.int32)
+        self.first = row.repeat(size)
+        """Each pair's two rows are `first` and `second`."""
+        self.second = np.arange(self.first.size, dtype=np.int32)
+        self.second += (row - place - self.ends[:-1]).repeat(size)
+        self.diagonal = self.ends[:-1] + place
+
+    def _runs(self, sizes: Ints, most_rows: int) -> Iterator[Run]:
+        for size, begin, count in zip(*np.unique(sizes, True, False, True), strict=True):
+            step = size * max(most_rows // size, 1)
+            for start in range(begin, begin + count, step):
+                stop = min(start + step, begin + count)
+                yield Run(slice(start, stop), slice(self.ends[start], self.ends[stop]), int(size))
+
+    def each(self, operation: Callable[..., Floats], *matrices: Floats) -> Floats:
+        """The matrix whose blocks are `operation` of these matrices' blocks."""
+        result = np.empty(self.first.size)
+        for run in self.runs:
+            run.of(result)[:] = operation(*map(run.of, matrices))
+        return result
+
+    def inverse(self, matrix: Floats) -> Floats:
+        return self.each(_inverse, matrix)
+
+    def log_determinant(self, matrix: Floats) -> float:
+        return sum(float(_log_determinants(run.of(matrix)).sum()) for run in self.runs)
+
+    def outer(self, values: Floats) -> Floats:
+        """The blocks of v v′."""
+        return values[self.first] * values[self.second]
+
+    def sparse(self, matrix: Floats) -> Any:
+        return sparse.csr_array((matrix, self.second, self.ends), (self.diagonal.size,) * 2)
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    # matmul has no fast path for an inner dimension of one.
+    return left * right if left.shape[-1] == 1 else left @ right
+
+
+def square_root(blocks: Floats) -> Floats:
+    """R with R R′ = each block, which may be singular."""
+    values, vectors = np.linalg.eigh(blocks) if blocks.shape[1] > 1 else (blocks[:, 0], 1.0)
+    return vectors * np.sqrt(np.maximum(values, 0))[:, None]
+
+
+def _inverse(blocks: Floats) -> Floats:
+    return 1 / blocks if blocks.shape[1] == 1 else np.asarray(np.linalg.inv(blocks), float)
+
+
+def _log_determinants(blocks: Floats) -> Floats:
+    return np.log(blocks) if blocks.shape[1] == 1 else np.linalg.slogdet(blocks)[1]
