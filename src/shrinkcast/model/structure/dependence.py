@@ -58,9 +58,9 @@ class Dependence:
         for part in self.parts:
             own, point = part.layout.rows, generator.integers(len(part.cubature.signs), size=count)
             for number, solver in enumerate(part.solvers(self.sites)):
-                chosen = np.flatnonzero(point == number)
-                errors = solver.draw_errors(chosen.size, generator).T
-                draws[chosen[:, None], own] = (mean[own] - errors) / sd[own]
+                if (chosen := np.flatnonzero(point == number)).size:
+                    errors = solver.draw_errors(chosen.size, generator).T
+                    draws[chosen[:, None], own] = (mean[own] - errors) / sd[own]
         draws, alone = draws[:, self.rows], np.flatnonzero(self._alone)
         draws[:, alone] = generator.standard_normal((count, alone.size))
         return draws
