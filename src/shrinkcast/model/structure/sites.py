@@ -139,14 +139,15 @@ def updated_sites(
 
     score, precision, if_known, of_bulk, working_noise = found
     kept = np.maximum(precision, LEAST_PRECISION_SHARE * if_known)
-    # Raising some precisions would hide part of the effects' variance, so the total is kept.
+    # Raising some precisions would hide part of the effects' variance, so all are lowered.
     exact, raised = (rows.groups.sum(each * measured) + 1e-300 for each in (precision, kept))
-    kept *= 1.0 if new else np.clip(exact / raised, 0.5, 1)[rows.groups.code]
+    widening = 1.0 if new else 1 / np.clip(exact / raised, 0.5, 1)[rows.groups.code]
     with np.errstate(invalid="ignore"):
         noise = working_noise * (rows.noise / placed.noise)
     before_own = placed.location_variance[0] + working_noise
     bulk = np.maximum(1 / of_bulk - before_own, LEAST_VARIANCE_SHARE / of_bulk)
-    excess = np.maximum(1 / kept - before_own - bulk, 0)
+    variance = widening * (1 / kept - placed.location_variance[0])
+    excess = np.maximum(variance - working_noise - bulk, 0)
     value = rows.x - placed.x + score * (before_own + bulk + excess)
     return Sites(value, noise, bulk, excess, sites.measured).or_else(
         measured, sites._replace(own=own)
