@@ -129,11 +129,10 @@ class LabelledRows:
 
 
 def _sized_like(rows: Any, nearest: Any) -> Any:
-    """A blank row's precision sets its prior. If it gives none, it has that of the `nearest`."""
-    changes = {"se": np.where(np.isnan(rows.se), nearest.se, rows.se)}
-    if rows.size is not None:
-        changes["size"] = np.where(rows.measured | (rows.size > 0), rows.size, nearest.size)
-    return replace(rows, **changes)
+    """A trend places a blank row by its size. If it gives none, it has that of the `nearest`."""
+    if rows.size is None:
+        return rows
+    return replace(rows, size=np.where(rows.measured | (rows.size > 0), rows.size, nearest.size))
 
 
 def _nearest(labels: Floats, group: Ints, new_labels: Floats, new_group: Ints) -> Ints:
