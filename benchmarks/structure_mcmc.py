@@ -25,7 +25,7 @@ def effects(pm, pt, table):
         eta += pm.HalfCauchy(name, 1) * pm.Normal(f"{name}_z", shape=max(code) + 1)[np.array(code)]
     unit = np.array(table["unit"] or [0])
     if table["period"]:
-        period, units = np.array(table["period"]), unit.max() + 1
+        period, units = np.array(table["period"]), int(unit.max()) + 1
         times = np.arange(period.max() + 1)
         eta += pm.HalfCauchy("walk", 1) * pt.cumsum(pm.Normal("steps", shape=times.size))[period]
         eta += pm.HalfCauchy("lasting", 1) * pm.Normal("lasting_z", shape=units)[unit]
@@ -35,7 +35,7 @@ def effects(pm, pt, table):
         drift = pm.Normal("drift_z", shape=(units, times.size)) @ root.T
         eta += pm.HalfCauchy("drift", 1) * drift[unit, period]
     elif table["metrics"] == 2:
-        z, r = pm.Normal("unit_z", shape=(2, unit.max() + 1)), pm.Uniform("correlation", -1, 1)
+        z, r = pm.Normal("unit_z", shape=(2, int(unit.max()) + 1)), pm.Uniform("correlation", -1, 1)
         both = pt.stack([z[0], r * z[0] + pt.sqrt(1 - r**2) * z[1]])
         eta += pm.HalfCauchy("sd", 1, shape=2)[table["metric"]] * both[table["metric"], unit]
     return eta

@@ -49,7 +49,7 @@ def test_effects_are_near_the_true_ones(fit, data):
     assert np.std(table["effect"].to_numpy() - truth) < 0.5
     low, high = table["effect_low", "effect_high"].to_numpy().T
     assert np.sum((low < truth) & (truth < high)) >= 17
-    with pytest.raises(InputError, match="no level 'G'. Its levels are 'g'"):
+    with pytest.raises(InputError, match=r"no level 'G'\. Its levels are 'g'"):
         fit.effects("G")
 
 
@@ -197,7 +197,7 @@ def test_refusals(options, message):
 
 def test_sizes_past_the_limits_are_refused():
     rng = np.random.default_rng(0)
-    with pytest.raises(InputError, match="labels of crossed levels come to .* the limit"):
+    with pytest.raises(InputError, match=r"labels of crossed levels come to .* the limit"):
         sc.shrink(rng.normal(size=30_000), 1, levels=rng.integers(0, 5000, (30_000, 2)))
     with pytest.raises(InputError, match="levels= "):
         sc.shrink(np.arange(400), 1, covariates=[f"c{k // 2}" for k in range(400)])

@@ -45,7 +45,7 @@ def with_shared_effects(known: Claim, correlated_errors: bool) -> Claim:
     reason = (
         "The prior is guarded, shared effects and all, so its exact posterior is no worse than the "
         "raw numbers for the table as a whole. These estimates approximate that posterior. No "
-        "theorem covers a period without data."
+        "theorem covers a row without data."
     )
     return approximate(reason, known._replace(forecasts="none"))
 

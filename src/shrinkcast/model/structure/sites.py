@@ -13,11 +13,14 @@ from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.weights import subsample
 
 LEAST_PRECISION_SHARE = 0.1
 """A row that may or may not be an outlier would have a site of negative precision. It keeps this
 share of the precision that it would have if it were known which it is."""
 LEAST_VARIANCE_SHARE = 1e-9
+WORK_A_GROUP, FEWEST_NODES = 20_000, 30
+"""The first is in rows × nodes."""
 
 
 class Sites(NamedTuple):
@@ -130,6 +133,8 @@ def updated_sites(
         cost = nodes.groups.sizes * nodes.values.kinds
         for groups, blocks in rows.groups.take(chosen).batched_blocks(cost):
             of_groups = nodes.block(groups)
+            if not new:
+                of_groups = _fewer(of_groups, rows.groups.sizes[groups])
             for block in (block._replace(rows=block.take(chosen)) for block in blocks):
                 if measured[chosen[0]]:
                     summary = _scores(likelihood, of_groups, placed.block(block), new)
@@ -152,6 +157,13 @@ def updated_sites(
     return Sites(value, noise, bulk, excess, sites.measured).or_else(
         measured, sites._replace(own=own)
     )
+
+
+def _fewer(nodes: NodeBlock, rows: Ints) -> NodeBlock:
+    """The more rows a group has, the less its nodes differ, and the fewer its sites need."""
+    chosen, weight = subsample(nodes.weight, np.maximum(WORK_A_GROUP // rows, FEWEST_NODES))
+    values = nodes.values.map(lambda array: np.take_along_axis(array, chosen[:, None], axis=2))
+    return nodes._replace(weight=weight, values=values)
 
 
 def _scores(likelihood: Likelihood, nodes: NodeBlock, rows: RowBlock, new: bool) -> Floats:
