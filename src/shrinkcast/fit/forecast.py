@@ -47,11 +47,11 @@ def coming_rows(
     by = [column.name for column in columns.by if column is not columns.metric]
     return given | {
         "data": some_rows(source, kept, latest, added),
+        **dict.fromkeys(reader.keywords[:2], np.nan),
         "unit": columns.unit.name,
         "period": columns.period.name,
         "metric": columns.metric and columns.metric.name,
         "by": by,
         "levels": None,
         "covariates": None,
-        **dict.fromkeys(reader.keywords[:2], np.nan),
     }
