@@ -14,10 +14,12 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.inputs import Columns, gather
 from shrinkcast.fit.known_units import KnownUnits
+from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
+from shrinkcast.fit.skewed.credibility import LINEAR_PRIOR
 from shrinkcast.fit.skewed.likelihood import SkewedLikelihood
 from shrinkcast.fit.skewed.noise import SkewedNoise
 from shrinkcast.fit.skewed.prior import prior_for
@@ -43,6 +45,10 @@ def shrink_means(
     data: Any = None,
     covariates: Any = None,
     by: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
+    error_correlation: Any = None,
     prior: Prior | None = None,
     size_trend: bool = False,
 ) -> Fit:
@@ -54,7 +60,8 @@ def shrink_means(
 
     Where the noise in the means is clearly skewed, as with revenue a visitor, the variance is a
     function of the true mean, and the default prior is log-normal with room for outliers. Any
-    other prior is used as it is, with a pooled variance.
+    other prior is used as it is, with a pooled variance. With `levels`, `period` or `metric`,
+    skewed values get a pooled variance and, by default, a normal prior.
 
     Args:
         value: The observations, or the name of their column. Blanks are left out.
@@ -63,6 +70,11 @@ def shrink_means(
         data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
         covariates: Columns that describe the units, and so are constant within each.
         by: A column or columns whose groups are fitted separately.
+        levels: A column or columns of labels, nested or crossed, whose units share an effect.
+        period: Each observation's period. The table then has a row for each unit and period.
+        metric: What each observation measures. The table then has a row for each unit and metric.
+        error_correlation: With `metric`, that between the errors of one unit's means, as in
+            `shrink`.
         prior: One of `shrinkcast.priors`.
         size_trend: Let the centre move with log n.
 
@@ -72,11 +84,12 @@ def shrink_means(
     >>> bool(fit.table()["se"].min() > 0), fit.guarantee.status
     (True, 'approximate')
     """
-    chosen = prior_or_default(prior)
+    asked = Asked(levels, period, metric, error_correlation)
+    chosen = prior_or_default(prior, asked)
     if value is None or unit is None:
         raise InputError("value and unit are needed: give their values, or columns of data=")
     values = {"value": value, "unit": unit, "n_next": n_next}
-    observations, raw = gather(data, values, covariates, by)
+    observations, raw = gather(data, values, covariates, by, None, *asked[:3])
     tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, raw))
     grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
     spreads = _spreads(tally, grouping)
@@ -90,20 +103,31 @@ def shrink_means(
     trend: Trend = "size" if size_trend else None
     described = coding(tally.chunk, tally.columns.covariates)
     skewed = SkewedNoise.learn(tally.moments, spreads.groups, described, trend)
-    pooled = np.zeros(spreads.groups.count, dtype=bool)
-    if skewed and chosen != prior_or_default(None):
-        pooled, skewed = skewed.needs_pooling(tally.moments, spreads.groups), None
-        variances = VariancePrior.learn(InMemory(spreads), pooled)
-    noise = _Noise(grouping, variances, skewed)
-    source, columns, read = noise.table_of_units(tally, observations)
-    notes = _notes(tally, spreads, noise, pooled)
-    reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+
+    def opened(skewed: SkewedNoise | None, pooled: Bools) -> tuple[Source, _MeansReader]:
+        learned = VariancePrior.learn(InMemory(spreads), pooled) if pooled.any() else variances
+        noise = _Noise(grouping, learned, skewed)
+        source, columns, read = noise.table_of_units(tally, observations)
+        notes = _notes(tally, spreads, noise, pooled)
+        reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+        return source, reader.with_labels(source, error_correlation)
+
+    source, reader = opened(skewed, np.zeros(spreads.groups.count, dtype=bool))
+    is_default = chosen == prior_or_default(None)
+    if skewed and reader.structure:
+        # The log-normal model takes each unit alone, so it would erase what the rows share.
+        source, reader = opened(None, skewed.credibility.shrunk)
+        chosen, skewed = LINEAR_PRIOR if is_default else chosen, None
+    elif skewed and not is_default:
+        source, reader = opened(None, skewed.needs_pooling(tally.moments, spreads.groups))
+        skewed = None
     likelihood = NormalLikelihood("moderated")
     if skewed:
         likelihood = SkewedLikelihood("moderated", noise=skewed)
         sizes = spreads.groups.take(tally.moments.count > 0).sizes
         chosen = prior_for(skewed.credibility.shrunk, sizes)
-    return Fit(source, reader, fit_prior(chosen, likelihood, source.chunks.map(reader), trend))
+    table = source.chunks.map(reader)
+    return Fit(source, reader, fit_prior(chosen, likelihood, table, trend, reader.structure))
 
 
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.moments import Moments
+from shrinkcast.fit.periods import Clock
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Results, Source
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
@@ -21,12 +23,13 @@ from shrinkcast.numerics.groups import Groups
 class Tally:
     """Each unit's first row, and the moments of its values.
 
-    Units are in order of first appearance. One name in two `by` groups is two units.
+    Units are in order of first appearance. One name in two `by` groups is two units, and so
+    is one name in two periods or metrics.
     """
 
     chunk: Chunk
     columns: Columns
-    """What describes a unit: its name, group, covariates and `n_next`."""
+    """What describes a unit: its name, group, labels, covariates and `n_next`."""
     moments: Moments
     blank: int
     """How many values were left out."""
@@ -40,6 +43,11 @@ class Tally:
         chunk.refuse(column, np.isinf(value), "is infinite", "Leave it blank if there is no value.")
         nameless = chunk.unlabelled(unit)
         chunk.refuse(unit, nameless, "is blank", "Every observation needs the name of its unit.")
+        for label in filter(None, [*columns.levels, columns.period, columns.metric]):
+            advice = f"Every observation needs its {label.role}."
+            chunk.refuse(label, chunk.unlabelled(label), "is blank", advice)
+        if columns.period and not new:
+            Clock.of(chunk, columns.period, ~np.isnan(value))  # It refuses what is not a period.
         _check_descriptions(chunk, others.get("n_next"), [] if new else columns.covariates)
         described = replace(columns, values=others, unit=unit)
         blank = int(np.isnan(value).sum())
@@ -56,8 +64,13 @@ class Tally:
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
-        units, first = number_units(self.chunk, [self.columns.unit, *self.columns.by])
-        for column in [*self.columns.values.values(), *self.columns.covariates]:
+        keys = filter(None, [self.columns.unit, self.columns.period, *self.columns.by])
+        units, first = number_units(self.chunk, list(keys))
+        for column in [
+            *self.columns.values.values(),
+            *self.columns.levels,
+            *self.columns.covariates,
+        ]:
             self._require_constant(column, first[units.code])
         named = [column.name for column in self.columns.all() if column.values is None]
         frame = self.chunk.frame
@@ -68,7 +81,7 @@ class Tally:
         return Tally(Chunk(frame, first.size), columns, self.moments.merged(units), self.blank)
 
     def _require_constant(self, column: Column, first_of_unit: Ints) -> None:
-        if self.chunk.is_numeric(column):
+        if column.role != "level" and self.chunk.is_numeric(column):
             values = np.nan_to_num(self.chunk.numbers(column))
         else:
             values = self.chunk.labels(column)[1].astype(float)
@@ -76,9 +89,12 @@ class Tally:
         if differs.any():
             assert self.columns.unit is not None
             names, code = self.chunk.labels(self.columns.unit)
+            roles = [each.role for each in (self.columns.period, self.columns.metric) if each]
+            advice = "Give all its rows one value, or name the parts as different units."
             raise InputError(
-                f"{column} varies within unit {names[code[differs.argmax()]]!r}, but it must "
-                "describe the unit as a whole. Give all its rows one value, such as their mean."
+                f"{column} varies within unit {names[code[differs.argmax()]]!r}"
+                + f" in one {' and '.join(roles)}" * bool(roles)
+                + f", but it must describe the unit as a whole. {advice}"
             )
 
     def as_table(self, like: Source, added: dict[str, Floats]) -> tuple[Source, Columns]:
@@ -122,11 +138,15 @@ def number_units(chunk: Chunk, keys: list[Column]) -> tuple[Groups, Ints]:
 
 
 def _each_column(columns: Columns, change: Callable[[Column], Column]) -> Columns:
+    change = cache(change)  # The metric must stay the same object as the last of `by`.
     return Columns(
         {role: change(column) for role, column in columns.values.items()},
         list(map(change, columns.covariates)),
         list(map(change, columns.by)),
         columns.unit and change(columns.unit),
+        list(map(change, columns.levels)),
+        columns.period and change(columns.period),
+        columns.metric and change(columns.metric),
     )
 
 
