@@ -93,12 +93,14 @@ def test_rates_that_drift_are_noted():
 def test_steady_rates_are_noted_on_under_one_table_in_a_hundred(family, sizes, rate):
     random, everyone = np.random.default_rng(3), np.ones(40, dtype=bool)
 
-    def period(size):
-        size = np.full(40, float(size))
-        count = family.draw_count(np.full(40, rate), size, random)
-        return Counts(None, None, 0, count / size, None, family, count, size, size)
+    size, size_next = np.full((40, 2), sizes, float).T
 
-    changes = (_squared_changes(*map(period, sizes), everyone) for _ in range(2000))
+    def changed():
+        count, later = (family.draw_count(np.full(40, rate), n, random) for n in (size, size_next))
+        first = Counts(None, None, 0, count / size, None, family, count, size, size_next)
+        return _squared_changes(first, later, everyone)
+
+    changes = (changed() for _ in range(2000))
     assert np.mean([bool(change_notes(squares, "", "")) for squares in changes]) < 0.01
 
 

@@ -1,17 +1,19 @@
 """Backtest successes in trials, and events over an exposure."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.families import BINOMIAL
+from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
 from shrinkcast.fit.backtest.change import change_notes
+from shrinkcast.fit.backtest.held_out import hold_out_rows, holds_out
 from shrinkcast.fit.backtest.likelihood import most_likely_shapes
-from shrinkcast.fit.backtest.periods import read_later, scorable
+from shrinkcast.fit.backtest.periods import Periods, read_later, scorable
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record, outcomes
 from shrinkcast.fit.columns import Chunk, Column
@@ -29,7 +31,7 @@ CLUSTERS = "If events cluster, give shrink the rates with standard errors that a
 def backtest_rates(
     successes: Any,
     trials: Any,
-    later: Any,
+    later: Any = None,
     trials_next: Any = None,
     *,
     data: Any = None,
@@ -50,16 +52,20 @@ def backtest_rates(
     """
     tails(level)
     data = in_fixed_order(data)
+    if holds_out(options.get("period"), later=later, trials_next=trials_next):
+        read = partial(read_counts, BINOMIAL, ("successes", "trials", "trials_next"))
+        given = {"successes": successes, "trials": trials}
+        return _score(hold_out_rows(shrink_rates, read, data, given, options), level)
     chunk, column = read_later(data, successes=successes, later=later)
     fit = shrink_rates(successes, trials, trials_next, data=data, **options)
-    return _score(fit, chunk, column, level)
+    return _score(Periods.of(fit, _later_counts(fit, chunk, column)), level)
 
 
 @progress("Backtesting")
 def backtest_counts(
     events: Any,
     exposure: Any,
-    later: Any,
+    later: Any = None,
     exposure_next: Any = None,
     *,
     data: Any = None,
@@ -75,17 +81,20 @@ def backtest_counts(
     """
     tails(level)
     data = in_fixed_order(data)
+    if holds_out(options.get("period"), later=later, exposure_next=exposure_next):
+        read = partial(read_counts, POISSON, ("events", "exposure", "exposure_next"))
+        given = {"events": events, "exposure": exposure}
+        return _score(hold_out_rows(shrink_counts, read, data, given, options), level)
     chunk, column = read_later(data, events=events, later=later)
     fit = shrink_counts(events, exposure, exposure_next, data=data, **options)
-    return _score(fit, chunk, column, level)
+    return _score(Periods.of(fit, _later_counts(fit, chunk, column)), level)
 
 
-def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
-    first: Counts = fitted_table(fit).whole.rows
-    later = _later_counts(fit, chunk, column)
-    count, notes = scorable(first.measured, np.where(later.measured, later.count, np.nan))
+def _score(periods: Periods, level: float) -> Backtest:
+    first: Counts = periods.first
+    count, notes = scorable(first.measured, periods.later)
     scored = ~np.isnan(count)
-    size = later.size[scored]
+    size = first.size_next[scored]
 
     def forecast(rates: RateMixture) -> CountMixture:
         return CountMixture(rates.take(np.flatnonzero(scored)), size)
@@ -94,19 +103,20 @@ def _score(fit: Fit, chunk: Chunk, column: Column, level: float) -> Backtest:
         return Record.of_counts(np.array(outcomes(forecast, count[scored])), size)
 
     naive = forecast(first.rates())
-    ours = fitted_table(fit).whole.predictive.evaluate(outcomes, count)[:, scored]
+    own = count[: len(periods.forecast)]
+    ours = periods.forecast.evaluate(outcomes, own)[:, ~np.isnan(own)]
     records = [
-        replace(Record.of_counts(ours, size), log_joint=fit.predictive.joint_logpdf(count)),
-        replace(record(naive), error=(later.estimate - first.estimate)[scored]),
+        replace(Record.of_counts(ours, size), log_joint=periods.forecast.log_joint(own)),
+        replace(record(naive), error=count[scored] / size - first.estimate[scored]),
         record(forecast(first.rates(most_likely_shapes(first)))),
     ]
-    changed = change_notes(
-        _squared_changes(first, later, scored), "independent counts would", CLUSTERS
-    )
-    return Backtest(fit, records, naive.moments()[1] / size, level, "ML", [*changed, *notes])
+    squares = _squared_changes(first, count, scored)
+    changed = change_notes(squares, "independent counts would", CLUSTERS) * periods.steady
+    notes = [*changed, *notes, *periods.notes]
+    return Backtest(periods.fit, records, naive.moments()[1] / size, level, "ML", notes)
 
 
-def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Counts:
+def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Floats:
     """The later period, checked as the first was."""
     fitted = fitted_table(fit)
     first, keyword = fitted.whole.rows, fitted.reader.keywords[2]
@@ -114,16 +124,17 @@ def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Counts:
     name = str(given) if given else f"{keyword} (by default, the first period's)"
     columns = {"count": column, "size": Column(name, name, first.size_next)}
     keywords = ("count", "size", "no third period")
-    return read_counts(first.family, keywords, chunk, columns, first.groups, first.covariates, 0)
+    later = read_counts(first.family, keywords, chunk, columns, first.groups, first.covariates, 0)
+    return np.where(later.measured, later.count, np.nan)
 
 
-def _squared_changes(first: Counts, later: Counts, scored: Bools) -> Floats:
+def _squared_changes(first: Counts, later: Floats, scored: Bools) -> Floats:
     """Each unit's χ² for having one rate in both periods.
 
     With few events Pearson's statistic has a long tail, and the deviance a mean over 1. The
     smaller of the two has neither fault.
     """
-    count, size = np.array([[first.count, later.count], [first.size, later.size]])[:, :, scored]
+    count, size = np.array([[first.count, later], [first.size, first.size_next]])[:, :, scored]
     rate = count.sum(axis=0) / size.sum(axis=0)
     varies = (rate > 0) & (rate < first.family.top)
     observed, size, rate = count[:, varies], size[:, varies], rate[varies]

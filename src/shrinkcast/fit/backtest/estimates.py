@@ -10,14 +10,15 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture
 from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.change import change_notes
-from shrinkcast.fit.backtest.periods import read_later, scorable
+from shrinkcast.fit.backtest.held_out import hold_out_rows, holds_out
+from shrinkcast.fit.backtest.periods import Periods, read_later, scorable
 from shrinkcast.fit.backtest.reml import reml_forecast
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record
+from shrinkcast.fit.estimates import read_estimates
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.shrink import shrink
-from shrinkcast.numerics.arrays import Floats
 from shrinkcast.priors import Uniform
 from shrinkcast.progress import progress
 
@@ -28,7 +29,7 @@ WIDEN = "Multiply the standard errors by that ratio if they are at fault, or els
 def backtest(
     estimate: Any,
     se: Any,
-    later: Any,
+    later: Any = None,
     se_next: Any = None,
     *,
     data: Any = None,
@@ -39,6 +40,8 @@ def backtest(
 
     They are compared with the naive forecast N(estimate, se² + se_next²), and with the usual
     empirical Bayes one: a normal prior with the same covariates, its variance fitted by REML.
+    With `unit` and `period` in place of `later`, the last period is held out, and those two
+    methods start from each unit's last value before it.
     For other data see `backtest_rates`, `backtest_counts` and `backtest_means`.
 
     Args:
@@ -48,7 +51,7 @@ def backtest(
         se_next: The standard errors of `later`. The default is `se`.
         data: A table, as for `shrink`. The columns used are held in memory.
         level: The probability of the intervals whose coverage is scored.
-        **options: Those of `shrink`, such as `covariates`, `by` and `prior`.
+        **options: Those of `shrink`, such as `covariates`, `levels`, `period` and `metric`.
 
     >>> truth = np.random.default_rng(0).normal(size=200)
     >>> first, later = np.random.default_rng(1).normal(truth, 2, size=(2, 200))
@@ -60,34 +63,40 @@ def backtest(
     if options.get("cov") is not None:
         raise InputError("a backtest's standard errors need independent units, so it takes no cov")
     data = in_fixed_order(data)
+    if holds_out(options.get("period"), later=later, se_next=se_next):
+        given = {"estimate": estimate, "se": se, "df": options.pop("df", None)}
+        held = hold_out_rows(shrink, read_estimates, data, given, options)
+        return score_estimates(held, level, _total_df(held.fit))
     chunk, column = read_later(data, estimate=estimate, later=later)
     values = chunk.numbers(column)
     chunk.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
+    periods = Periods.of(fit, values)
     if options.get("pooled_df") is not None:
         options["prior"] = Uniform()
         naive = shrink(estimate, se, se_next=se_next, data=data, **options)
-        return score_estimates(
-            fit, values, level, options["pooled_df"], fitted_table(naive).whole.predictive
-        )
+        student = fitted_table(naive).whole.predictive
+        return score_estimates(periods, level, options["pooled_df"], student)
+    return score_estimates(periods, level, _total_df(fit))
+
+
+def _total_df(fit: Fit) -> float:
     own_df = fitted_table(fit).reader.columns.values.get("df")
-    df = np.nansum(fitted_table(fit).source.whole().numbers(own_df)) if own_df else np.inf
-    return score_estimates(fit, values, level, df)
+    return np.nansum(fitted_table(fit).source.whole().numbers(own_df)) if own_df else np.inf
 
 
 def score_estimates(
-    fit: Fit, later: Floats, level: float, df: float, naive: Joint | None = None
+    periods: Periods, level: float, df: float, naive: Joint | None = None
 ) -> Backtest:
     """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
-    rows = fitted_table(fit).whole.rows
-    later, notes = scorable(rows.measured, later)
+    fit, rows, ours = periods.fit, periods.first, periods.forecast
+    later, notes = scorable(rows.measured, periods.later)
     naive_sd = np.hypot(rows.se, rows.se_next)
     naive = naive or Independent(rows.groups, NormalMixture.single(rows.estimate, naive_sd))
     trend = fitted_table(fit).model.design.regressors.trend
     plug_in = reml_forecast(rows, trend if trend == "precision" else None)
-    forecasts = fitted_table(fit).whole.predictive, naive, plug_in
-    records = [Record.of_continuous(forecast, later) for forecast in forecasts]
+    records = [Record.of_continuous(each, later[: len(each)]) for each in (ours, naive, plug_in)]
     naive_sd = naive_sd[~np.isnan(later)]
     squares = (records[1].error / naive_sd) ** 2
-    changed = change_notes(squares, "the standard errors imply", WIDEN, df)
-    return Backtest(fit, records, naive_sd, level, "REML", [*changed, *notes])
+    changed = change_notes(squares, "the standard errors imply", WIDEN, df) * periods.steady
+    return Backtest(fit, records, naive_sd, level, "REML", [*changed, *notes, *periods.notes])

@@ -1,22 +1,23 @@
 """Backtest units that come as raw observations."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.errors import InputError, counted
+from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.estimates import score_estimates
-from shrinkcast.fit.backtest.periods import read_later
+from shrinkcast.fit.backtest.held_out import Split, holds_out, last_period
+from shrinkcast.fit.backtest.periods import Periods, read_later
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.means import shrink_means
-from shrinkcast.fit.observations import Tally, number_units
+from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.result import fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
-from shrinkcast.numerics.arrays import Bools
+from shrinkcast.numerics.arrays import Bools, Ints
 from shrinkcast.progress import progress
 
 MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -26,12 +27,15 @@ MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no":
 def backtest_means(
     value: Any,
     unit: Any,
-    later: Any,
+    later: Any = None,
     *,
     later_is: Any = None,
     data: Any = None,
     covariates: Any = None,
     by: Any = None,
+    levels: Any = None,
+    period: Any = None,
+    metric: Any = None,
     level: float = 0.95,
     **options: Any,
 ) -> Backtest:
@@ -47,6 +51,9 @@ def backtest_means(
         data: A table, as for `shrink_means`. The columns used are held in memory.
         covariates: Columns that describe the units.
         by: A column or columns whose groups are fitted separately.
+        levels: A column or columns of labels whose units share an effect.
+        period: In place of `later`, each observation's period. The last is held out.
+        metric: What each observation measures. It needs `error_correlation` too.
         level: The probability of the intervals whose coverage is scored.
         **options: Those of `shrink_means`, such as `prior`.
 
@@ -57,36 +64,39 @@ def backtest_means(
     """
     tails(level)
     data = in_fixed_order(data)
-    is_later = _later_rows(*read_later(data, value=value, later=later), later_is)
-    source, columns = gather(data, {"value": value, "unit": unit}, covariates, by)
+    by_period = holds_out(period, later=later, later_is=later_is)
+    if value is None or unit is None:
+        raise InputError("value and unit are needed: give their values, or columns of data=")
+    if options.pop("n_next", None) is not None:
+        raise InputError("n_next is not for a backtest, which counts the later rows itself")
+    given = {"value": value, "unit": unit}
+    source, columns = gather(data, given, covariates, by, None, levels, period, metric)
     chunk = source.whole()
     Tally.of(chunk, columns)  # so that bad cells are refused under the user's row numbers
-    units = number_units(chunk, [columns.values["unit"], *columns.by])[0]
-    values = chunk.numbers(columns.values["value"])
-    counted_later = is_later & ~np.isnan(values)
-    size = units.sum(counted_later.astype(float))
+    columns = replace(columns, unit=columns.values["unit"])
+    measured = ~np.isnan(chunk.numbers(columns.values["value"]))
+    if by_period:
+        is_later = last_period(chunk, columns, measured)
+    else:
+        is_later = _later_rows(*read_later(data, value=value, later=later), later_is)
+    split = Split.of(chunk, columns, measured, is_later)
+    size = split.units.sum(1.0 * split.scored)[split.units.code]
     size[size == 0] = np.nan
-    means = units.sum(np.where(counted_later, values, 0)) / size
+    if by_period:
+        periods = split.periods(split.fit(shrink_means, options), n_next=size[split.scored])
+    else:
+        fit = split.fit(shrink_means, options | {"n_next": size[~is_later]})
+        means = np.full(split.units.count, np.nan)
+        means[_distinct(split.units.code[split.scored])] = split.later_rows(fit).estimate
+        periods = Periods.of(fit, means[_distinct(split.units.code[~is_later])])
+        periods = periods._replace(notes=split.notes)
+    df = np.maximum(fitted_table(periods.fit).whole.rows.size - 1, 0).sum()
+    return score_estimates(periods, level, df)
 
-    def earlier(column: Column) -> NDArray[Any]:
-        labels, code = chunk.labels(column)
-        return np.array(labels, dtype=None if chunk.is_numeric(column) else object)[code[~is_later]]
 
-    code = units.code[~is_later]
-    fit = shrink_means(
-        values[~is_later],
-        earlier(columns.values["unit"]),
-        size[code],
-        covariates={column.name: earlier(column) for column in columns.covariates},
-        by={column.name: earlier(column) for column in columns.by},
-        **options,
-    )
-    fitted = code[np.sort(np.unique(code, return_index=True)[1])]
-    df = np.maximum(fitted_table(fit).whole.rows.size - 1, 0).sum()
-    result = score_estimates(fit, means[fitted], level, df)
-    if unseen := units.count - fitted.size:
-        result.notes.append(f"{counted(unseen, 'unit')} with only later rows went unscored.")
-    return result
+def _distinct(code: Ints) -> Ints:
+    """In order of first appearance, as the rows of a table of units are."""
+    return code[np.sort(np.unique(code, return_index=True)[1])]
 
 
 def _later_rows(chunk: Chunk, column: Column, later_is: Any) -> Bools:
