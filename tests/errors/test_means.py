@@ -169,7 +169,7 @@ def test_columns_named_like_the_summaries_survive(pupils):
         ({"unit": None}, "value and unit are needed"),
         ({"n_next": 0}, "n_next is not positive"),
         ({"n_next": [1, 1, 2, 3]}, "n_next varies within unit 'b'"),
-        ({"covariates": [1, 2, 3, 3]}, "varies within unit 'a'"),
+        ({"covariates": [[1, 0], [2, 0], [3, 0], [3, 1]]}, "two different values after the adj"),
         ({"covariates": [1, 1, 3, np.nan]}, "blank or infinite in row 4"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
+from shrinkcast.fit.case_mix import CaseMix
 from shrinkcast.fit.coding import Coding, Grouping
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
@@ -31,7 +33,7 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import InMemory
+from shrinkcast.numerics.chunks import Chunks, InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.progress import progress
 
@@ -68,7 +70,8 @@ def shrink_means(
         unit: The unit that each belongs to.
         n_next: How many values the forecast mean is of. The default is the unit's own n.
         data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
-        covariates: Columns that describe the units, and so are constant within each.
+        covariates: Columns that the centre may depend on. Those that vary within a unit adjust its
+            values instead, so that units are compared at the average case mix.
         by: A column or columns whose groups are fitted separately.
         levels: A column or columns of labels, nested or crossed, whose units share an effect.
         period: Each observation's period. The table then has a row for each unit and period.
@@ -92,13 +95,18 @@ def shrink_means(
     observations, raw = gather(data, values, covariates, by, None, *asked[:3])
     tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, raw))
     grouping = Grouping(InMemory(tally.chunk), tally.columns.by)
+    case_mix = None
+    if tally.varying:
+        case_mix, tally = _adjusted(observations, raw, grouping, tally.varying)
     spreads = _spreads(tally, grouping)
     coding = Coding(InMemory(tally.chunk), tally.columns.covariates)
     variances = VariancePrior.learn(InMemory(spreads))
     if np.isnan(variances.sd).all():
         raise InputError(
-            f"no {raw.values['unit']} has two different values, so the noise cannot be "
-            "estimated. If each row is already an estimate, give its standard error to shrink."
+            f"no {raw.values['unit']} has two different values"
+            + (f" after the adjustment for {case_mix.names}" if case_mix else "")
+            + ", so the noise cannot be estimated. If each row is already an estimate, give its "
+            "standard error to shrink."
         )
     trend: Trend = "size" if size_trend else None
     described = coding(tally.chunk, tally.columns.covariates)
@@ -106,7 +114,7 @@ def shrink_means(
 
     def opened(skewed: SkewedNoise | None, pooled: Bools) -> tuple[Source, _MeansReader]:
         learned = VariancePrior.learn(InMemory(spreads), pooled) if pooled.any() else variances
-        noise = _Noise(grouping, learned, skewed)
+        noise = _Noise(grouping, learned, skewed, case_mix)
         source, columns, read = noise.table_of_units(tally, observations)
         notes = _notes(tally, spreads, noise, pooled)
         reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
@@ -130,6 +138,26 @@ def shrink_means(
     return Fit(source, reader, fit_prior(chosen, likelihood, table, trend, reader.structure))
 
 
+def _adjusted(
+    observations: Source, raw: Columns, grouping: Grouping, varying: frozenset[int]
+) -> tuple[CaseMix, Tally]:
+    """Learn the slopes in one pass, and tally the adjusted values in another."""
+    within = [raw.covariates[place] for place in sorted(varying)]
+    columns = replace(raw, covariates=[each for each in raw.covariates if each not in within])
+
+    def tallied(case_mix: CaseMix) -> Tally:
+        adjust = partial(case_mix.adjusted, within, partial(grouping, columns=raw.by))
+        return observations.chunks.reduce(partial(Tally.of, columns=columns, adjust=adjust))
+
+    case_mix = CaseMix.unfitted(within, Coding(observations.chunks, within), len(grouping.places))
+    products = tallied(case_mix).products
+    assert products is not None
+    case_mix = case_mix.fitted(products)
+    tally = tallied(case_mix)
+    squares = tally.moments.squares * case_mix.inflation[products.group]
+    return case_mix, replace(tally, moments=tally.moments._replace(squares=squares))
+
+
 def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
     groups = grouping(tally.chunk, tally.columns.by)
     return Spreads(groups, tally.moments.sd, np.maximum(tally.moments.count - 1, 0))
@@ -139,6 +167,8 @@ def _spreads(tally: Tally, grouping: Grouping) -> Spreads:
 class _Means(Estimates):
     sd: Floats
     """That of one value. A unit with no values has its group's."""
+    slope_se: Floats
+    """The part of `se` that comes from the adjustment for the case mix."""
     moments: Floats
     """The fields of `Moments`, for all of a unit's values, which include any in the fit."""
 
@@ -150,6 +180,7 @@ class _Noise:
     grouping: Grouping
     variances: VariancePrior
     skewed: SkewedNoise | None
+    case_mix: CaseMix | None
 
     def table_of_units(self, tally: Tally, like: Source) -> tuple[Source, Columns, MakeRows[Any]]:
         """One row a unit, and what reads those rows."""
@@ -158,12 +189,19 @@ class _Noise:
         if self.skewed:
             by_mean = self.skewed.posterior(moments, spreads.groups).noise
             sd = np.where(by_mean > 0, by_mean, sd)
-        added = {
-            "n": moments.count.astype(np.int64),
-            "mean": np.where(seen, moments.mean, np.nan),
-            "se": sd / np.sqrt(np.where(seen, moments.count, np.nan)),
-        }
-        return *tally.as_table(like, added), partial(_read_means, np.array([sd, *moments]))
+        count, slope_se = np.where(seen, moments.count, np.nan), np.zeros(seen.size)
+        means = [Column("mean", "mean", np.where(seen, moments.mean, np.nan))]
+        if self.case_mix and tally.products:
+            raw = Column("raw_mean", "mean", np.where(seen, tally.products.means[-1], np.nan))
+            means = [raw, replace(means[0], name="adjusted_mean")]
+            slope_se = self.case_mix.slope_se(tally.products)
+        added = [
+            Column("n", "n", moments.count.astype(np.int64)),
+            *means,
+            Column("se", "se", np.hypot(sd / np.sqrt(count), slope_se)),
+        ]
+        unlisted = np.array([sd, slope_se, *moments])
+        return *tally.as_table(like, added), partial(_read_means, unlisted)
 
 
 def _read_means(
@@ -174,15 +212,24 @@ def _read_means(
     covariates: Floats,
     first_row: int,
 ) -> _Means:
-    """`unlisted` has each unit's sd and moments, which the table does not show."""
+    """`unlisted` has each unit's sd, slope_se and moments, which the table does not show."""
     size, mean, se = (chunk.numbers(columns[role]) for role in ("n", "mean", "se"))
     own = unlisted[:, first_row : first_row + chunk.size]
-    moments = np.where(size > 0, own[1:], np.array(Moments.of_each(np.array([np.nan]))))
+    moments = np.where(size > 0, own[2:], np.array(Moments.of_each(np.array([np.nan]))))
     size_next = chunk.numbers(columns["n_next"]) if "n_next" in columns else np.nan
-    se_next = np.where(np.isnan(size_next), se, own[0] / np.sqrt(size_next))
+    se_next = own[0] / np.sqrt(np.where(np.isnan(size_next) & (size > 0), size, size_next))
     mean, size = np.where(np.isnan(se), np.nan, mean), moments[0]
     return _Means(
-        groups, covariates, first_row, mean, se, se_next, size, sd=own[0], moments=moments
+        groups,
+        covariates,
+        first_row,
+        mean,
+        se,
+        se_next,
+        size,
+        sd=own[0],
+        slope_se=own[1],
+        moments=moments,
     )
 
 
@@ -196,12 +243,17 @@ class _MeansReader(Reader[Estimates]):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.notes_on_values, *super().notes]
+        adjusted = self.noise.case_mix.notes if self.noise.case_mix else []
+        return [*adjusted, *self.notes_on_values, *super().notes]
 
     def for_new_rows(
         self, fitted: Source, /, *measured: Any, **given: Any
     ) -> tuple[Source, Reader[Estimates]]:
         raw = replace(self.raw, unit=self.raw.values["unit"])
+        if self.noise.case_mix and given.get("data") is not None:
+            # Known units need only the covariates that adjust, and blank rows only the others.
+            names = gather(given["data"], {})[0].names
+            given.setdefault("covariates", [c.name for c in raw.covariates if c.name in names])
         observed = Reader(self.make_rows, self.keywords, raw, self.coding, self.grouping)
         observations, reader = observed.for_new_rows(fitted, *measured, **given)
         tally = self._tally(fitted, observations, reader.columns)
@@ -216,15 +268,33 @@ class _MeansReader(Reader[Estimates]):
             names = np.array([f"new {k + 1}" for k in range(observations.chunk.size)], dtype=object)
             unit = Column("unit", "unit", names)
             columns = replace(columns, values=columns.values | {"unit": unit})
-        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, columns, new=True))
-        if not self.grouping.width or columns.by or columns.unit is None:
+        by_name = self.grouping.width and not columns.by and columns.unit is not None
+        adjust = None
+        if case_mix := self.noise.case_mix:
+            given, all_fitted = columns.covariates, self.raw.covariates
+            # A full set of covariates is matched by position, and a part of them by name.
+            like = all_fitted if len(given) == len(all_fitted) else given
+            mix = [column.name for column in case_mix.columns]
+            within = [new for new, old in zip(given, like, strict=True) if old.name in mix]
+            columns = replace(columns, covariates=[each for each in given if each not in within])
+            group_of: Callable[[Chunk], Groups] = partial(self.grouping, columns=columns.by)
+            if by_name:
+                group_of = self._by_name(fitted, observations.chunks, columns)
+            adjust = partial(case_mix.adjusted, within, group_of)
+        tally = observations.chunks.reduce(lambda chunk: Tally.of(chunk, columns, True, adjust))
+        if not by_name:
             return tally
-        assert self.columns.unit and tally.columns.unit
-        new = InMemory(tally.chunk)
-        known = KnownUnits(fitted, self.columns.unit, self, new, tally.columns.unit)
-        groups = known.groups(tally.chunk, len(self.grouping.places))
+        groups = self._by_name(fitted, InMemory(tally.chunk), tally.columns)(tally.chunk)
         by = [Column("by", name, values) for name, values in self.by_values(groups.code).items()]
         return replace(tally, columns=replace(tally.columns, by=by))
+
+    def _by_name(
+        self, fitted: Source, new: Chunks[Chunk], columns: Columns
+    ) -> Callable[[Chunk], Groups]:
+        """What finds the groups of known units that came without their `by` columns."""
+        assert self.columns.unit and columns.unit
+        known = KnownUnits(fitted, self.columns.unit, self, new, columns.unit)
+        return partial(known.groups, count=len(self.grouping.places))
 
     def continuing(self, chunk: Chunk, rows: Any, earlier: Any) -> Estimates:
         """A known unit's old values say how noisy its new and its next ones are."""
@@ -234,7 +304,7 @@ class _MeansReader(Reader[Estimates]):
         joined = np.hypot(np.sqrt(1 - share) * earlier.sd, np.sqrt(share) * rows.sd)
         sd = np.where(earlier.measured, joined, rows.sd)
         se = np.where(rows.measured, sd / np.sqrt(np.maximum(rows.size, 1)), np.nan)
-        se_next = np.where(rows.measured, se, earlier.se_next)
+        se_next, se = np.where(rows.measured, se, earlier.se_next), np.hypot(se, rows.slope_se)
         if "n_next" in self.columns.values:
             asked = sd / np.sqrt(chunk.numbers(self.columns.values["n_next"]))
             se_next = np.where(np.isnan(asked), se_next, asked)

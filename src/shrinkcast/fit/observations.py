@@ -10,13 +10,19 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
+from shrinkcast.fit.case_mix import CrossProducts
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.periods import Clock
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Results, Source
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
+
+SAME = 1e-12
+"""Numbers whose ratio is this near to 1 differ only by rounding."""
+
+Adjust = Callable[[Chunk, Floats], tuple[Floats, CrossProducts]]
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,16 @@ class Tally:
     moments: Moments
     blank: int
     """How many values were left out."""
+    varying: frozenset[int]
+    """The places of the covariates that vary within a unit. In new rows, none may."""
+    new: bool
+    products: CrossProducts | None
+    """If the values were adjusted for their case mix."""
 
     @classmethod
-    def of(cls, chunk: Chunk, columns: Columns, new: bool = False) -> Tally:
+    def of(
+        cls, chunk: Chunk, columns: Columns, new: bool = False, adjust: Adjust | None = None
+    ) -> Tally:
         """The covariates of `new` rows are checked later, since a known unit needs none."""
         others = dict(columns.values)
         column, unit = others.pop("value"), others.pop("unit")
@@ -51,7 +64,9 @@ class Tally:
         _check_descriptions(chunk, others.get("n_next"), [] if new else columns.covariates)
         described = replace(columns, values=others, unit=unit)
         blank = int(np.isnan(value).sum())
-        return cls(chunk, described, Moments.of_each(value), blank)._by_unit()
+        value, products = adjust(chunk, value) if adjust else (value, None)
+        moments = Moments.of_each(value)
+        return cls(chunk, described, moments, blank, frozenset(), new, products)._by_unit()
 
     def __add__(self, other: Tally) -> Tally:
         """Only tables that are not held in memory have chunks, and their columns are named."""
@@ -59,33 +74,43 @@ class Tally:
 
         frame = nw.concat([self.chunk.frame, other.chunk.frame])
         moments = Moments(*map(np.append, self.moments, other.moments))
-        blank = self.blank + other.blank
-        return Tally(Chunk(frame, len(frame)), self.columns, moments, blank)._by_unit()
+        blank, varying = self.blank + other.blank, self.varying | other.varying
+        products = self.products and other.products and self.products.joined(other.products)
+        chunk = Chunk(frame, len(frame))
+        return Tally(chunk, self.columns, moments, blank, varying, self.new, products)._by_unit()
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
         keys = filter(None, [self.columns.unit, self.columns.period, *self.columns.by])
         units, first = number_units(self.chunk, list(keys))
-        for column in [
-            *self.columns.values.values(),
-            *self.columns.levels,
-            *self.columns.covariates,
-        ]:
-            self._require_constant(column, first[units.code])
+        leader, covariates = first[units.code], self.columns.covariates
+        for column in [*self.columns.values.values(), *self.columns.levels, *covariates * self.new]:
+            self._require_constant(column, leader)
+        varying = {k for k, column in enumerate(covariates) if self._differs(column, leader).any()}
         named = [column.name for column in self.columns.all() if column.values is None]
         frame = self.chunk.frame
         if frame is not None:
             # A frame needs a column to have a length, even when every argument came as values.
             frame = frame[first, list(dict.fromkeys(named)) or frame.columns[:1]]
         columns = _each_column(self.columns, lambda column: _rows_of(column, first))
-        return Tally(Chunk(frame, first.size), columns, self.moments.merged(units), self.blank)
+        return replace(
+            self,
+            chunk=Chunk(frame, first.size),
+            columns=columns,
+            moments=self.moments.merged(units),
+            varying=self.varying | varying,
+            products=self.products and self.products.merged(units),
+        )
+
+    def _differs(self, column: Column, first_of_unit: Ints) -> Bools:
+        if column.role == "level" or not self.chunk.is_numeric(column):
+            code = self.chunk.labels(column)[1]
+            return code != code[first_of_unit]
+        values = np.nan_to_num(self.chunk.numbers(column))
+        return np.abs(values - values[first_of_unit]) > SAME * np.abs(values)
 
     def _require_constant(self, column: Column, first_of_unit: Ints) -> None:
-        if column.role != "level" and self.chunk.is_numeric(column):
-            values = np.nan_to_num(self.chunk.numbers(column))
-        else:
-            values = self.chunk.labels(column)[1].astype(float)
-        differs = values != values[first_of_unit]
+        differs = self._differs(column, first_of_unit)
         if differs.any():
             assert self.columns.unit is not None
             names, code = self.chunk.labels(self.columns.unit)
@@ -97,10 +122,10 @@ class Tally:
                 + f", but it must describe the unit as a whole. {advice}"
             )
 
-    def as_table(self, like: Source, added: dict[str, Floats]) -> tuple[Source, Columns]:
+    def as_table(self, like: Source, added: list[Column]) -> tuple[Source, Columns]:
         """The units with `added` columns, as a table of the kind that the observations were."""
         taken = {column.name for column in self.columns.all()}
-        new = {role: Column(role, _free_name(role, taken), cells) for role, cells in added.items()}
+        new = {each.role: replace(each, name=_free_name(each.name, taken)) for each in added}
         columns = replace(self.columns, values=new | self.columns.values)
         if isinstance(like, ArraySource):
             index = None if like.index is None else range(self.chunk.size)

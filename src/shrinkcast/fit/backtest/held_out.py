@@ -78,10 +78,10 @@ class Split:
     def of(cls, chunk: Chunk, columns: Columns, measured: Bools, is_later: Bools) -> Split:
         assert columns.unit is not None
         units = number_units(chunk, [columns.unit, *columns.by])[0]
-        scored = measured & is_later & (units.sum(1.0 * (measured & ~is_later)) > 0)[units.code]
+        scored = measured & is_later & (units.take(measured & ~is_later).sizes > 0)[units.code]
         if not scored.any():
             raise InputError("no unit has a value in both periods, so there is nothing to score")
-        unseen = int(np.sum(units.sum(1.0 * ~is_later) == 0))
+        unseen = int(np.sum(units.take(~is_later).sizes == 0))
         notes = (f"{counted(unseen, 'unit')} with only later rows went unscored.",) * bool(unseen)
         return cls(chunk, columns, units, is_later, scored, notes)
 

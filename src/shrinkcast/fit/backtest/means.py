@@ -80,7 +80,7 @@ def backtest_means(
     else:
         is_later = _later_rows(*read_later(data, value=value, later=later), later_is)
     split = Split.of(chunk, columns, measured, is_later)
-    size = split.units.sum(1.0 * split.scored)[split.units.code]
+    size = split.units.sum(split.scored.astype(float))[split.units.code]
     size[size == 0] = np.nan
     if by_period:
         periods = split.periods(split.fit(shrink_means, options), n_next=size[split.scored])
