@@ -87,6 +87,12 @@ def test_a_category_that_is_one_units_own_is_noted(pupils):
     assert "could not be adjusted" in fit.notes[1]
 
 
+def test_a_covariate_that_hardly_varies_within_units_is_noted(pupils):
+    assert not any("poorly known" in note for note in means(pupils).notes)
+    typo = pupils.assign(funds=pupils.funds + (pupils.index == pupils.index[0]))
+    assert "poorly known" in means(typo, ["funds", *MIX]).notes[1]
+
+
 @pytest.mark.parametrize("kind", ["pandas", "lazy", "dask"])
 def test_each_group_has_its_own_slopes_in_every_kind_of_table(pupils, kind, monkeypatch):
     monkeypatch.setattr(sources, "ROWS_A_CHUNK", 25)

@@ -23,6 +23,8 @@ LEAST_WITHIN = 1e-10
 """A combination of covariates with a smaller share of its variance within units gets no slope."""
 ROUNDING = 1e-14
 """A variance under this share of the squared mean may be only rounding."""
+MOST_ADDED = 0.25
+"""A note says when the slopes add more than this share to the variance of the average mean."""
 
 
 class CrossProducts(NamedTuple):
@@ -122,14 +124,17 @@ class CaseMix:
     def names(self) -> str:
         return ", ".join(repr(column.name) for column in self.columns)
 
-    @property
-    def notes(self) -> list[str]:
-        adjusted = (
+    def notes(self, units: CrossProducts, sd: Floats) -> list[str]:
+        """For the fitted units, with this `sd` of one value."""
+        seen = (units.count > 0) & (sd > 0)
+        added = np.mean((self.slope_se(units)[seen] / sd[seen]) ** 2 * units.count[seen])
+        notes = {
             f"The values were adjusted for {self.names}, with slopes learned within the units. "
-            "The adjusted mean and the results are for a unit with the average case mix."
-        )
-        confounded = (
+            "The adjusted mean and the results are for a unit with the average case mix.": True,
             f"Part of the case mix of {counted(self.confounded, 'unit')} could not be adjusted "
-            "for, since it never varies within a unit, as when a category is a whole unit's own."
-        )
-        return [adjusted, *[confounded] * bool(self.confounded)]
+            "for, since it never varies within a unit, as when a category is one unit's own.": self.confounded,
+            f"The slopes are poorly known, and add {added:.0%} to the variance of a mean. The "
+            "units share that error, so intervals may be too short. If a covariate hardly varies "
+            "within units, give each unit its mean of it instead.": added > MOST_ADDED,
+        }
+        return [note for note, applies in notes.items() if applies]

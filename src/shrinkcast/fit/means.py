@@ -243,8 +243,7 @@ class _MeansReader(Reader[Estimates]):
 
     @property
     def notes(self) -> list[str]:
-        adjusted = self.noise.case_mix.notes if self.noise.case_mix else []
-        return [*adjusted, *self.notes_on_values, *super().notes]
+        return [*self.notes_on_values, *super().notes]
 
     def for_new_rows(
         self, fitted: Source, /, *measured: Any, **given: Any
@@ -324,7 +323,12 @@ def _notes(tally: Tally, spreads: Spreads, noise: _Noise, pooled: Bools) -> list
         "variance of the others.": borrowed,
         f"The values are skewed, so {counted(int(skewed.sum()), 'unit')} got a {variance}: "
         "a unit's own is low when its mean is, and would bias the estimates.": skewed.any(),
+        "With a pooled variance, intervals are too short for the units furthest along the long "
+        "tail, and too long for those at the other end.": pooled.any(),
         f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }
-    return [note for note, applies in notes.items() if applies]
+    adjusted = []
+    if noise.case_mix and tally.products:
+        adjusted = noise.case_mix.notes(tally.products, noise.variances.moderated_sd(spreads))
+    return [*adjusted, *(note for note, applies in notes.items() if applies)]
