@@ -139,6 +139,7 @@ def test_observations_take_levels_with_later(shops):
         ({"unit": None}, "period needs unit"),
         ({"unit": list("abcd")}, "no unit has a value in both periods"),
         ({"unit": list("abcd"), "period": 1}, "needs data in two periods"),
+        ({"covariates": list("xxxy")}, r"has not seen \('y'\) in row 4"),
         ({"se": [1, 1, 1, -1]}, "se is negative in row 4"),
     ],
 )

@@ -132,7 +132,8 @@ class CaseMix:
             f"The values were adjusted for {self.names}, with slopes learned within the units. "
             "The adjusted mean and the results are for a unit with the average case mix.": True,
             f"Part of the case mix of {counted(self.confounded, 'unit')} could not be adjusted "
-            "for, since it never varies within a unit, as when a category is one unit's own.": self.confounded,
+            "for, since it never varies within a unit, as when a category is one unit's "
+            "own.": self.confounded,
             f"The slopes are poorly known, and add {added:.0%} to the variance of a mean. The "
             "units share that error, so intervals may be too short. If a covariate hardly varies "
             "within units, give each unit its mean of it instead.": added > MOST_ADDED,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.errors import InputError, counted
+from shrinkcast.errors import Fault, InputError, counted
 from shrinkcast.fit.backtest.periods import Periods
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.error_correlation import read_error_correlation
@@ -87,6 +87,7 @@ class Split:
 
     def fit(self, shrink: Callable[..., Fit], options: dict[str, Any]) -> Fit:
         """The fit to the earlier rows."""
+        options = {key: given for key, given in options.items() if key not in DESCRIPTIONS}
         matrix = options.get("error_correlation")
         if self.columns.metric and not hasattr(matrix, "columns") and np.iterable(matrix):
             import polars as pl
@@ -97,11 +98,11 @@ class Split:
             read_error_correlation(matrix, names)
             named = pl.DataFrame(np.array(matrix, float), list(map(str, names)), orient="row")
             options = options | {"error_correlation": named}
-        return shrink(**options | self._arguments(~self.is_later))
+        return self._call(shrink, ~self.is_later, options)
 
     def later_rows(self, fit: Fit) -> Any:
         """What was measured later, read as the fit reads new rows."""
-        return fitted_table(fit.predict(**self._arguments(self.scored))).whole.rows
+        return fitted_table(self._call(fit.predict, self.scored, {})).whole.rows
 
     def periods(self, fit: Fit, **size_next: Any) -> Periods:
         """The fit's forecasts of the later rows, beside each unit's last value before them."""
@@ -109,7 +110,7 @@ class Split:
         blank = {next(iter(self.columns.values)): np.nan}
         if "df" in self.columns.values:  # A blank row's standard error would not be moderated.
             blank["se_next"] = later.se
-        coming = fitted_table(fit.predict(**self._arguments(self.scored) | blank | size_next)).whole
+        coming = fitted_table(self._call(fit.predict, self.scored, blank | size_next)).whole
 
         key, later_key = (r.labels[UNIT] * r.groups.count + r.groups.code for r in (rows, later))
         order = np.lexsort((rows.labels[PERIOD], rows.measured, key))
@@ -127,6 +128,15 @@ class Split:
         steady = np.unique(rows.labels[PERIOD, rows.measured]).size == 1
         rows = replace(rows, groups=rows.groups.take(last), **first)
         return Periods(fit, rows, values, coming.predictive, steady, self.notes)
+
+    def _call(self, function: Callable[..., Fit], rows: Bools, options: dict[str, Any]) -> Fit:
+        """Apply it to some rows. A refusal names them by their places in the whole table."""
+        try:
+            return function(**self._arguments(rows) | options)
+        except InputError as error:
+            if isinstance(fault := error.args[0], Fault):
+                error.args = (replace(fault, rows=np.flatnonzero(rows)[fault.rows].tolist()),)
+            raise
 
     def _arguments(self, rows: Bools) -> dict[str, Any]:
         """The keywords of a call for some of the rows."""
