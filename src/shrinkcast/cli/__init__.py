@@ -17,6 +17,7 @@ HELP = """Better estimates and forecasts from a table of noisy ones.
 ```
 shrinkcast shrink tests.csv --estimate lift --se lift_se --unit test
 shrinkcast shrink ads.xlsx --successes clicks --trials views -o out.xlsx
+shrinkcast forecast shops.csv --unit shop --period month
 shrinkcast backtest tests.csv --later retest --se-next retest_se
 shrinkcast shrink --help
 ```
@@ -44,13 +45,15 @@ def _run(arguments: Sequence[str]) -> int:
         defer_unused_numpy()
         from cyclopts import CycloptsError
 
+        from shrinkcast.cli.options import LEVEL_OR_LEVELS
         from shrinkcast.errors import AccuracyError, InputError
 
         app = _app()
     try:
         app(arguments)
     except CycloptsError as error:
-        tell(f"shrinkcast: {error}", "See --help for the options.")
+        of_level = error.argument is not None and error.argument.name == "--level"
+        tell(f"shrinkcast: {error}", LEVEL_OR_LEVELS if of_level else "See --help for the options.")
         return BAD_INPUT
     except InputError as error:
         tell(f"shrinkcast: {error}")
@@ -68,6 +71,7 @@ def _app() -> Any:
     from shrinkcast.cli.backtest import backtest
     from shrinkcast.cli.decide import decide
     from shrinkcast.cli.figures import figures
+    from shrinkcast.cli.forecast import forecast
     from shrinkcast.cli.shrink import shrink
 
     app = App(
@@ -79,7 +83,7 @@ def _app() -> Any:
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
-    commands: list[Callable[..., None]] = [shrink, backtest, decide, figures]
+    commands: list[Callable[..., None]] = [shrink, forecast, backtest, decide, figures]
     for place, command in enumerate(commands):
         app.command(command, sort_key=place)
     return app

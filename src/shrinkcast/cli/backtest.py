@@ -14,13 +14,13 @@ def backtest(
     /,
     *,
     later: Annotated[
-        str,
+        str | None,
         option(
             LATER,
             "COL",
             "The later estimates, successes or events. With --value: 1 or true on the later rows.",
         ),
-    ],
+    ] = None,
     later_is: Annotated[
         str | None, option(LATER, "TEXT", "With --value: what --later has on the later rows.")
     ] = None,
@@ -31,12 +31,13 @@ def backtest(
     Fits the first period and scores the later one, beside the naive forecast and a plug-in.
     A terminal shows the scores, and a pipe gets them as CSV. Give the later period's
     --se-next, --trials-next or --exposure-next, unless its column has that name or it is
-    as in the first.
+    as in the first. With --unit and --period and no --later, the last period is held out.
 
     ```
     shrinkcast backtest tests.csv --later retest --se-next retest_se
     shrinkcast backtest ads.csv --successes k --later k2 --trials-next n2
     shrinkcast backtest pupils.csv --value score --later year --later-is 2025
+    shrinkcast backtest shops.csv --unit shop --period month
     ```
     """
     with importing():
@@ -49,7 +50,7 @@ def backtest(
         with reworded(job.table):
             result = job.run(level=options.level)
             summary = job.summary(result)
-            if job.form is not OBSERVATIONS and job.keywords[job.form.size_next] is None:
+            if later and job.form is not OBSERVATIONS and job.keywords[job.form.size_next] is None:
                 summary.append(
                     f"Note: With no {spelled(job.form.size_next)}, the later period was taken "
                     f"to have the same {job.form.measured[1]} as the first."

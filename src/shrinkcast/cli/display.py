@@ -11,7 +11,10 @@ from shrinkcast.cli.layout import Column, print_columns
 from shrinkcast.cli.text import tell
 from shrinkcast.errors import counted
 from shrinkcast.fit.result import Fit, fitted_table
+from shrinkcast.model.rows import Rows
+from shrinkcast.model.structure.labels import PERIOD
 from shrinkcast.progress import progress
+from shrinkcast.report.periods import in_latest_period
 from shrinkcast.report.text import Digits, chance, percent
 
 MOST_ROWS = 30
@@ -23,26 +26,49 @@ Format = Callable[[Any], str]
 
 def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     """Print each row's names, what was measured, and the main results."""
-    groups = {f"group {k}": name for k, name in enumerate(job.keywords["by"])}
-    unit = {"unit": job.keywords["unit"]} if job.keywords["unit"] is not None else {}
+    fitted = fitted_table(fit)
+    described = fitted.reader.columns
+    groups = {f"group {k}": column.name for k, column in enumerate(described.by)}
+    unit = {"unit": described.unit.name} if described.unit else {}
+    period = {"period": described.period.name} if described.period else {}
+    shown_levels = [] if period or described.metric else described.levels[: 2 - len(unit)]
+    levels = {f"level {k}": column.name for k, column in enumerate(shown_levels)}
     roles = ("mean", "n") if job.form is OBSERVATIONS else job.form.measured
-    columns = fitted_table(fit).reader.columns.values
+    columns = described.values
     inputs = {role: columns[role].name for role in roles if columns[role].values is None}
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index
-    keyed = groups | unit | inputs | fit.result_names
+    keyed = groups | unit | period | levels | inputs | fit.result_names
     result = result.select(pl.nth(place(name)).alias(key) for key, name in keyed.items())
+    result, of_period = result.with_row_index("row", 1), ""
+    if period and not fitted.new:
+        result, of_period = _by_period(result, fitted.whole.rows, list(groups))
     with progress("Making the table"):
-        rows, total = _abridge(result.with_row_index("row", 1), list(groups))
+        rows, total = _abridge(result, list(groups))
+    if period and not fitted.new and not of_period:
+        rows = rows.with_columns(part=pl.struct(*groups, "period").rle_id())
 
-    labels = groups | (unit or {"row": "row"})
+    labels = groups | period | (unit or {"row": "row"}) | levels
     names = [Column(name, _cells(rows[key], str)) for key, name in labels.items()]
     rules = rows["part"].is_last_distinct().to_list()
-    print_columns(names, _number_columns(rows, inputs, job.options.level), rules)
+    numbers = _number_columns(rows, inputs, job.options.level)
+    if period and not fitted.new:  # There, "next" is a repeat within the row's own period.
+        numbers = [column for column in numbers if not column.heading.startswith("next, ")]
+    print_columns(names, numbers, rules)
     if len(rows) < total:
         within = f" of {counted(rows.n_unique(list(groups)), 'group')}" if groups else ""
-        shown = f"The highest and lowest{within}: {len(rows)} of {total:,} rows."
+        shown = f"The highest and lowest{within}{of_period}: {len(rows)} of {total:,} rows."
         tell(f"{shown} -o FILE writes all.", stream=sys.stdout)
+    elif of_period:
+        tell(f"These are the rows{of_period}. -o FILE writes all.", stream=sys.stdout)
+
+
+def _by_period(result: pl.LazyFrame, rows: Rows, groups: list[str]) -> tuple[pl.LazyFrame, str]:
+    """A short table period by period, or else each group's latest period and words to say so."""
+    assert rows.labels is not None
+    if rows.se.size > MOST_ROWS:
+        return result.filter(pl.Series(in_latest_period(rows))), " in the latest period"
+    return result.sort(*groups, pl.Series(rows.labels[PERIOD]), "row"), ""
 
 
 def _abridge(result: pl.LazyFrame, groups: list[str]) -> tuple[pl.DataFrame, int]:

@@ -1,13 +1,17 @@
 """From the options and the file to the keywords of a library call."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+
 import shrinkcast
-from shrinkcast.cli.options import Options, spelled
+from shrinkcast.cli.correlation import read_correlation
+from shrinkcast.cli.options import LEVEL_OR_LEVELS, Options, spelled
 from shrinkcast.cli.priors import parse_prior
 from shrinkcast.cli.wording import reworded, with_options
 from shrinkcast.distributions.base import tails
@@ -48,7 +52,13 @@ COLUMN_OR_NUMBER: dict[str, Kind] = {
 COLUMNS: dict[str, Kind] = COLUMN_OR_NUMBER | {
     **dict.fromkeys(("estimate", "value"), "number"),
     **dict.fromkeys(("successes", "events"), "count"),
-    "unit": "label",
+    **dict.fromkeys(("unit", "metric"), "label"),
+    "period": "period",
+}
+NEEDS = {"period": "unit", "metric": "unit", "error_correlation": "metric"}
+MEANINGS = {
+    "unit": "the column that says which rows are of the same unit",
+    "metric": "the column that says what each row measures",
 }
 NOT_FOR_THE_FIT = ("covariate", "by", "level", "output", "report", "sheet", "encoding", "decimal")
 
@@ -70,31 +80,40 @@ class Job:
         stream = self.table.grid.streamed and large
         return self.function(data=frame if stream else frame.collect(), **self.keywords, **more)
 
-    def summary(self, result: Any) -> list[str]:
+    def summary(self, result: Any, earlier_notes: Sequence[str] = ()) -> list[str]:
         """What a result prints, and the notes on reading the file."""
         lines = [with_options(line) for line in repr(result).splitlines()]
         # Only labels that gather rows together can change a result.
         gathering = [*self.keywords["by"], *self.keywords["covariates"]]
-        gathering += [self.keywords["unit"]] * (self.form is OBSERVATIONS)
-        notes = [*self.table.notes, *self.table.case_notes(gathering)]
+        gathering += self.keywords.get("levels", [])
+        gathering += [self.keywords["metric"]] if self.options.metric else []
+        if self.form is OBSERVATIONS or self.options.period or self.options.metric:
+            gathering.append(self.keywords["unit"])
+        notes = [*map(with_options, earlier_notes), *self.table.notes]
+        notes += self.table.case_notes(gathering)
         return lines + [f"Note: {note}" for note in notes]
 
-    def save(self, result: Any, write_report: Callable[[str], None]) -> list[str]:
-        """Write the files that were asked for, and say so."""
-        output, report = self.options.output, self.options.report
-        if output != "-":
-            write_table(result, output, like=self.table)
+    def save(
+        self, result: Any, write_report: Callable[[str], None], others: Mapping[str, Any] = {}
+    ) -> list[str]:
+        """Write the files that were asked for, with any `others` by their paths, and say so."""
+        tables, report = {self.options.output: result, **others}, self.options.report
+        tables.pop("-", None)
+        for path, table in tables.items():
+            write_table(table, path, like=self.table)
         if report:
             write_report(report)
-        return [f"Wrote {path}." for path in (output, report) if path not in (None, "-")]
+        return [f"Wrote {path}." for path in (*tables, report) if path]
 
 
-def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
+def prepare(
+    command: str, file: str, options: Options, effects: str | None = None, **more: Any
+) -> Job:
     """Check all that can be checked without the file, and then read it."""
     given = {
         keyword: value
         for keyword, value in (asdict(options) | more).items()
-        if value is not None and keyword not in NOT_FOR_THE_FIT
+        if value not in (None, ()) and keyword not in NOT_FOR_THE_FIT
     }
     form = _form(given)
     _check_options(command, given, form)
@@ -102,8 +121,11 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
         tails(options.level)
     if "prior" in given:
         given["prior"] = parse_prior(given["prior"])
-    check_destination(options.output, file)
-    _check_report(options.report, file)
+    _check_effects(effects, options)
+    for source in filter(None, (file, options.error_correlation)):
+        for destination in (options.output, effects or "-"):
+            check_destination(destination, source)
+        _check_report(options.report, source)
 
     wanted = _wanted(given, form)
     table = _read(file, options, wanted, given)
@@ -115,7 +137,13 @@ def prepare(command: str, file: str, options: Options, **more: Any) -> Job:
     }
     keywords["covariates"] = [table.names[name] for name in options.covariate]
     keywords["by"] = [table.names[name] for name in options.by]
-    keywords.setdefault("unit", _first_column_if_free(table))
+    if options.levels:
+        keywords["levels"] = [table.names[name] for name in options.levels]
+    if options.error_correlation is not None:
+        keywords["error_correlation"] = read_correlation(
+            options.error_correlation, table, keywords["metric"], options
+        )
+    keywords.setdefault("unit", _first_column_if_free(table, distinct=bool(options.levels)))
     return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords, options)
 
 
@@ -142,6 +170,20 @@ def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
         if keyword not in taken:
             measured = " and ".join(map(spelled, form.measured))
             raise InputError(f"{spelled(keyword)} does not go with {measured}")
+    if command == "backtest" and not given.keys() & {"later", "period"}:
+        raise InputError("backtest needs --later, or --unit and --period to hold out the last one")
+    for keyword, needed in NEEDS.items():
+        if keyword in given and needed not in given:
+            raise InputError(f"{spelled(keyword)} needs {spelled(needed)}, {MEANINGS[needed]}")
+
+
+def _check_effects(effects: str | None, options: Options) -> None:
+    if effects is None:
+        return
+    if not options.levels:
+        raise InputError("--effects needs --levels, the column whose effects are to be written")
+    if effects in ("", "-") or os.path.realpath(effects) == os.path.realpath(options.output):
+        raise InputError("--effects needs a file of its own")
 
 
 def _check_report(report: str | None, file: str) -> None:
@@ -171,13 +213,15 @@ def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[st
     columns = [
         *wanted.values(),
         *(Wanted(name, "covariate") for name in options.covariate),
-        *(Wanted(name, "label") for name in options.by),
+        *(Wanted(name, "label") for name in (*options.by, *options.levels)),
     ]
     try:
         return read_table(
             file, columns, sheet=options.sheet, encoding=options.encoding, decimal=options.decimal
         )
     except NoSuchColumn as error:
+        if error.name in options.levels and _as_number(error.name.rstrip("%")) is not None:
+            raise InputError(f"there is no column {error.name!r}. {LEVEL_OR_LEVELS}") from None
         if error.name in given or error.name not in wanted:
             raise
         others = ", or give --successes, --events or --value" * (error.name == "estimate")
@@ -191,7 +235,9 @@ def _as_number(text: str) -> float | None:
         return None
 
 
-def _first_column_if_free(table: Table) -> str | None:
-    """Tables nearly always start with their names."""
+def _first_column_if_free(table: Table, distinct: bool) -> str | None:
+    """Tables nearly always start with their names. One with levels may start with another level."""
     first = table.frame.collect_schema().names()[0]
+    if distinct and table.frame.select(pl.nth(0).is_duplicated().any()).collect().item():
+        return None
     return None if first in table.names.values() else first

@@ -1,4 +1,4 @@
-"""The options that `shrink` and `backtest` share. Each has the name of the keyword that it sets."""
+"""The options that the commands for tables share. Each is named for the keyword that it sets."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -11,8 +11,14 @@ COUNTS = Group.create_ordered("Or counts")
 OBSERVATIONS = Group.create_ordered("Or raw observations")
 LATER = Group.create_ordered("The later period")
 MODEL = Group.create_ordered("Model")
+STRUCTURE = Group.create_ordered("How the rows are related")
 OUTPUT = Group.create_ordered("Output")
 READING = Group.create_ordered("Reading the file")
+
+LEVEL_OR_LEVELS = (
+    "--level is the probability of each interval, such as 0.9, and --levels names a column of "
+    "labels, such as schools."
+)
 
 FILE = Parameter(help="CSV, TSV, Excel or Parquet; - is standard input.", allow_leading_hyphen=True)
 
@@ -77,6 +83,16 @@ class Options:
     )
     stabilize: Annotated[
         bool | None, flag(MODEL, "Fit rates or counts on a scale with normal errors.", negative="")
+    ] = None
+
+    levels: Annotated[
+        tuple[str, ...], repeated(STRUCTURE, "Rows with the same label share an effect.")
+    ] = ()
+    period: Annotated[Text, option(STRUCTURE, "COL", "Numbers or dates. Needs --unit.")] = None
+    metric: Annotated[Text, option(STRUCTURE, "COL", "What a row measures. Needs --unit.")] = None
+    error_correlation: Annotated[
+        Text,
+        option(STRUCTURE, "N|FILE", "Of the errors of a unit's metrics: a number or a matrix."),
     ] = None
 
     level: Annotated[float, option(OUTPUT, "P", "The probability of each interval.")] = 0.95

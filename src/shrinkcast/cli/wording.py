@@ -19,6 +19,11 @@ FUNCTIONS = {
     "shrink_counts": "--events with --exposure",
     "shrink_means": "--value with --unit",
 }
+PHRASES = {
+    "level (column": "--levels (column",
+    "cov and pooled_df": "--pooled-df",
+    "fit.forecast": "shrinkcast forecast",
+}
 KEYWORD = "|".join(sorted(OPTIONS, key=len, reverse=True))
 # Most keywords are also plain words, so each must be marked as code, or be the subject.
 TERM = re.compile(
@@ -27,8 +32,10 @@ TERM = re.compile(
     | `?\bprior=(?:sc\.)?(?:priors\.)?(?P<prior>\w+\([^()]*\))`?
     | `?\b(?P<switch>{KEYWORD})=(?P<setting>True|False)`?
     | (?P<aside>\ \(--[^)]*\))
+    | (?P<phrase>{"|".join(map(re.escape, PHRASES))})
     | `(?P<code>{KEYWORD})=?`
-    | \b(?P<joined>[a-z]+_(?:next|df|trend|is))\b
+    | \b(?P<joined>[a-z]+_(?:next|df|trend|is|correlation)\b|(?:levels|period|metric)(?==))=?
+    | (?P<listed>(?:levels,\ period|(?<=`by`)\ or\ (?:period|metric))(?:\ (?:and|or)\ metric)?)
     | (?:^|\b(?=\w+\ \(column\ ))(?P<subject>{KEYWORD})(?=\ \(column|\ must|\ is\ |\ needs)""",
     re.VERBOSE,
 )
@@ -46,6 +53,10 @@ def with_options(message: str) -> str:
 def _as_option(term: re.Match[str]) -> str:
     if term["aside"]:  # It names the options for the words before it, which now do so themselves.
         return ""
+    if term["phrase"]:
+        return PHRASES[term["phrase"]]
+    if term["listed"]:
+        return re.sub("levels|period|metric", r"--\g<0>", term["listed"])
     if term["function"]:
         return FUNCTIONS[term["function"]]
     if term["prior"]:

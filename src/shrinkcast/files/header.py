@@ -11,7 +11,7 @@ from shrinkcast.errors import InputError
 ROWS_SEARCHED = 200
 COLUMNS_NAMED = 12
 
-Kind = Literal["number", "count", "covariate", "label"]
+Kind = Literal["number", "count", "period", "covariate", "label"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Wanted:
 
     A "number" becomes Float64. So does a "count", where 1,234 can only be a whole number.
     A "label" is never read as a number. A "covariate" is a number if all its cells are,
-    and otherwise a label. An optional column may be absent.
+    and otherwise a label. A "period" is a number or a date. An optional column may be absent.
     """
 
     name: str

@@ -13,6 +13,7 @@ from shrinkcast.files.delimited import read_delimited, scan_delimited
 from shrinkcast.files.grid import Grid, by_position
 from shrinkcast.files.header import Kind, Wanted, distinct_names, locate
 from shrinkcast.files.numbers import read_numbers
+from shrinkcast.files.periods import read_periods
 from shrinkcast.files.rows import keep_data_rows
 from shrinkcast.files.table import AS_WRITTEN, Table
 from shrinkcast.files.workbook import read_workbook
@@ -94,9 +95,18 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
     if not rows:
         raise InputError("the file has a header but no data rows")
 
+    periods, notes = {}, grid.notes
+    for key in [key for key, kind in kinds.items() if kind == "period"]:
+        period, period_notes = read_periods(grid, key)
+        notes += tuple(period_notes)
+        if period is None:
+            kinds[key] = "number"
+        else:
+            periods[key], kinds[key] = period, "label"
     numbers = read_numbers(grid, {k: kind for k, kind in kinds.items() if kind != "label"}, decimal)
     dtypes = grid.columns
     parsed = {key: _tidy(pl.col(key)) for key in kinds if dtypes[key] == pl.String} | numbers.parsed
+    parsed |= periods
     names = dict(zip(dtypes, distinct_names([grid.header[int(k)] for k in dtypes]), strict=True))
     frame = grid.cells.select(
         *(parsed.get(key, pl.col(key)).alias(name) for key, name in names.items()),
@@ -107,7 +117,7 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
         names={name: names[str(position)] for name, position in positions.items()},
         rows=rows,
         decimal=numbers.decimal,
-        notes=(*grid.notes, *numbers.notes),
+        notes=(*notes, *numbers.notes),
         grid=grid,
     )
 

@@ -67,7 +67,8 @@ def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[tuple[R
     end = len(rows)
     while end and not _is_complete(rows[end - 1], numbers):
         end -= 1
-    if not end:
+    # In a matrix the rows are named as the columns are, and one called "total" is like any other.
+    if not end or all("".join(_texts(row)[:1]) in grid.header for row in rows):
         return []
     footer = []
     for i, row in enumerate(rows[end:], start=end):

@@ -41,8 +41,9 @@ class Table:
 
     def restore_typed(self, result: pl.LazyFrame) -> pl.LazyFrame:
         """Like `restore`, for formats with types: numbers that came as text become numbers."""
+        has_our_rows = any(name.startswith(AS_WRITTEN) for name in result.collect_schema())
         result = _restore(result, keep_numbers=True)
-        if self.grid.format != "text":
+        if self.grid.format != "text" or not has_our_rows:
             return result
         wanted = set(self.names.values())
         untouched = [
@@ -82,7 +83,7 @@ def _restore(result: Frame, keep_numbers: bool) -> Frame:
     columns = []
     for name, i in position.items():
         written = position.get(AS_WRITTEN + name, i)
-        is_read_text = schema[name] == pl.Float64 and schema.get(AS_WRITTEN + name) == pl.String
+        is_read_text = schema[name].is_numeric() and schema.get(AS_WRITTEN + name) == pl.String
         if not name.startswith(AS_WRITTEN):
             columns.append(pl.nth(i if keep_numbers and is_read_text else written).alias(name))
     return result.select(columns)

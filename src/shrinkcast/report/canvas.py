@@ -18,6 +18,7 @@ from shrinkcast.numerics.arrays import Floats
 
 RAW, SHRUNK, GUIDE = "#c9822b", "#1f5fa8", "#6b7480"
 SIZE = (5.4, 4.6)
+HISTORY_HEIGHT = 3.5
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties that keep a user's dollar signs and backslashes as they are."""
 

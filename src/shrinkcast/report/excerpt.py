@@ -12,12 +12,14 @@ from scipy.special import ndtri
 from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.counts.marginals import CountMixture
 from shrinkcast.distributions.marginals import Marginals, NormalMixture
-from shrinkcast.fit.chunk_posterior import ChunkModel
+from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.inputs import Columns
 from shrinkcast.likelihoods.counts import Counts
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.report.periods import coming, places_in
 from shrinkcast.report.selection import Selection, cut
 from shrinkcast.report.text import plain
 
@@ -42,6 +44,7 @@ class Excerpt:
     next_unit: Floats
     posterior: Selection
     predictive: Selection
+    """In a fit with periods, this is of the unit's measurement in the coming period."""
     naive: Selection
     """The forecast from each unit's own data alone."""
 
@@ -77,6 +80,7 @@ class Excerpt:
 def excerpt(fitted: FittedTable, rows: Ints, level: float) -> Excerpt:
     """The rows with these numbers, once each and in the table's order, from one pass."""
     wanted, chunk_model = np.unique(rows), fitted.chunk_model
+    ahead = coming(fitted).whole if fitted.reader.columns.period and not fitted.new else None
 
     def of_chunk(chunk: Chunk) -> list[Excerpt]:
         here = wanted - chunk.first_row
@@ -85,16 +89,19 @@ def excerpt(fitted: FittedTable, rows: Ints, level: float) -> Excerpt:
             return []
         # Plots of different kinds ask for the same rows.
         key = chunk_model, here.tobytes(), level
-        return [chunk.once(key, lambda: _of_chunk(chunk_model, chunk, here, level))]
+        return [chunk.once(key, lambda: _of_chunk(chunk_model, chunk, here, level, ahead))]
 
     first, *rest = fitted.source.chunks.reduce(of_chunk)
     return sum(rest, first)
 
 
-def _of_chunk(chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float) -> Excerpt:
+def _of_chunk(
+    chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float, ahead: ChunkPosterior | None
+) -> Excerpt:
     part = chunk_model(chunk)
     rows = cut(part.rows, chunk.size, here)
-    next_unit = np.broadcast_to(part.model.next_unit(part.rows), chunk.size)[here]
+    later, there = (ahead, places_in(ahead.rows, part.rows, here)) if ahead else (part, here)
+    next_unit = np.broadcast_to(part.model.next_unit(later.rows), later.rows.se.size)[there]
     if isinstance(rows, Counts):
         size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
         naive: Marginals = CountMixture(rows.rates(), next_unit)
@@ -105,7 +112,7 @@ def _of_chunk(chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float) -
     return Excerpt(
         row=here + chunk.first_row,
         group=part.rows.groups.code[here],
-        name=np.array(_names(chunk, chunk_model.reader.columns.unit, here), dtype=object),
+        name=np.array(_names(chunk, chunk_model.reader.columns, part, here), dtype=object),
         estimate=rows.estimate,
         se=rows.se,
         raw_low=low,
@@ -116,16 +123,32 @@ def _of_chunk(chunk_model: ChunkModel, chunk: Chunk, here: Ints, level: float) -
         shrunk_sd=part.posterior.moments[1, here],
         next_unit=next_unit,
         posterior=Selection.of(part.posterior, here),
-        predictive=Selection.of(part.predictive, here),
+        predictive=Selection.of(later.predictive, there),
         naive=Selection.whole(naive, here.size),
     )
 
 
-def _names(chunk: Chunk, unit: Column | None, here: Ints) -> list[str]:
-    if unit is None:
-        return [f"row {number + 1:,}" for number in here + chunk.first_row]
-    labels, code = chunk.labels(unit)
-    return [plain(labels[place]) for place in code[here]]
+def _names(chunk: Chunk, columns: Columns, part: ChunkPosterior, here: Ints) -> list[str]:
+    """With the period or the levels, where a name alone would not say which row it is."""
+    if columns.unit is None:
+        names = [f"row {number + 1:,}" for number in here + chunk.first_row]
+    else:
+        names = labels_at(chunk, columns.unit, here)
+    if columns.period:
+        several = part.new and len(chunk.labels(columns.period)[0]) > 1
+        extra = [columns.period] * several
+    elif columns.levels and columns.unit:
+        repeated = not columns.metric and len(chunk.labels(columns.unit)[0]) < chunk.size
+        extra = columns.levels[: 2 * repeated]
+    else:
+        extra = columns.levels[:2]
+    parts = zip(names, *(labels_at(chunk, column, here) for column in extra), strict=True)
+    return [plain(each) for each in parts]
+
+
+def labels_at(chunk: Chunk, column: Column, rows: Ints) -> list[str]:
+    labels, code = chunk.labels(column)
+    return [plain(labels[place]) for place in code[rows]]
 
 
 def _naive_estimate(rows: Estimates) -> Marginals:

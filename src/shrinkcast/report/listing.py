@@ -11,7 +11,7 @@ from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import fieldwise
-from shrinkcast.report.excerpt import Excerpt
+from shrinkcast.report.excerpt import Excerpt, labels_at
 from shrinkcast.report.text import Digits, chance, percent, plain
 from shrinkcast.report.views import View, group_names
 
@@ -39,9 +39,11 @@ def brief(view: View, units: Excerpt) -> Listing:
     return Listing.of(
         {"Unit": view.names(units)},
         {
-            "Raw": list(map(digits, units.estimate)),
+            **({"Raw": list(map(digits, units.estimate))} if len(view.raw_extremes) else {}),
             "Shrunk": list(map(digits, units.shrunk)),
-            f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
+            f"{view.next_time} ({percent(level)})": list(
+                map(digits.span, *units.next_interval(level))
+            ),
         },
     )
 
@@ -51,17 +53,24 @@ def detailed(fitted: FittedTable, view: View) -> Listing:
     units, digits, level, groups = view.ranked, view.digits, view.level, group_names(fitted)
     names: dict[str, Sequence[str]] = {"Unit": list(units.name)}
     if groups:
-        names["Group"] = [groups[group] for group in units.group]
+        names[_group_heading(fitted)] = [groups[group] for group in units.group]
+    if fitted.reader.columns.period:
+        names["Period"] = labels_at(fitted.source.whole(), fitted.reader.columns.period, units.row)
+    raw = {"Raw": list(map(digits, units.estimate)), **_precision(units, digits)}
     numbers: dict[str, Sequence[str]] = {
-        "Raw": list(map(digits, units.estimate)),
-        **_precision(units, digits),
+        **(raw if fitted.totals.measured else {}),
         "Shrunk": list(map(digits, units.shrunk)),
         f"True value ({percent(level)})": list(map(digits.span, *units.true_interval(level))),
-        f"Next time ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
+        f"{view.next_time} ({percent(level)})": list(map(digits.span, *units.next_interval(level))),
     }
     if fitted.model.likelihood.signed:
         numbers["Chance above 0"] = list(map(chance, 1 - units.posterior.cdf(np.zeros(1))[0]))
     return Listing.of(names, numbers)
+
+
+def _group_heading(fitted: FittedTable) -> str:
+    columns = fitted.reader.columns
+    return "Metric" if columns.metric and len(columns.by) == 1 else "Group"
 
 
 def _precision(units: Excerpt, digits: Digits) -> dict[str, list[str]]:
@@ -83,9 +92,11 @@ def largest_groups(fitted: FittedTable, digits: Digits, most: int) -> Listing:
     ends = np.where(np.isinf(reach), np.nan, reach)[:, chosen] * [[-1], [1], [-1], [1]]
     labels = list(fitted.reader.grouping.places)
     return Listing.of(
-        {"Group": [plain(labels[group]) for group in chosen]},
+        {_group_heading(fitted): [plain(labels[group]) for group in chosen]},
         {
-            "Units": [f"{size:,}" for size in sizes[chosen]],
+            "Rows" if fitted.reader.columns.period else "Units": [
+                f"{size:,}" for size in sizes[chosen]
+            ],
             "Raw, lowest to highest": list(map(digits.span, *ends[:2])),
             "Shrunk, lowest to highest": list(map(digits.span, *ends[2:])),
         },

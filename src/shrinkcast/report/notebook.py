@@ -5,7 +5,7 @@ from __future__ import annotations
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.report.listing import detailed
 from shrinkcast.report.rendering import render
-from shrinkcast.report.views import views
+from shrinkcast.report.views import groups_to_show, views
 
 SHOWN_AT_EACH_END = 5
 
@@ -13,11 +13,15 @@ SHOWN_AT_EACH_END = 5
 def fit_html(fit: Fit) -> str:
     """The summary, the top and bottom units, the guarantee and the notes. It has no script."""
     fitted = fitted_table(fit)
-    (view,) = views(fitted, [None], SHOWN_AT_EACH_END, level=0.95)
+    groups = groups_to_show(fitted) if fitted.reader.columns.metric else [None]
+    shown = views(fitted, groups, max(SHOWN_AT_EACH_END // len(groups), 1), level=0.95)
+    first, *rest = (detailed(fitted, view) for view in shown)
     return render(
         "fit_notebook.html",
         fit=fit,
         totals=fitted.totals,
         summary=fitted.describe(),
-        units=detailed(fitted, view),
+        units=sum(rest, first),
+        columns=fitted.reader.columns,
+        new=fitted.new,
     )

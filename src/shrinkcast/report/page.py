@@ -10,19 +10,24 @@ import numpy as np
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.files.atomic import check_writable
+from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.progress import progress
-from shrinkcast.report.canvas import as_image
+from shrinkcast.report.canvas import HISTORY_HEIGHT, SIZE, as_image
+from shrinkcast.report.effects_plot import draw_effects
 from shrinkcast.report.excerpt import Excerpt
+from shrinkcast.report.history_plot import draw_history, series_of
 from shrinkcast.report.listing import Listing, brief, detailed, largest_groups
+from shrinkcast.report.periods import original
 from shrinkcast.report.plots import KINDS, draw
 from shrinkcast.report.rendering import write_page
 from shrinkcast.report.text import percent
-from shrinkcast.report.views import MOST_APART, View, groups_to_show, views
+from shrinkcast.report.views import View, groups_to_show, views
 
 # With names cut to 60 characters, these hold the page under 5 MB.
 MOST_UNITS_LISTED = 2000
 MOST_GROUPS_LISTED = 500
+MOST_EFFECTS_PLOTS = 36
 
 NAMED_AT_EACH_END = 5
 PLOTTED_AT_EACH_END = 8
@@ -42,7 +47,7 @@ class Mention:
 
     @classmethod
     def of(cls, view: View, unit: Excerpt) -> Mention | None:
-        if not np.isfinite(unit.estimate + unit.shrunk).all():
+        if not np.isfinite(unit.shrunk).all():
             return None
         true, following = unit.true_interval(view.level)[:, 0], unit.next_interval(view.level)[:, 0]
         sample = " in a sample of {:,.10g}" * unit.are_counts
@@ -68,20 +73,31 @@ class Section:
     top: Listing
     bottom: Listing
     images: dict[str, str]
+    histories: list[str]
+    effects: list[str]
 
     @classmethod
-    def of(cls, view: View) -> Section:
+    def of(cls, fitted: FittedTable, view: View, group: int | None, levels: list[str]) -> Section:
         best, ends = view.ranked[:1], view.ends(NAMED_AT_EACH_END)
         overtaken = best.shrunk[0] > view.leader.shrunk[0]
         half = (len(ends) + 1) // 2
         drawing = partial(draw, view=view, top=PLOTTED_AT_EACH_END)
+        series = series_of(fitted, view.ends(1)) if fitted.training[1].columns.period else []
+        histories = (partial(draw_history, fitted, *each, view.level) for each in series)
+        effects = (
+            partial(draw_effects, fitted, name, group, view.level, PLOTTED_AT_EACH_END)
+            for name in levels
+        )
+        kinds = [kind for kind in KINDS if kind != "funnel" or len(view.raw_extremes)]
         return cls(
             view,
             Mention.of(view, view.leader),
             Mention.of(view, best) if overtaken else None,
             brief(view, ends[:half]),
             brief(view, ends[half:]),
-            {kind: as_image(partial(drawing, kind=kind)) for kind in KINDS},
+            {kind: as_image(partial(drawing, kind=kind)) for kind in kinds},
+            [as_image(history, (SIZE[0], HISTORY_HEIGHT)) for history in histories],
+            list(map(as_image, effects)),
         )
 
 
@@ -107,17 +123,28 @@ def write_report(
     shown = views(fitted, groups, MOST_UNITS_LISTED // (2 * len(groups)), level)
     first, *rest = (detailed(fitted, view) for view in shown)
     group_count = len(fitted.reader.grouping.places)
-    pooled = group_count > MOST_APART
+    pooled = group_count > len(groups) and not (fitted.new and groups != [None])
+    columns = fitted.training[1].columns
+    levels = [column.name for column in columns.levels][: MOST_EFFECTS_PLOTS // len(groups)]
+    sections = [Section.of(fitted, *each, levels) for each in zip(shown, groups, strict=True)]
+    # A forecast rests on the fit that it came from, and so shares that fit's warnings.
+    inherited = original(fitted).notes if fitted.new and columns.period else []
+    subject = (
+        "What to expect next time" if shown[0].next_time == "Next time" else shown[0].next_time
+    )
     write_page(
         path,
         "fit.html",
         fit=fit,
         totals=fitted.totals,
         signed=fitted.model.likelihood.signed,
-        title=title or f"What to expect next time: {shown[0].quantity}",
+        title=title or f"{subject}: {shown[0].quantity}",
         level=percent(level),
         method=fitted.describe(),
-        sections=[Section.of(view) for view in shown],
+        sections=sections,
+        notes=[*inherited, *fit.notes],
+        columns=columns,
+        latest=bool(columns.period) and not fitted.new,
         units=sum(rest, first),
         group_count=group_count,
         groups=largest_groups(fitted, shown[0].digits, MOST_GROUPS_LISTED) if pooled else None,

@@ -9,7 +9,7 @@ from shrinkcast.distributions.base import tails
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.report.canvas import GUIDE, RAW, SHRUNK, finish, limits, mark_beyond, say_why_empty
 from shrinkcast.report.excerpt import Excerpt
-from shrinkcast.report.text import percent, plain
+from shrinkcast.report.text import percent
 from shrinkcast.report.views import View
 
 FEW = 60
@@ -33,7 +33,7 @@ def draw_funnel(ax: Axes, view: View) -> None:
         mark_beyond(ax, units.estimate, y)
     else:
         say_why_empty(ax, "No unit has an estimate")
-    title = plain(view.title, 40) or "Estimates by their precision"
+    title = view.titled("Estimates by their precision")
     finish(ax, title, view.quantity + _sampled(view, " and the extremes"), ylabel)
 
 
@@ -90,7 +90,7 @@ def draw_distribution(ax: Axes, view: View) -> None:
         ax.set_ylim(bottom=0)
         mark_beyond(ax, raw, np.zeros(raw.size))
     ax.set_yticks([])
-    title = plain(view.title, 40) or "How the true values are spread"
+    title = view.titled("How the true values are spread")
     finish(ax, title, view.quantity + _sampled(view), "share of units")
 
 

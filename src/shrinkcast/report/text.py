@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime, time
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def plain(value: Any, longest: int = LONGEST_NAME) -> str:
     """
     if isinstance(value, tuple):
         value = ", ".join(plain(part, longest) for part in value)
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
     text = "(blank)" if value is None else str(value)
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-((longest - 1) // 2) :]}"

@@ -29,33 +29,42 @@ OFFSET = np.float64(0.18)
 def draw_estimates(ax: Axes, view: View, each: int) -> None:
     """The top and bottom units, each with its raw and its shrunk interval."""
     units = view.ends(each)
-    names = [plain(name, LONGEST_TICK) for name in view.names(units)]
-    line = np.arange(len(units), dtype=float)
-    hidden = view.size - len(units)
-    if hidden:
-        gap = min(each, int(np.isfinite(units.shrunk).sum()))
-        line[gap:] += 1
-        names.insert(gap, f"{hidden:,} more")
-        ax.axhline(gap, color=GUIDE, linewidth=0.8, linestyle=":")
+    hidden, gap = view.size - len(units), min(each, int(np.isfinite(units.shrunk).sum()))
+    line = name_lines(ax, view.names(units), hidden, gap)
     raw, true = np.array([units.raw_low, units.raw_high]), units.true_interval(view.level)
     for y, middle, ends, colour, label in (
         (line - OFFSET, units.estimate, raw, RAW, "raw"),
         (line + OFFSET, units.shrunk, true, SHRUNK, "shrunk"),
     ):
-        ax.hlines(y, *ends, color=colour, linewidth=1.4, alpha=0.8)
-        ax.plot(middle, y, "o", color=colour, markersize=4, label=label)
+        if np.isfinite(middle).any():
+            draw_intervals(ax, y, middle, ends, colour, label)
     # A unit without an estimate can have an interval many times as wide as the others.
     needed = np.append(true[:, np.isfinite(units.estimate)], units.shrunk)
     ax.set_xlim(limits(needed, [raw, true]))
-    ax.set_ylim(len(names) - 0.4, -0.6)
     mark_beyond(ax, units.estimate, line - OFFSET)
+    title = view.titled("The top and the bottom" if hidden else "Raw and shrunk estimates", 32)
+    finish(ax, title, f"{view.quantity}, with {percent(view.level)} intervals")
+
+
+def name_lines(ax: Axes, names: list[str], hidden: int, gap: int) -> Floats:
+    """Give each name a height, from the top down, with a line at `gap` for any that are hidden."""
+    names, line = [plain(name, LONGEST_TICK) for name in names], np.arange(len(names), dtype=float)
+    if hidden:
+        line[gap:] += 1
+        names.insert(gap, f"{hidden:,} more")
+        ax.axhline(gap, color=GUIDE, linewidth=0.8, linestyle=":")
     ax.set_yticks(range(len(names)), names, fontsize="small", **AS_TYPED)
+    ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    title = view.title or ("The top and the bottom" if hidden else "Raw and shrunk estimates")
-    finish(ax, plain(title, 32), f"{view.quantity}, with {percent(view.level)} intervals")
+    return line
 
 
-def draw_forecast(ax: Axes, unit: Excerpt, name: str, measures: list[str], level: float) -> None:
+def draw_intervals(ax: Axes, y: Floats, x: Floats, ends: Floats, colour: str, label: str) -> None:
+    ax.hlines(y, *ends, color=colour, linewidth=1.4, alpha=0.8)
+    ax.plot(x, y, "o", color=colour, markersize=4, label=label)
+
+
+def draw_forecast(ax: Axes, unit: Excerpt, title: str, measures: list[str], level: float) -> None:
     """One unit's next measurement, as forecast from the whole table and from its own estimate."""
     measured, size = np.isfinite(unit.estimate[0]), unit.next_unit[0]
     if np.isfinite(size) and np.isfinite(unit.predictive.quantiles([0.5])).all():
@@ -66,7 +75,7 @@ def draw_forecast(ax: Axes, unit: Excerpt, name: str, measures: list[str], level
     xlabel = f"next {measures[0]}"
     if unit.are_counts and np.isfinite(size):
         xlabel += f", for {measures[1]} = {size:,.10g}"
-    finish(ax, f"Next time: {plain(name, 40)}", xlabel, "how likely")
+    finish(ax, title, xlabel, "how likely")
 
 
 def _draw_densities(ax: Axes, unit: Excerpt, measured: bool, level: float) -> None:

@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.model.structure.labels import PERIOD
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.hashing import hash_uniform
-from shrinkcast.report.excerpt import Excerpt, excerpt
+from shrinkcast.report.excerpt import Excerpt, excerpt, labels_at
+from shrinkcast.report.periods import coming, in_latest_period
 from shrinkcast.report.text import Digits, plain
 
 MOST_APART = 6
 """More groups than this are shown together."""
+MOST_METRICS_APART = 12
+"""Metrics have their own scales and are never shown together, so any more are left out."""
 SAMPLED = 2000
 RAW_EXTREMES = 10
 
@@ -38,6 +43,15 @@ class View:
     """The highest and lowest raw estimates, from the top down."""
     group_names: Sequence[str]
     """Of all the groups, if this view mixes them."""
+    period: str
+    """The one period that it shows, or nothing."""
+    next_time: str
+    """A heading for its forecasts."""
+
+    def titled(self, otherwise: str, longest: int = 40) -> str:
+        """A title that names its group, if it has one, and its period."""
+        title = plain(self.title, longest) or otherwise
+        return f"{title}, {plain(self.period, 20)}" if self.period else title
 
     @property
     def quantity(self) -> str:
@@ -90,15 +104,37 @@ def measures(fitted: FittedTable) -> list[str]:
 
 def groups_to_show(fitted: FittedTable) -> Sequence[int | None]:
     """Each group apart if there are only a few, or else None for the whole table."""
-    if not 1 < len(fitted.reader.grouping.places) <= MOST_APART:
+    count = len(fitted.reader.grouping.places)
+    if count == 1 or (count > MOST_APART and not fitted.reader.columns.metric):
         return [None]
-    return np.flatnonzero(fitted.posteriors.reduce(lambda part: part.rows.groups.sizes)).tolist()
+    sizes = fitted.posteriors.reduce(lambda part: part.rows.groups.sizes)
+    return np.flatnonzero(sizes)[:MOST_METRICS_APART].tolist()
+
+
+def next_time(fitted: FittedTable) -> str:
+    """What the forecasts are of, as a heading."""
+    if not fitted.reader.columns.period or (fitted.new and fitted.totals.measured):
+        return "Next time"
+    period = _only_period(fitted if fitted.new else coming(fitted), slice(None))
+    return f"Forecast for {period}" if period else "Forecast"
+
+
+def _only_period(fitted: FittedTable, rows: Any) -> str:
+    """The period of these rows, if they have one and the same."""
+    if not (column := fitted.reader.columns.period):
+        return ""
+    periods = set(labels_at(fitted.source.whole(), column, rows))
+    return periods.pop() if len(periods) == 1 else ""
 
 
 def views(fitted: FittedTable, groups: Sequence[int | None], each: int, level: float) -> list[View]:
-    """Views that keep `each` units from either end of their rankings, in two passes."""
+    """Views that keep `each` units from either end of their rankings, in two passes.
+
+    Those of a fit with periods are of its latest period.
+    """
+    latest = bool(fitted.reader.columns.period) and not fitted.new
     shortlists = fitted.posteriors.reduce(
-        lambda part: [_Shortlist.of(part, group, each) for group in groups],
+        lambda part: [_Shortlist.of(part, group, each, latest) for group in groups],
         lambda left, right: list(map(_Shortlist.merge, left, right)),
     )
     units = excerpt(fitted, np.concatenate([shortlist.row for shortlist in shortlists]), level)
@@ -115,7 +151,9 @@ def views(fitted: FittedTable, groups: Sequence[int | None], each: int, level: f
         )
         mixed = names if group is None and len(names) > 1 else ()
         ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
-        return View(title, measures(fitted), level, shortlist.size, ranked, sample, extremes, mixed)
+        shown = shortlist.size, ranked, sample, extremes, mixed
+        when = _only_period(fitted, shortlist.row), next_time(fitted)
+        return View(title, measures(fitted), level, *shown, *when)
 
     return list(map(view, groups, shortlists))
 
@@ -131,11 +169,15 @@ class _Shortlist:
     estimate: Floats
 
     @classmethod
-    def of(cls, part: ChunkPosterior, group: int | None, each: int) -> _Shortlist:
+    def of(cls, part: ChunkPosterior, group: int | None, each: int, latest: bool) -> _Shortlist:
         rows = part.rows
         here = (
             np.arange(rows.se.size) if group is None else np.flatnonzero(rows.groups.code == group)
         )
+        if latest:
+            here = here[in_latest_period(rows)[here]]
+            # Groups that are shown together must be of one period.
+            here = here[rows.labels[PERIOD, here] == rows.labels[PERIOD, here].max()]
         values = part.posterior.moments[0][here], rows.estimate[here]
         return cls(here.size, each, here + rows.first_row, *values)._pruned()
 

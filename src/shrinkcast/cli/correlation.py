@@ -1,0 +1,34 @@
+"""`--error-correlation`: a number, or a file with a matrix."""
+
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from shrinkcast.cli.options import Options
+from shrinkcast.errors import InputError
+from shrinkcast.files.header import Wanted
+from shrinkcast.files.reading import read_table
+from shrinkcast.files.table import AS_WRITTEN, Table
+from shrinkcast.fit.labelling import MOST_METRICS
+
+
+def read_correlation(given: str, table: Table, metric: str, options: Options) -> Any:
+    """The number, or a frame whose columns have the names of the `table`'s metrics."""
+    with suppress(ValueError):
+        return float(given.replace(",", "."))
+    column = pl.nth(table.frame.collect_schema().names().index(metric))
+    labels = table.frame.select(column.drop_nulls().unique(maintain_order=True)).collect()
+    if not 0 < labels.height <= MOST_METRICS:
+        return 0  # The fit refuses such a column, and says why.
+    wanted = [Wanted(str(label)) for label in labels.to_series()]
+    try:
+        matrix = read_table(given, wanted, encoding=options.encoding, decimal=options.decimal)
+    except InputError as error:
+        raise InputError(
+            f"--error-correlation takes a number, or a file with a row and a column for each "
+            f"metric, headed by their names. With {given}: {error}"
+        ) from None
+    metrics = {heading: name for name, heading in matrix.names.items()}
+    columns = (c for c in matrix.frame.collect() if not c.name.startswith(AS_WRITTEN))
+    return pl.DataFrame({metrics.get(column.name, column.name): column for column in columns})
