@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -52,7 +53,7 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         app(arguments)
     except CycloptsError as error:
-        of_level = error.argument is not None and error.argument.name == "--level"
+        of_level = re.search(r"--level\b", str(error))
         tell(f"shrinkcast: {error}", LEVEL_OR_LEVELS if of_level else "See --help for the options.")
         return BAD_INPUT
     except InputError as error:

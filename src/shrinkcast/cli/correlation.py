@@ -7,7 +7,7 @@ import polars as pl
 
 from shrinkcast.cli.options import Options
 from shrinkcast.errors import InputError
-from shrinkcast.files.header import Wanted
+from shrinkcast.files.header import Wanted, fold
 from shrinkcast.files.reading import read_table
 from shrinkcast.files.table import AS_WRITTEN, Table
 from shrinkcast.fit.labelling import MOST_METRICS
@@ -29,6 +29,15 @@ def read_correlation(given: str, table: Table, metric: str, options: Options) ->
             f"--error-correlation takes a number, or a file with a row and a column for each "
             f"metric, headed by their names. With {given}: {error}"
         ) from None
-    metrics = {heading: name for name, heading in matrix.names.items()}
-    columns = (c for c in matrix.frame.collect() if not c.name.startswith(AS_WRITTEN))
-    return pl.DataFrame({metrics.get(column.name, column.name): column for column in columns})
+    # The rows' names, like the headings, may differ from the metrics' in case or spacing.
+    folded = {fold(name): name for name in matrix.names}
+    metrics, columns = {heading: name for name, heading in matrix.names.items()}, {}
+    for column in matrix.frame.collect():
+        if column.name in metrics:
+            columns[metrics[column.name]] = column.to_list()
+        elif not column.name.startswith(AS_WRITTEN):
+            names = map(str, column)
+            columns[column.name] = [
+                n if n in matrix.names else folded.get(fold(n), n) for n in names
+            ]
+    return pl.DataFrame(columns)

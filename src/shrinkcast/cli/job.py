@@ -141,7 +141,7 @@ def prepare(
         keywords["levels"] = [table.names[name] for name in options.levels]
     if options.error_correlation is not None:
         keywords["error_correlation"] = read_correlation(
-            options.error_correlation, table, keywords["metric"], options
+            options.error_correlation, table, str(keywords["metric"]), options
         )
     keywords.setdefault("unit", _first_column_if_free(table, distinct=bool(options.levels)))
     return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords, options)
@@ -171,7 +171,10 @@ def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
             measured = " and ".join(map(spelled, form.measured))
             raise InputError(f"{spelled(keyword)} does not go with {measured}")
     if command == "backtest" and not given.keys() & {"later", "period"}:
-        raise InputError("backtest needs --later, or --unit and --period to hold out the last one")
+        raise InputError(
+            "backtest needs --later, or else --unit and --period to hold out the last period. "
+            "See --help."
+        )
     for keyword, needed in NEEDS.items():
         if keyword in given and needed not in given:
             raise InputError(f"{spelled(keyword)} needs {spelled(needed)}, {MEANINGS[needed]}")

@@ -93,7 +93,8 @@ def group_names(fitted: FittedTable) -> list[str]:
 
 def measures(fitted: FittedTable) -> list[str]:
     """What the estimates are of, in the user's own words: for counts, two columns."""
-    columns = fitted.reader.columns.values
+    # The rows of a forecast have no columns of measurements.
+    columns = (fitted.training[1] if fitted.reader.labelling else fitted.reader).columns.values
     keywords = (
         ["mean"]
         if "mean" in columns
