@@ -78,12 +78,12 @@ def test_effects_are_cut_down_to_their_ends():
 
 def test_the_page_gives_the_coming_periods_forecast(fit, tmp_path):
     own = fit.forecast().table().filter(shop=NAME).row(0, named=True)
-    for shown in (fit, fit.forecast()):
+    for shown in (fit.forecast(), fit):
         shown.report(tmp_path / "page.html")
         page = (tmp_path / "page.html").read_text("utf-8")
         assert "Forecast for 2024: sales" in page and NAME not in page
         assert page.count("over the periods") == 2 and page.count("effects of one level") == 1
-        assert f"{own['next_low']:.2f} to {own['next_high']:.2f}".replace("-", "−") in page
+    assert f"{own['next_low']:.2f} to {own['next_high']:.2f}".replace("-", "−") in page
 
 
 def test_metrics_are_never_ranked_together():

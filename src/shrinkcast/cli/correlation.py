@@ -40,4 +40,8 @@ def read_correlation(given: str, table: Table, metric: str, options: Options) ->
             columns[column.name] = [
                 n if n in matrix.names else folded.get(fold(n), n) for n in names
             ]
+    labels_of_rows = [set(cells) for name, cells in columns.items() if name not in matrix.names]
+    absent = min((matrix.names.keys() - each for each in labels_of_rows), key=len, default=())
+    if absent:
+        raise InputError(f"--error-correlation {given} has no row for the metric {min(absent)!r}")
     return pl.DataFrame(columns)

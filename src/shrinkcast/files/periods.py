@@ -12,6 +12,7 @@ from shrinkcast.files.grid import Grid, first_record, summarise
 YEAR = r"(?:19|20)\d\d"
 DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 MONTHS = ("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B")
+SERIAL_DAY = re.compile(r"[34]\d{4}")
 ADVICE = "Write the periods as in 2024-03-31, 2024-03 or 2024Q1"
 
 
@@ -46,10 +47,14 @@ def read_periods(grid: Grid, key: str) -> tuple[pl.Expr | None, list[str]]:
             f"{name} has {first()}, which looks like a year with a quarter or a week, and would "
             f"be unevenly spaced as a number. {ADVICE}"
         )
-    if dtype != pl.String:
-        return pl.col(key), []
     if _all_match(r"-?[0-9]{1,15}", labels):
-        return cell.cast(pl.Int64, strict=False), []
+        note = (
+            f"The periods in {name} were read as plain numbers. If they are a spreadsheet's "
+            "numbers for days, format them as dates, so that months are evenly spaced."
+        )
+        return cell.cast(pl.Int64, strict=False), [note] * any(
+            map(SERIAL_DAY.fullmatch, labels[:1])
+        )
     numbers = sum(bool(re.fullmatch(r"[-+−]?\d*[.,]?\d+", label)) for label in labels)
     return (None if 2 * numbers > len(labels) else pl.when(cell != "").then(cell)), []
 
