@@ -36,6 +36,7 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     roles = ("mean", "n") if job.form is OBSERVATIONS else job.form.measured
     columns = described.values
     inputs = {role: columns[role].name for role in roles if columns[role].values is None}
+    inputs = {} if fitted.new else inputs
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index
     keyed = groups | unit | period | levels | inputs | fit.result_names

@@ -37,7 +37,9 @@ def forecast(
         raise InputError(f"--steps must be at least 1; got {steps}")
     with progress("Forecasting"):
         job = prepare("shrink", file, options)
-        size = job.keywords.pop(job.form.size_next, None)
+        # A column of the observations is known only to the fit, which carries it to the forecast.
+        of_observations = isinstance(job.keywords.get("n_next"), str)
+        size = None if of_observations else job.keywords.pop(job.form.size_next, None)
         with reworded(job.table):
             fit = job.run()
             coming = fit.forecast(size, steps)

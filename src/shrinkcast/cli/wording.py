@@ -22,6 +22,8 @@ FUNCTIONS = {
 PHRASES = {
     "level (column": "--levels (column",
     "cov and pooled_df": "--pooled-df",
+    "with period:": "with --period:",
+    "leave out period": "leave out --period",
     "fit.forecast": "shrinkcast forecast",
 }
 KEYWORD = "|".join(sorted(OPTIONS, key=len, reverse=True))

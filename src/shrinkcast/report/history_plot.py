@@ -21,6 +21,7 @@ from shrinkcast.report.views import group_names, measures, views
 
 FORECAST = "#2a7f62"
 LETTERS_ALONG_AXIS = 44
+MOST_PERIODS_AS_VECTORS = 100
 
 Series = tuple[int, int]
 """The numbers of a unit and of one of its groups or metrics."""
@@ -76,6 +77,8 @@ def draw_history(fitted: FittedTable, unit: int, group: int, level: float, ax: A
             name = name or (
                 labels_at(chunk, columns.unit, own)[0] if columns.unit else "A new unit"
             )
+    for artist in (*ax.lines, *ax.collections):
+        artist.set_rasterized(len(ticks) > MOST_PERIODS_AS_VECTORS)
     groups = group_names(fitted)
     title = plain(name, 28) + (f" ({plain(groups[group], 20)})" if len(groups) > 1 else "")
     quantity = f"{' / '.join(measures(tables[0]))}\n({percent(level)} intervals)"

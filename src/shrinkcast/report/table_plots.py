@@ -44,7 +44,7 @@ def _draw_dots(ax: Axes, units: Excerpt, y: Floats) -> None:
     size, alpha = (5, 0.9) if few else (3, 0.55)
     for x, colour, label in ((units.estimate, RAW, "raw"), (units.shrunk, SHRUNK, "shrunk")):
         (dots,) = ax.plot(x, y, "o", color=colour, label=label, markersize=size, alpha=alpha)
-        dots.set(markeredgewidth=0, rasterized=len(units) > 500)
+        dots.set(markeredgewidth=0, rasterized=len(units) > 200)
 
 
 def _vertical_scale(ax: Axes, y: Floats, from_top: bool) -> Floats:
