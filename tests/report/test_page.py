@@ -71,7 +71,9 @@ def test_every_kind_of_fit_has_a_page_and_a_display(name, report, no_plots):
     for shown in (parsed, display):
         assert not re.search(r"\b(nan|inf)\b", shown.text)
         assert all(sentence in shown.text for sentence in [fit.guarantee.reason, *fit.notes])
-    assert len(parsed.images) == (8 if name in ("two groups", "a group with no counts") else 4)
+    # A section without measurements has no funnel.
+    images = {"two groups": 8, "a group with no counts": 7, "unseen units": 3}
+    assert len(parsed.images) == images.get(name, 4)
     assert not re.search(r'(src|href)="(?!data:)|url\(|@import', parsed.html)
 
 

@@ -38,7 +38,7 @@ def test_estimates_are_the_top_and_bottom_of_the_table(name):
     table = table if len(table) <= 20 else table.head(10).vstack(table.tail(10))
     ax = plot(fit, "estimates", level=0.8)
     np.testing.assert_allclose(line(ax, "shrunk")[0], table["shrunk"])
-    ends = [segment[:, 0] for segment in ax.collections[1].get_segments() if segment.size]
+    ends = [segment[:, 0] for segment in ax.collections[-1].get_segments() if segment.size]
     expected = table["shrunk_low", "shrunk_high"].drop_nulls().to_numpy()
     np.testing.assert_allclose(ends, expected, atol=1e-3 * np.ptp(expected))
 

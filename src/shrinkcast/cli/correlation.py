@@ -17,8 +17,8 @@ def read_correlation(given: str, table: Table, metric: str, options: Options) ->
     """The number, or a frame whose columns have the names of the `table`'s metrics."""
     with suppress(ValueError):
         return float(given.replace(",", "."))
-    column = pl.nth(table.frame.collect_schema().names().index(metric))
-    labels = table.frame.select(column.drop_nulls().unique(maintain_order=True)).collect()
+    cells = pl.nth(table.frame.collect_schema().names().index(metric))
+    labels = table.frame.select(cells.drop_nulls().unique(maintain_order=True)).collect()
     if not 0 < labels.height <= MOST_METRICS:
         return 0  # The fit refuses such a column, and says why.
     wanted = [Wanted(str(label)) for label in labels.to_series()]
@@ -40,7 +40,7 @@ def read_correlation(given: str, table: Table, metric: str, options: Options) ->
             columns[column.name] = [
                 n if n in matrix.names else folded.get(fold(n), n) for n in names
             ]
-    labels_of_rows = [set(cells) for name, cells in columns.items() if name not in matrix.names]
+    labels_of_rows = [set(each) for name, each in columns.items() if name not in matrix.names]
     absent = min((matrix.names.keys() - each for each in labels_of_rows), key=len, default=())
     if absent:
         raise InputError(f"--error-correlation {given} has no row for the metric {min(absent)!r}")

@@ -59,8 +59,8 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     if len(rows) < total:
         noun = "metric" if described.metric and len(groups) == 1 else "group"
         within = f" of {counted(rows.n_unique(list(groups)), noun)}" if groups else ""
-        shown = f"The highest and lowest{within}{of_period}: {len(rows)} of {fitted.totals.rows:,} rows."
-        tell(f"{shown} -o FILE writes all.", stream=sys.stdout)
+        shown = f"The highest and lowest{within}{of_period}: {len(rows)} of {fitted.totals.rows:,}"
+        tell(f"{shown} rows. -o FILE writes all.", stream=sys.stdout)
     elif of_period:
         tell(f"These are the rows{of_period}. -o FILE writes all.", stream=sys.stdout)
 
