@@ -178,6 +178,8 @@ def test_a_forecast_of_counts_is_for_the_trials_asked(data):
         (list("aabbb"), [1, 2, 1, "spring", 3], r"not a number or a date \('spring'\)"),
         (list("aabbb"), [1, 2, 1, "2024-01-01", 3], "is a date among numbers in row 4"),
         (None, [1, 2, 1, 2, 3], "period needs unit"),
+        (list("aabbb"), [202311, 202312, 202311, 202312, 202401], "dates written as numbers"),
+        (list("aabbc"), ["2010-11", "2011-12"] * 2 + ["2010-11"], "looks like seasons"),
     ],
 )
 def test_refusals(unit, period, message):

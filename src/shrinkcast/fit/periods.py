@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Bools, Floats
 
 EPOCH = datetime(1970, 1, 1)
 ADVICE = "Give numbers, such as years, or dates, such as 2024-03-31, 2024-03 or 2024Q1."
 QUARTER = re.compile(r"(\d{4})([- ]?[Qq])([1-4])")
+RUN_TOGETHER = re.compile(r"(19|20)\d\d[0-5]\d([0-3]\d)?")
 MONTH = re.compile(r"\d{4}-\d\d")
 
 
@@ -35,6 +37,7 @@ class Clock:
     @classmethod
     def of(cls, chunk: Chunk, column: Column, measured: Bools) -> Clock:
         labels, code = chunk.labels(column)
+        _refuse_disguised(column, labels)
         times = _read(chunk, column, None)
         dated = isinstance(times[0], datetime)
         month_end = dated and all((time + timedelta(1)).day == 1 for time in times)
@@ -64,6 +67,16 @@ class Clock:
         else:
             time += timedelta(later) if self.dated else later
         return _written_like(self.latest, time)
+
+
+def _refuse_disguised(column: Column, labels: list[Hashable]) -> None:
+    """Some ways of writing periods would be read without complaint, but with the wrong gaps."""
+    texts = [str(label).removesuffix(".0") for label in labels]
+    if all(map(RUN_TOGETHER.fullmatch, texts)) and len({text[:-2] for text in texts}) > 1:
+        raise InputError(f"{column} looks like dates written as numbers ({texts[0]}). {ADVICE}")
+    seasons = (MONTH.fullmatch(t) and int(t[5:]) == (int(t[:4]) + 1) % 100 for t in texts)
+    if len(texts) > 1 and all(seasons):
+        raise InputError(f"{column} looks like seasons ({texts[0]}). Give their first years.")
 
 
 def _read(chunk: Chunk, column: Column, dated: bool | None) -> list[Any]:

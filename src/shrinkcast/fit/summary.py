@@ -54,7 +54,7 @@ def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
     columns = reader.columns
     if columns.metric:
         groups = len({key[:-1] if isinstance(key, tuple) else () for key in reader.grouping.places})
-    shared = [repr(c.name) for c in (*columns.levels, columns.period, columns.metric) if c]
+    shared = {repr(c.name): c for c in (*columns.levels, columns.period, columns.metric) if c}
     lines = [
         counted(totals.rows, "row" if columns.period or columns.metric else "unit")
         + f" in {groups:,} groups" * (groups > 1)

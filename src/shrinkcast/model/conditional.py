@@ -41,15 +41,15 @@ def _by_kind(values: Floats, columns: Floats, offsets: Floats | None) -> Floats:
     In memory the longer of the last two axes is innermost, which is what NumPy needs for speed.
     """
     if columns.shape[2] >= values.shape[2]:
-        product = _product(values.mT, columns)
-        return product[None] if offsets is None else np.add(product, per_kind(offsets), order="C")
-    product = _product(columns.mT, values)
+        total = product(values.mT, columns)
+        return total[None] if offsets is None else np.add(total, per_kind(offsets), order="C")
+    total = product(columns.mT, values)
     if offsets is None:
-        return product.mT[None]
-    return np.add(product, per_kind(offsets).mT, order="C").mT
+        return total.mT[None]
+    return np.add(total, per_kind(offsets).mT, order="C").mT
 
 
-def _product(left: Floats, right: Floats) -> Floats:
+def product(left: Floats, right: Floats) -> Floats:
     # matmul has no fast path for an inner dimension of one.
     return left * right if left.shape[-1] == 1 else left @ right
 

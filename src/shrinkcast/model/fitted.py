@@ -23,16 +23,15 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.model.rows import Rows
 from shrinkcast.model.standardised import StandardisedRows
-from shrinkcast.model.structure.dependence import Dependence
 from shrinkcast.model.structure.effects import Effects
 from shrinkcast.model.structure.joint import Shared
-from shrinkcast.model.structure.labels import PERIOD, ROW, Structure
-from shrinkcast.model.structure.propagation import extended, fit_effects
+from shrinkcast.model.structure.labels import Structure
+from shrinkcast.model.structure.new_rows import with_new_rows
+from shrinkcast.model.structure.propagation import fit_effects
 from shrinkcast.model.structure.sites import updated_sites
 from shrinkcast.model.targets import Subspace
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
-from shrinkcast.numerics.groups import Groups
 
 Part = tuple[Bools, Callable[[Bools], Joint]]
 """Some rows, and what makes their distribution from that mask."""
@@ -154,7 +153,8 @@ class FittedPrior:
             speaking = self.effects.speaking_rows()
             placed = self.effects.cavities.placed(standardised).take(speaking)
             part: Part = self.shrunk[rows.groups.code], partial(self._hierarchical, placed)
-            return self._shared(rows, self._stacked(rows, None, [part]), self.effects, speaking)
+            shared = Shared.of(rows, self._stacked(rows, None, [part]), self.effects, speaking)
+            return self.likelihood.restored(shared, rows)
         moments = int(self.finite_moments[0][0])
         joint = self.likelihood.correlated_posterior(
             standardised, self.nodes, self._evidence, moments
@@ -180,7 +180,8 @@ class FittedPrior:
             known = earlier.measured
             before = self.likelihood.standardise(self.design, earlier, known)
         if self.effects is not None:
-            effects, places = self._with_new_rows(self.effects, rows, new, earlier, known)
+            update = partial(updated_sites, self.likelihood, self._nodes_for_new_units, new=True)
+            effects, places = with_new_rows(self.effects, rows, new, earlier, self.shrunk, update)
             before = effects.cavities.placed(effects.rows).take(places)
             new = before.or_else(
                 ~known,
@@ -199,36 +200,8 @@ class FittedPrior:
         ]
         joint = self._stacked(rows, earlier, parts)
         if self.effects is not None:
-            return self._shared(rows, joint, effects, places)
+            joint = Shared.of(rows, joint, effects, places)
         return self.likelihood.restored(joint, rows)
-
-    def _with_new_rows(
-        self, effects: Effects, rows: Rows, new: StandardisedRows, earlier: Any, known: Bools
-    ) -> tuple[Effects, Ints]:
-        """The effects of the table with the rows that it lacks, and where all the `rows` are."""
-        assert rows.labels is not None
-        places = effects.rows.x.size + np.cumsum(~known) - 1
-        if not known.all():
-            update = partial(updated_sites, self.likelihood, self._nodes_for_new_units, new=True)
-            labels = rows.labels[:, ~known]
-            effects = extended(effects, new.where(~known), labels, self.shrunk, update)
-        if known.any():
-            places[known] = earlier.labels[ROW, known]
-            # A second measurement loosens a row's ties to the others.
-            noise = effects.sites.noise.copy()
-            noise[places[known]] /= 1 + noise[places[known]] / new.noise[known]
-            effects = replace(effects, sites=effects.sites._replace(noise=noise))
-        return effects, places
-
-    def _shared(self, rows: Rows, marginals: Joint, effects: Effects, places: Ints) -> Joint:
-        """Rows with these `marginals`, at these `places` in the table of the `effects`."""
-        assert rows.labels is not None
-        periods, period = np.unique(rows.labels[PERIOD], return_inverse=True)
-        keys, code = np.unique(rows.groups.code * periods.size + period, return_inverse=True)
-        dependence = Dependence(effects.parts, effects.sites, places)
-        return self.likelihood.restored(
-            Shared(Groups(code, keys.size), marginals, dependence), rows
-        )
 
     def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
         """The posterior and the log marginals of other data, with the prior held as it is."""

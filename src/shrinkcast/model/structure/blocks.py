@@ -68,11 +68,6 @@ class Blocks:
         return sparse.csr_array((matrix, self.second, self.ends), (self.diagonal.size,) * 2)
 
 
-def product(left: Floats, right: Floats) -> Floats:
-    # matmul has no fast path for an inner dimension of one.
-    return left * right if left.shape[-1] == 1 else left @ right
-
-
 def square_root(blocks: Floats) -> Floats:
     """R with R R′ = each block, which may be singular."""
     values, vectors = np.linalg.eigh(blocks) if blocks.shape[1] > 1 else (blocks[:, 0], 1.0)

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from shrinkcast.model.structure.blocks import product, square_root
+from shrinkcast.model.conditional import product
+from shrinkcast.model.structure.blocks import square_root
 from shrinkcast.model.structure.effects import Part
 from shrinkcast.model.structure.sites import Sites
 from shrinkcast.model.structure.solver import Solver, error_covariance
@@ -38,7 +39,7 @@ class Dependence:
         for part in self.parts:
             found = np.array([solver.error_moments() for solver in part.solvers(self.sites)])
             variance = found[:, 1].mean(axis=0) + found[:, 0].var(axis=0)
-            moments[:, part.layout.rows] = found[:, 0].mean(axis=0), _sd(variance, self, part)
+            moments[:, part.layout.rows] = found[:, 0].mean(axis=0), self._sd(variance, part)
         return moments
 
     @cached_property
@@ -48,6 +49,10 @@ class Dependence:
         for part in self.parts:
             alone[part.layout.rows] = 0
         return alone[self.rows]
+
+    def _sd(self, variance: Floats, part: Part) -> Floats:
+        """A variance that is all but zero can be rounded to less."""
+        return np.sqrt(np.maximum(variance, 1e-15 * self.sites.noise[part.layout.rows]))
 
     def _on_table(self, weights: Floats) -> Floats:
         return np.bincount(self.rows, weights, self.sites.value.size).astype(float)
@@ -93,7 +98,7 @@ class Dependence:
         for part in self.parts:
             own = members[part.layout.rows].tocsc()
             solver = Solver(part.layout, part.cubature.centre, self.sites.take(part.layout.rows))
-            scale = _sd(solver.error_moments()[1], self, part)[:, None]
+            scale = self._sd(solver.error_moments()[1], part)[:, None]
             present = np.flatnonzero(np.diff(own.indptr))
             step = max(VALUES_AT_ONCE // scale.size, 1)
             for some in np.split(present, range(step, present.size, step)):
@@ -149,11 +154,6 @@ class Dependence:
             total += logsumexp(logs) - np.log(len(logs))
             total += (scores[own] ** 2 + np.log(variance[own])).sum() / 2
         return float(total)
-
-
-def _sd(variance: Floats, dependence: Dependence, part: Part) -> Floats:
-    """A variance that is all but zero can be rounded to less."""
-    return np.sqrt(np.maximum(variance, 1e-15 * dependence.sites.noise[part.layout.rows]))
 
 
 def _log_density(solver: Solver, change: Floats, following: Floats) -> float:

@@ -17,8 +17,11 @@ from shrinkcast.distributions.independent import draw_components
 from shrinkcast.distributions.joint import Blocks, Joint
 from shrinkcast.distributions.marginals import Components, FiniteMixture, Marginals
 from shrinkcast.distributions.sums import cumulants, scaled, sum_given_nodes, sum_independent
+from shrinkcast.model.rows import Rows
 from shrinkcast.model.structure.dependence import Dependence
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.model.structure.effects import Effects
+from shrinkcast.model.structure.labels import PERIOD
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
 LEAST_OWN_SHARE = 1e-4
@@ -36,6 +39,16 @@ class Shared(Joint):
     dependence: Dependence
     size: Floats | None = None
     """That of the next measurements, if the distribution is of those."""
+
+    @classmethod
+    def of(cls, rows: Rows, marginals: Joint, effects: Effects, places: Ints) -> Shared:
+        """Rows with these `marginals`, at these `places` in the table of the `effects`."""
+        assert rows.labels is not None
+        periods, period = np.unique(rows.labels[PERIOD], return_inverse=True)
+        keys, code = np.unique(rows.groups.code * periods.size + period, return_inverse=True)
+        return cls(
+            Groups(code, keys.size), marginals, Dependence(effects.parts, effects.sites, places)
+        )
 
     def __post_init__(self) -> None:
         self.marginals = self.truth if self.size is None else self.truth.forecast(self.size)

@@ -11,7 +11,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,17 +25,24 @@ from shrinkcast.model.structure.cubature import Cubature, at_mode, refined
 from shrinkcast.model.structure.effects import Effects, Part, gathered
 from shrinkcast.model.structure.labels import Structure, Terms
 from shrinkcast.model.structure.layout import CoefficientPrior, Layout
+from shrinkcast.model.structure.settling import (
+    MOST_SWEEPS,
+    SETTLED,
+    Damping,
+    cavities_of,
+    movement,
+    settled,
+)
 from shrinkcast.model.structure.sites import Cavities, Sites, first_sites, updated_sites
 from shrinkcast.model.structure.variances import Variances
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 
-SETTLED, REFIT, UNSETTLED = 0.015, 0.06, 0.25
-"""Root mean square moves of the cavities, in sds of the rows' predictions. Below the first they
-have settled, and above the second the prior of the own terms is fitted again. A fit that cannot get
-below the third is refused."""
-MOST_SWEEPS, MOST_REFITS = 80, 12
+REFIT, UNSETTLED = 0.06, 0.25
+"""If the cavities' `movement` is over the first, the prior of the own terms is fitted again. A fit
+that cannot get under the second is refused."""
+MOST_REFITS = 12
 VAST = 1e7
 """The noise of a blank row, over the largest variance in the table."""
 
@@ -66,7 +72,7 @@ def fit_effects(
             likelihood, rows, parts, sites, cavities, structure, shrunk
         )
 
-    own_design, damping = design.with_intercept_only(), _Damping()
+    own_design, damping = design.with_intercept_only(), Damping()
     for refits in range(1, MOST_REFITS + 1):
         fitted_to, flat = cavities, InMemory(cavities.placed(rows).where(used))
         nodes = prior.integrate(likelihood, flat, own_design)[0]
@@ -75,48 +81,15 @@ def fit_effects(
         )
         sites = update(cavities, sites).damped(sites, damping.step)
         parts, cavities = _refined(_at_modes(parts, sites, own_factor=0)[0], sites)
-        moved = _move(cavities, fitted_to, sites, rows.groups)
+        moved = movement(cavities, fitted_to, sites, rows.groups)
         if moved < REFIT or refits == MOST_REFITS:
             break
         damping.record(moved)
     if moved > UNSETTLED:
         raise AccuracyError("the effects of the levels, periods or metrics did not settle")
     if moved > SETTLED:
-        sites, cavities = _settled(partial(_cavities, parts), update, sites, cavities, rows.groups)
+        sites, cavities = settled(partial(cavities_of, parts), update, sites, cavities, rows.groups)
     return Effects(structure, tuple(parts), rows, labels, sites, cavities, vast), nodes
-
-
-@dataclass
-class _Damping:
-    """The share of each update that is taken. It halves when the moves stop shrinking."""
-
-    step: float = 1.0
-    last_move: float = np.inf
-
-    def record(self, move: float) -> None:
-        if move > 0.8 * self.last_move:
-            self.step = max(self.step / 2, 0.1)
-        self.last_move = move
-
-
-def _settled(
-    cavities_given: Callable[[Sites], Cavities],
-    update: Callable[[Cavities, Sites], Sites],
-    sites: Sites,
-    cavities: Cavities,
-    groups: Groups,
-) -> tuple[Sites, Cavities]:
-    """Pass messages, with all the variances held, until either kind stops changing."""
-    damping = _Damping()
-    for _ in range(MOST_SWEEPS):
-        before, sites = sites, update(cavities, sites).damped(sites, damping.step)
-        if _root_mean_square(sites.distance(before), sites, groups) < SETTLED:
-            return sites, cavities
-        earlier, cavities = cavities, cavities_given(sites)
-        if (moved := _move(cavities, earlier, sites, groups)) < SETTLED:
-            return sites, cavities
-        damping.record(moved)
-    raise AccuracyError("the effects of the levels, periods or metrics did not settle")
 
 
 def _first_parts(
@@ -179,11 +152,6 @@ def _refined(parts: list[Part], sites: Sites) -> tuple[list[Part], Cavities]:
     return _each_part(parts, sites, lambda part, own: refined(part.cubature, part.layout, own))
 
 
-def _cavities(parts: list[Part], sites: Sites) -> Cavities:
-    found = [rule.cavities(layout, sites.take(layout.rows)) for _, layout, rule in parts]
-    return gathered(parts, found, sites.value.size)
-
-
 def _without_tails(
     likelihood: Likelihood,
     rows: StandardisedRows,
@@ -195,7 +163,7 @@ def _without_tails(
 ) -> tuple[list[Part], Sites, Cavities]:
     """Counts start from their own rough estimates, which are biased if they are small. A few
     rounds with only a bulk bring the sites near enough for the whole prior to be fitted."""
-    groups, damping = np.flatnonzero(shrunk), _Damping()
+    groups, damping = np.flatnonzero(shrunk), Damping()
     for _ in range(MOST_SWEEPS):
         centres = {part.number: part.cubature.centre for part in parts}
         logs = [centres[structure.part[group]][structure.metric[group]] for group in groups]
@@ -206,63 +174,7 @@ def _without_tails(
         found = updated_sites(likelihood, nodes, rows, cavities, sites)
         sites = found._replace(own=sites.own, excess=sites.excess).damped(sites, damping.step)
         before, (parts, cavities) = cavities, _at_modes(parts, sites)
-        if (moved := _move(cavities, before, sites, rows.groups)) < REFIT:
+        if (moved := movement(cavities, before, sites, rows.groups)) < REFIT:
             break
         damping.record(moved)
     return parts, sites, cavities
-
-
-def _move(cavities: Cavities, before: Cavities, sites: Sites, groups: Groups) -> float:
-    return _root_mean_square(cavities.distance(before, sites), sites, groups)
-
-
-def _root_mean_square(squares: Floats, sites: Sites, groups: Groups) -> float:
-    """The largest over the groups, of their measured rows."""
-    totals = groups.sum(np.where(sites.measured > 0, squares, 0))
-    return float(np.sqrt((totals / np.maximum(groups.sum(sites.measured), 1)).max()))
-
-
-def extended(
-    effects: Effects,
-    rows: StandardisedRows,
-    labels: Floats,
-    shrunk: Bools,
-    update: Callable[[StandardisedRows, Cavities, Sites], Sites],
-) -> Effects:
-    """With new rows at the end. Those with data inform each other, but the variances are held."""
-    whole, old = effects.rows.followed_by(rows), effects.rows.x.size
-    labels, structure = np.hstack([effects.labels, labels]), effects.structure
-    in_fit = shrunk[rows.groups.code]
-    own = first_sites(rows, in_fit & ~rows.blank, effects.vast)
-    own.own[~in_fit] = effects.vast
-    metric, number = structure.metric[whole.groups.code], structure.part[whole.groups.code]
-    parts = [
-        part._replace(
-            layout=part.layout.for_rows(
-                np.flatnonzero(number == part.number), labels, metric, whole.design
-            )
-        )
-        for part in effects.parts
-        if part.number in number[old:]
-    ]
-
-    def cavities_given(own: Sites) -> Cavities:
-        cavities = _cavities(parts, Sites(*np.hstack([effects.sites, own])))
-        return Cavities(*(array[..., old:] for array in cavities))
-
-    # Each row is first judged alone, so that an outlier is known for one before it is listened to.
-    silent = first_sites(rows, np.zeros(in_fit.size, dtype=bool), effects.vast)
-    cavities = cavities_given(silent._replace(own=own.own))
-    own = update(rows, cavities, own)
-    if own.measured.any():
-        own, cavities = _settled(
-            cavities_given, partial(update, rows), own, cavities_given(own), rows.groups
-        )
-    return replace(
-        effects,
-        parts=tuple(parts),
-        rows=whole,
-        labels=labels,
-        sites=Sites(*np.hstack([effects.sites, own])),
-        cavities=Cavities(*map(partial(np.append, axis=-1), effects.cavities, cavities)),
-    )
