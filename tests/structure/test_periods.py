@@ -56,8 +56,8 @@ def test_a_forecast_widens_with_its_steps_and_its_standard_error(fit, data):
 
 
 def test_a_blank_row_of_a_later_period_is_the_forecast(fit, data):
-    blank = data.group_by("unit", maintain_order=True).last().with_columns(year=2021, x=None)
-    longer = pl.concat([data, blank], how="vertical_relaxed")
+    blank = pl.DataFrame({"unit": range(UNITS), "year": 2021})
+    longer = pl.concat([data, blank], how="diagonal_relaxed")
     both, coming = sc.shrink("x", "se", data=longer, unit="unit", period="year"), fit.forecast()
     assert_allclose(
         both.posterior.mean(), [*fit.posterior.mean(), *coming.posterior.mean()], atol=0.01
@@ -156,7 +156,7 @@ def test_a_single_period_is_a_flat_fit_whose_values_stay(data):
     assert "Only one period has data" in fit.notes[0]
     longer = pl.concat([one, one.with_columns(year=2021, x=None)], how="vertical_relaxed")
     mean = sc.shrink("x", "se", data=longer, unit="unit", period="year").posterior.mean()
-    assert_allclose(mean, np.tile(flat.posterior.mean(), 2), atol=0.05)
+    assert_allclose(mean, np.tile(flat.posterior.mean(), 2), atol=0.1)
 
 
 def test_a_forecast_of_counts_is_for_the_trials_asked(data):

@@ -20,7 +20,7 @@ from shrinkcast.numerics.modes import find_modes
 
 MOST_POINTS = 8
 MOST_STEPS = 3
-TOLERANCE = 0.03
+TOLERANCE = 0.01
 """In nats for each coordinate."""
 WIDEST_SPREAD, LONGEST_STEP = 1.5, 1.0
 

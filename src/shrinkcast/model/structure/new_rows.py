@@ -34,7 +34,7 @@ def with_new_rows(
     """
     assert rows.labels is not None
     known = np.zeros(rows.se.size, dtype=bool) if earlier is None else earlier.measured
-    places = effects.rows.x.size + np.cumsum(~known) - 1
+    places = effects.rows.x.size + np.cumsum(~known, dtype=np.intp) - 1
     if not known.all():
         effects = _extended(
             effects, standardised.where(~known), rows.labels[:, ~known], shrunk, update
