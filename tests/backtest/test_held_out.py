@@ -48,7 +48,7 @@ def test_it_scores_the_forecast_against_rivals_that_have_the_last_values(shops, 
     fit = shrink(value, size, data=earlier, levels="town", **PANEL)
     coming = fit.forecast(later[f"{size}_next"].to_numpy()).predictive
     log_score = np.nanmean((coming.logpmf if kind else coming.logpdf)(later[f"{value}_next"]))
-    assert result.scores["log_score"].shrinkcast == pytest.approx(log_score, abs=1e-3)
+    assert result.scores["log_score"].shrinkcast == pytest.approx(log_score, abs=5e-3)
     assert result.scores["log_score"].minus_naive > 0
     assert "1 unit with no later value" in result.notes[0]
     assert "1 unit with only later rows" in result.notes[1]

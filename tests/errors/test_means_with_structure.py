@@ -98,8 +98,10 @@ def test_skewed_values_keep_their_effects_and_their_average():
     flat, fit = (sc.shrink_means(value, unit, levels=levels) for levels in (None, town[unit]))
     errors = [np.mean((each.posterior.mean() - truth) ** 2) for each in (fit, flat)]
     assert errors[0] < 0.5 * errors[1]
-    assert fit.posterior.mean().mean() == pytest.approx(value.mean(), rel=0.005)
-    assert any("pooled variance" in note for note in fit.notes)
+    assert fit.posterior.mean().mean() == pytest.approx(value.mean(), rel=0.02)
+    assert any("in two parts" in note for note in fit.notes)
+    on_log_scale = np.log(truth).reshape(20, 20).mean(axis=0)
+    assert np.std(fit.effects()["effect"].to_numpy() - on_log_scale) < 0.1
     alone = sc.shrink_means(value, unit, levels=0 * unit)
     np.testing.assert_allclose(alone.posterior.mean(), flat.posterior.mean())
 

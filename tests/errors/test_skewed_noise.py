@@ -3,12 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import integrate, special, stats
+from scipy import special, stats
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.moments import Moments
-from shrinkcast.fit.skewed import quasi_likelihood
 from shrinkcast.numerics.groups import Groups
 
 UNITS = 300
@@ -77,13 +76,14 @@ def covered(truth, fit):
 @pytest.mark.parametrize(("scale", "shift"), [(1, 100), (-1, 100), (1e120, 0), (1e-120, 0)])
 def test_the_direction_and_units_of_skewed_values_do_not_matter(scale, shift):
     _, value, unit = table(revenue(), 30, 0.5)
+    # Only amounts have a zero that means something, so the values to be shifted start below it.
+    value -= bool(shift)
     expected, fit = sc.shrink_means(value, unit), sc.shrink_means(value * scale + shift, unit)
     estimate, sd = (fit.posterior.mean() - shift) / scale, fit.posterior.std() / abs(scale)
     np.testing.assert_allclose(estimate, expected.posterior.mean(), rtol=1e-4)
     np.testing.assert_allclose(sd, expected.posterior.std(), rtol=1e-4)
-    assert "The values are skewed, so 300 units" in fit.notes[0]
+    assert "The values are skewed" in fit.notes[0] and "so 300 units" in fit.notes[0]
     assert (fit.guarantee.status, fit.guarantee.forecasts) == ("none", "none")
-    assert np.isnan(fit.error_saved)
 
 
 def test_a_chosen_normal_prior_gives_the_credibility_estimate():
@@ -95,17 +95,43 @@ def test_a_chosen_normal_prior_gives_the_credibility_estimate():
     np.testing.assert_allclose(fit.posterior.mean(), expected, rtol=5e-3)
 
 
-@pytest.mark.parametrize("power", [0, 0.5, 1, 1.5, 2])
-@pytest.mark.parametrize(("y", "weight"), [(0.1, 0.5), (3, 2), (40, 0.3), (2, 500)])
-def test_the_posterior_of_one_unit_is_that_of_a_fine_grid(power, y, weight):
-    log = np.linspace(-10, 10, 400_001)
-    mu = np.exp(log)
-    slope = weight * (y - mu) * mu ** (1 - power)
-    quasi = integrate.cumulative_trapezoid(slope[::-1], log[::-1], initial=0)[::-1]
-    mass = special.softmax(quasi + stats.norm.logpdf(log, 0.2, 0.8))
-    _, mean, variance = quasi_likelihood.integrate(*np.array([[y, weight, power, 0.2, 0.64]]).T)
-    np.testing.assert_allclose(mean, mass @ mu, rtol=0.01)
-    np.testing.assert_allclose(variance, mass @ (mu - mass @ mu) ** 2, rtol=0.03)
+def test_small_and_large_shops_each_keep_their_own_size():
+    rng, unit = np.random.default_rng(1), np.arange(UNITS).repeat(100)
+    truth = np.repeat([3.0, 300.0], UNITS // 2)
+    fit = sc.shrink_means(truth[unit] * revenue()(rng, unit.size), unit)
+    medians = np.median(fit.posterior.mean().reshape(2, -1), axis=1)
+    assert medians == pytest.approx([3, 300], rel=0.25)
+    assert covered(truth, fit).mean() > 0.9
+
+
+def test_a_shop_with_no_sales_where_many_are_due_comes_last():
+    _, value, unit = table(revenue(), 500, 0)
+    results = sc.shrink_means(value * (unit > 0), unit).table()
+    assert results["shrunk_high"][0] < 1 and results["rank"][0] > UNITS - 1
+
+
+def test_amounts_get_distributions_that_are_never_negative_and_agree_with_their_draws():
+    truth, value, unit = table(revenue(), 100, 0.5)
+    fit = sc.shrink_means(value, unit)
+    assert fit.table()["shrunk_low"].min() > 0 and fit.table()["next_low"].min() >= 0
+    for distribution in (fit.posterior, fit.predictive):
+        draws = distribution.rvs(2000, 0)
+        assert np.median(draws.mean(axis=0) / distribution.mean()) == pytest.approx(1, abs=0.05)
+        assert np.mean(draws <= distribution.ppf(0.8)) == pytest.approx(0.8, abs=0.02)
+    later = truth * revenue()(np.random.default_rng(1), (100, UNITS)).mean(axis=0)
+    low, high = fit.predictive.interval()
+    assert np.mean((low <= later) & (later <= high)) > 0.9
+    assert np.isfinite(fit.predictive.joint_logpdf(later * (np.arange(UNITS) > 0)))
+
+
+def test_a_store_with_one_value_gets_noise_of_its_own_size():
+    rng = np.random.default_rng(1)
+    truth = 1000 * rng.lognormal(0, 2, UNITS)
+    unit = np.arange(UNITS).repeat(rng.integers(1, 12, UNITS))
+    fit = sc.shrink_means(rng.normal(truth[unit], 0.2 * truth[unit]), unit)
+    single = np.bincount(unit) == 1
+    assert (fit.posterior.std() / truth)[single] == pytest.approx(0.2, abs=0.12)
+    assert covered(truth, fit).mean() > 0.92
 
 
 def test_a_real_outlier_is_kept_and_leaves_the_others_covered():
@@ -123,8 +149,10 @@ def test_predict_keeps_a_real_outlier_and_shrinks_a_lucky_unit():
     fit = sc.shrink_means(*conversions(rng.lognormal(0, 0.3, UNITS), 100, rng))
     real = conversions(np.array([15.0]), 100, rng)[0]
     lucky = np.append(np.zeros(99), real.sum())
-    new = fit.predict([*real, *lucky, *-real], np.repeat(["real", "lucky", "negative"], 100))
-    assert (new.posterior.mean() / real.mean())[[0, 2]] == pytest.approx([1, -1], rel=0.05)
+    new = fit.predict([*real, *lucky], np.repeat(["real", "lucky"], 100))
+    assert new.posterior.mean()[0] == pytest.approx(15, rel=0.3)
+    with pytest.raises(sc.InputError, match="negative mean"):
+        fit.predict(-real, np.zeros(100))
     assert new.posterior.mean()[1] < 0.3 * real.mean()
 
 
@@ -133,7 +161,7 @@ def test_a_known_unit_of_skewed_values_is_updated_as_if_refitted():
     fit, more = sc.shrink_means(value, unit), 8 * revenue()(np.random.default_rng(1), 300)
     known = fit.predict(unit=[7, 3]).posterior
     np.testing.assert_allclose(known.mean(), fit.posterior.mean()[[7, 3]])
-    np.testing.assert_allclose(known.std(), fit.posterior.std()[[7, 3]])
+    np.testing.assert_allclose(known.std(), fit.posterior.std()[[7, 3]], rtol=1e-5)
     updated = fit.predict(more, np.full(300, 7)).posterior
     refit = sc.shrink_means([*value, *more], [*unit, *[7] * 300]).posterior
     assert abs(updated.mean()[0] - refit.mean()[7]) < 0.2 * refit.std()[7]

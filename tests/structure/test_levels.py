@@ -69,6 +69,33 @@ def test_a_whole_group_far_away_stays_there(data, size):
     assert np.mean((far.posterior.mean() - shift - data["truth"].to_numpy()) ** 2) < 0.4
 
 
+@pytest.mark.parametrize("crossed", [False, True])
+def test_one_exceptional_group_among_alike_ones_keeps_its_level(crossed):
+    group, found = np.arange(500) // 5, []
+    for rng in map(np.random.default_rng, range(5)):
+        levels = np.c_[group, rng.integers(0, 150, 500)] if crossed else group
+        posterior = sc.shrink(rng.normal(5.0 * (group == 0)), 1, levels=levels).posterior
+        found.append([posterior.mean()[:5].mean(), np.abs(posterior.mean()[5:]).mean()])
+    exceptional, others = np.mean(found, axis=0)
+    assert exceptional == pytest.approx(5, abs=0.5) and others < 0.15
+
+
+def test_ranks_and_wins_when_most_rows_share_a_new_label(fit):
+    posterior = fit.predict(levels=["g2"] + ["new"] * 50).posterior
+    draws = posterior.rvs(8000, 0)
+    assert_allclose(posterior.expected_rank(), rankdata(-draws, axis=1).mean(axis=0), atol=1.5)
+    assert posterior.prob_best()[0] == pytest.approx(np.mean(draws.argmax(axis=1) == 0), abs=0.02)
+
+
+def test_wins_of_rates_agree_with_their_draws():
+    group = np.arange(24) % 4
+    posterior = sc.shrink_counts(
+        np.random.default_rng(0).poisson(10 + 3 * group), 100, levels=group
+    ).posterior
+    wins = np.bincount(posterior.rvs(5000, 0).argmax(axis=1), minlength=24) / 5000
+    assert_allclose(posterior.prob_best(), wins, atol=0.035)
+
+
 def test_units_order_and_labels_do_not_matter(fit, data):
     changed = data.reverse().with_columns(x=7 - 1e6 * pl.col("x"), se=1e6 * pl.col("se"))
     labels = changed["g"].str.slice(1).cast(int)
@@ -184,6 +211,7 @@ def test_counts_that_are_all_at_one_end_get_a_fit(count):
     ("options", "message"),
     [
         ({"levels": ["a", "b", None, "a", "b"]}, "level is blank in row 3"),
+        ({"levels": ["a", "b", " ", "a", "b"]}, "level is blank in row 3"),
         ({"levels": list("ababa"), "prior": sc.priors.Harmonic()}, "need the prior Adaptive"),
         ({"levels": list("ababa"), "pooled_df": 5}, "cannot be used with levels"),
         ({"levels": list("abab")}, "has 4 values"),

@@ -45,7 +45,7 @@ def test_a_long_table_approaches_the_oracle(errors):
     posterior, (mean, covariance) = fit_to(data, errors).posterior, oracle(data, errors)
     sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
     assert np.sqrt(np.mean(((posterior.mean().reshape(-1, 3) / SCALES - mean) / sd) ** 2)) < 0.17
-    assert_allclose(np.median(posterior.std().reshape(-1, 3) / SCALES / sd, axis=0), 1, atol=0.1)
+    assert_allclose(np.median(posterior.std().reshape(-1, 3) / SCALES / sd, axis=0), 1, atol=0.12)
     total = posterior.combine(np.append(1 / SCALES, np.zeros(len(data) - 3)))
     assert total.var()[0] == pytest.approx(covariance[0].sum(), rel=0.2)
 

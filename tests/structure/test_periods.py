@@ -95,6 +95,32 @@ def test_a_unit_that_is_always_far_out_is_forecast_there(data, size):
     assert coming.posterior.mean()[0] == pytest.approx(shifted.filter(unit=0)["x"].mean(), abs=2.5)
 
 
+@pytest.mark.parametrize(("size", "start"), [(20, 4), (20, 8), (100, 3), (6, 6)])
+def test_a_unit_that_jumps_and_stays_is_forecast_at_its_new_level(size, start):
+    rng, (unit, period) = np.random.default_rng(0), np.divmod(np.arange(1000), 10)
+    truth = rng.normal(size=100)[unit] + size * ((unit == 0) & (period >= start))
+    fit = sc.shrink(rng.normal(truth), 1, unit=unit, period=period)
+    coming = fit.forecast().posterior
+    assert_allclose(
+        [*fit.posterior.mean()[:10], coming.mean()[0]], [*truth[:10], truth[9]], atol=1.5
+    )
+    assert np.median(coming.std()) < 0.6
+
+
+def test_a_rate_that_jumps_and_stays_is_forecast_at_its_new_level():
+    rng, (unit, period) = np.random.default_rng(0), np.divmod(np.arange(600), 10)
+    rate = np.where((unit == 0) & (period >= 6), 0.38, rng.uniform(0.05, 0.1, 60)[unit])
+    fit = sc.shrink_rates(rng.binomial(500, rate), 500, unit=unit, period=period)
+    assert fit.forecast().posterior.mean()[0] == pytest.approx(0.38, abs=0.04)
+
+
+def test_a_covariate_that_follows_the_period_goes_on_rising():
+    rng, (unit, period) = np.random.default_rng(0), np.divmod(np.arange(400), 8)
+    level, age = rng.normal(size=50), period + rng.integers(20, 40, 50)[unit]
+    fit = sc.shrink(rng.normal(level[unit] + 5 * age), 1, unit=unit, period=period, covariates=age)
+    assert_allclose(fit.forecast(steps=2).posterior.mean(), level + 5 * (age[7::8] + 2), atol=1.5)
+
+
 def test_one_wild_value_does_not_move_the_forecast(fit, data):
     wild = data.with_columns(x=pl.col("x") + 60 * (pl.int_range(pl.len()) == 2))
     coming = sc.shrink("x", "se", data=wild, unit="unit", period="year").forecast()
@@ -111,6 +137,7 @@ def test_one_wild_value_does_not_move_the_forecast(fit, data):
         (lambda k: datetime(2024, 1, 1 + 2 * k, 9), datetime(2024, 1, 13, 9)),
         (lambda k: f"2024-{k + 7:02}", "2025-01"),
         (lambda k: f"2024-03-{1 + 5 * k:02}", "2024-03-31"),
+        (lambda k: f"2023-W{k + 1:02}", "2023-W07"),
         (lambda k: f"{2020 + k // 4}Q{1 + k % 4}", "2021Q3"),
     ],
 )

@@ -9,7 +9,7 @@ from shrinkcast.model.structure.cubature import Cubature
 from shrinkcast.model.structure.dependence import Dependence
 from shrinkcast.model.structure.effects import Part
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, UNIT, Terms
-from shrinkcast.model.structure.layout import CoefficientPrior, Layout
+from shrinkcast.model.structure.layout import CoefficientPrior, Exceptions, Layout
 from shrinkcast.model.structure.sites import Sites
 from shrinkcast.model.structure.solver import Solver
 from shrinkcast.model.structure.variances import Variances
@@ -35,6 +35,10 @@ class Model:
         self.layout = Layout(rows, labels, metric, design, variances, self.prior, self.correlation)
         order = self.layout.rows
         self.labels, self.metric, self.design = labels[:, order], metric[order], design[:, order]
+        series, keys = self.layout.series[3], [level.key[:1] for level in self.layout.levels]
+        labels = tuple((place, key, np.array([2.0 + place])) for place, key in enumerate(keys))
+        jumps = (np.array([[series], [self.labels[PERIOD, 3]], [5.0]]),) * (periods > 1)
+        self.layout.allow(Exceptions(labels, jumps))
         self.theta = rng.normal(0, 0.7, variances.size)
         noise, own, excess = rng.lognormal(-1, 0.5, (3, unit.size))
         self.sites = Sites(rng.normal(0, 3, unit.size), noise, own, excess, np.ones(unit.size))
@@ -59,13 +63,16 @@ class Model:
 
         own = np.diag(self.sites.own * np.exp(take(k))[metric] + self.sites.excess)
         shared = self.design.T @ self.design / 0.3
-        for label in self.labels[FIRST_LEVEL:]:
-            shared = shared + same(label) * np.exp(take(k))[metric]
+        for place, label in enumerate(self.labels[FIRST_LEVEL:]):
+            first = label * k + metric == np.min(label * k + metric)
+            shared = shared + same(label) * (np.exp(take(k))[metric] + (2 + place) * first)
         if terms.periods:
             shared = shared + (1 + np.minimum.outer(time, time)) * np.exp(take(k))[metric]
         shared = shared * same(metric) + (matrix() if terms.units else 0)
         if terms.periods:
             shared += matrix() * np.exp(-np.abs(time[:, None] - time) / np.exp(take(1)))
+            after = same(self.labels[UNIT])[3] & same(metric)[3] & (time >= time[3])
+            shared += 5 * np.outer(after, after)
         errors = np.diag(self.sites.noise)
         if self.correlation is not None:
             sd, together = np.sqrt(self.sites.noise), same(self.labels[UNIT]) & same(time)
@@ -138,7 +145,7 @@ def test_cavities_leave_each_row_out(model):
 def test_effects_of_every_level(model):
     inverse = np.linalg.inv(sum(model.covariances(model.theta)))
     for place, level in enumerate(model.layout.levels):
-        variance = np.exp(model.theta)[level.parameter]
+        variance = np.exp(model.theta)[level.parameter] + (2 + place) * (level.key == level.key[0])
         cross = (level.code == np.arange(variance.size)[:, None]) * variance[:, None]
         mean = cross @ inverse @ (model.sites.value - model.centre)
         expected = mean, variance - np.diag(cross @ inverse @ cross.T)
@@ -149,8 +156,7 @@ def test_draws_and_sums_have_the_posterior_covariance(model):
     mean, covariance = model.posterior_of_errors()
     assert_allclose(model.solver.error_moments(), [mean, covariance.diagonal()], atol=1e-9)
     weights = np.random.default_rng(1).normal(size=(mean.size, 3))
-    expected = np.diag(weights.T @ covariance @ weights)
-    assert_allclose(model.solver.error_sum_variances(weights), expected)
+    assert_allclose(model.solver.times_error_covariance(weights), covariance @ weights, atol=1e-9)
     draws = model.solver.draw_errors(40_000, np.random.default_rng(2))
     assert_allclose(draws.mean(axis=1), mean, atol=0.02)
     assert_allclose(np.cov(draws), covariance, atol=0.02)

@@ -101,7 +101,10 @@ class _Maximum:
 
 
 def counted_wins(
-    groups: Groups, draw: Callable[[int, np.random.Generator], Floats], traits: Floats
+    groups: Groups,
+    draw: Callable[[int, np.random.Generator], Floats],
+    traits: Floats,
+    values: int = VALUES_DRAWN,
 ) -> Floats:
     """How often each unit is highest in a fixed set of joint draws. Ties share the win.
 
@@ -109,7 +112,7 @@ def counted_wins(
     Units of a group that have the same `traits`, such as mean and sd, get the same answer.
     """
     size, generator = groups.code.size, np.random.default_rng(0)
-    count = int(np.clip(VALUES_DRAWN // size, FEWEST_DRAWS, MOST_DRAWS))
+    count = int(np.clip(values // size, FEWEST_DRAWS, MOST_DRAWS))
     step = 1 + VALUES_AT_ONCE // size
     members = [groups.block(group).flat for group in np.flatnonzero(groups.sizes)[:, None]]
     wins = np.zeros(size)

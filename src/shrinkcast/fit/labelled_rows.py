@@ -52,7 +52,7 @@ class LabelledRows:
         # A new unit that is given no labels has a new one of its own in each level.
         unseen = np.where(nearest == NONE, -1 - np.abs(labels[UNIT]), fitted.labels[:, nearest])
         labels[FIRST_LEVEL:] = np.where(np.isnan(labels), unseen, labels)[FIRST_LEVEL:]
-        covariates = self._covariates(chunk, groups, nearest)
+        covariates = self._covariates(chunk, groups, nearest, labels[PERIOD])
         rows = reader.make_rows(chunk, columns.values, groups, covariates, 0)
         if reader.coding.width and not columns.covariates:
             self._require_covariates(rows.measured & (nearest == NONE))
@@ -90,12 +90,16 @@ class LabelledRows:
         self._refuse(chunk, same & (copies[code[found]] > 1), "is ambiguous", advice)
         return np.where(same, measured[found], NONE)
 
-    def _covariates(self, chunk: Chunk, groups: Groups, nearest: Ints) -> Floats:
+    def _covariates(self, chunk: Chunk, groups: Groups, nearest: Ints, period: Floats) -> Floats:
         reader, fitted = self.reader, self.fitted
         count = np.maximum(fitted.groups.sum(1.0 * fitted.measured), 1)
         average = [fitted.groups.sum(z * fitted.measured) / count for z in fitted.covariates]
         default = np.reshape(average, (-1, groups.count))[:, groups.code]
+        since = np.where(
+            nearest == NONE, np.mean(fitted.labels[PERIOD]), fitted.labels[PERIOD, nearest]
+        )
         default = np.where(nearest == NONE, default, fitted.covariates[:, nearest])
+        default += _steady_slopes(fitted)[:, None] * (period - since)
         if not reader.columns.covariates:
             return default
         given = reader.coding(chunk, reader.columns.covariates, needed=nearest == NONE)
@@ -126,6 +130,19 @@ class LabelledRows:
             labels, code = chunk.labels(unit)
             name = reprlib.repr(labels[code[at_fault.argmax()]])
             chunk.refuse(unit, at_fault, f"has a name that {problem} ({name})", advice)
+
+
+def _steady_slopes(fitted: Any) -> Floats:
+    """Each covariate's change in a step, if it is the same for every unit, as with a year or an
+    age; otherwise 0."""
+    order = np.lexsort(fitted.labels[[PERIOD, UNIT]])
+    steps = np.diff(fitted.labels[PERIOD, order]) * (np.diff(fitted.labels[UNIT, order]) == 0)
+    slopes = np.diff(fitted.covariates[:, order])[:, steps > 0] / steps[steps > 0]
+    if not slopes.size:
+        return np.zeros(len(slopes))
+    # Months and years differ in length, so a count of days is only nearly steady.
+    usual = np.median(slopes, axis=1)
+    return np.where(np.ptp(slopes, axis=1) <= 0.15 * np.abs(usual), usual, 0)
 
 
 def _sized_like(rows: Any, nearest: Any) -> Any:

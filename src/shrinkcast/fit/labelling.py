@@ -120,7 +120,9 @@ def _coded(chunk: Chunk, column: Column, known: Places) -> Ints:
 
 
 def _refuse_blanks(chunk: Chunk, column: Column, advice: str) -> None:
-    chunk.refuse(column, chunk.unlabelled(column), "is blank", advice)
+    labels, code = chunk.labels(column)
+    blank = [label is None or (isinstance(label, str) and not label.strip()) for label in labels]
+    chunk.refuse(column, np.array(blank)[code], "is blank", advice)
 
 
 def _check_columns(columns: Columns, error_correlation: Any) -> None:

@@ -42,10 +42,17 @@ def summarise_level(fitted: FittedTable, name: Any, level: float) -> LevelSummar
     key = rows.labels[FIRST_LEVEL + place] * rows.groups.count + rows.groups.code
     _, first, entry = np.unique(key, return_index=True, return_inverse=True)
     values = np.full((4, first.size), np.nan)
+    added = np.zeros((2, first.size))
+    for other, factor in model.likelihood.factors():
+        for row, mean, variance in other.effects.of_level(place) if other.effects else ():
+            scale = (factor * other.design.scale)[rows.groups.code[row]]
+            added[0, entry[row]] += scale * mean.mean(axis=0)
+            added[1, entry[row]] += scale**2 * (variance.mean(axis=0) + mean.var(axis=0))
     for row, mean, variance in model.effects.of_level(place) if model.effects else ():
         group, weight = rows.groups.code[row], np.full((len(mean), 1), 1 / len(mean))
         scale = np.where(model.shrunk, model.design.scale, np.nan)[group]
-        effects = NormalMixture(weight, mean, variance, np.zeros(row.size), scale)
+        effects = NormalMixture(weight, mean, variance, added[0, entry[row]], scale)
+        effects = effects.forecast(np.sqrt(added[1, entry[row]]))
         values[:, entry[row]] = (
             *effects.moments(),
             *(effects.ppf(np.full(row.size, q)) for q in ends),

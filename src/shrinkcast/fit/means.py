@@ -21,10 +21,9 @@ from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.reader import MakeRows, Reader
 from shrinkcast.fit.result import Fit
-from shrinkcast.fit.skewed.credibility import LINEAR_PRIOR
-from shrinkcast.fit.skewed.likelihood import SkewedLikelihood
-from shrinkcast.fit.skewed.noise import SkewedNoise
+from shrinkcast.fit.skewed.detection import Skew
 from shrinkcast.fit.skewed.prior import prior_for
+from shrinkcast.fit.skewed.two_part import TwoPartLikelihood
 from shrinkcast.fit.sources import ArraySource, Source
 from shrinkcast.fit.variances import Spreads, VariancePrior
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -109,31 +108,26 @@ def shrink_means(
             "standard error to shrink."
         )
     trend: Trend = "size" if size_trend else None
-    described = coding(tally.chunk, tally.columns.covariates)
-    skewed = SkewedNoise.learn(tally.moments, spreads.groups, described, trend)
-
-    def opened(skewed: SkewedNoise | None, pooled: Bools) -> tuple[Source, _MeansReader]:
-        learned = VariancePrior.learn(InMemory(spreads), pooled) if pooled.any() else variances
-        noise = _Noise(grouping, learned, skewed, case_mix)
-        source, columns, read = noise.table_of_units(tally, observations)
-        notes = _notes(tally, spreads, noise, pooled)
-        reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
-        return source, reader.with_labels(source, error_correlation)
-
-    source, reader = opened(skewed, np.zeros(spreads.groups.count, dtype=bool))
     is_default = chosen == prior_or_default(None)
-    if skewed and reader.structure:
-        # The log-normal model takes each unit alone, so it would erase what the rows share.
-        source, reader = opened(None, skewed.credibility.shrunk)
-        chosen, skewed = LINEAR_PRIOR if is_default else chosen, None
-    elif skewed and not is_default:
-        source, reader = opened(None, skewed.needs_pooling(tally.moments, spreads.groups))
-        skewed = None
-    likelihood = NormalLikelihood("moderated")
-    if skewed:
-        likelihood = SkewedLikelihood("moderated", noise=skewed)
-        sizes = spreads.groups.take(tally.moments.count > 0).sizes
-        chosen = prior_for(skewed.credibility.shrunk, sizes)
+    columns_fitted = coding.width + bool(trend)
+    pooled, logged, widening = Skew.of(
+        tally.moments, tally.logs, spreads.groups, columns_fitted, is_default
+    )
+    if pooled.any():
+        variances = VariancePrior.learn(InMemory(spreads), pooled)
+        variances = replace(variances, sd=variances.sd * (widening if is_default else 1))
+    noise = _Noise(grouping, variances, logged, case_mix)
+    source, columns, read = noise.table_of_units(tally, observations)
+    notes = _notes(tally, spreads, noise, pooled, logged)
+    reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
+    reader, likelihood = (
+        reader.with_labels(source, error_correlation),
+        NormalLikelihood("moderated"),
+    )
+    if logged.any():
+        likelihood = TwoPartLikelihood.of(reader(source.whole()), logged, trend, reader.structure)
+    if is_default and (pooled | logged).any():
+        chosen = prior_for(pooled, logged, spreads.groups.take(tally.moments.count > 0).sizes)
     table = source.chunks.map(reader)
     return Fit(source, reader, fit_prior(chosen, likelihood, table, trend, reader.structure))
 
@@ -170,7 +164,9 @@ class _Means(Estimates):
     slope_se: Floats
     """The part of `se` that comes from the adjustment for the case mix."""
     moments: Floats
-    """The fields of `Moments`, for all of a unit's values, which include any in the fit."""
+    """The fields of `Moments`, as are the next, for the logs of the positive values."""
+    logs: Floats
+    count_next: Floats
 
 
 @dataclass(frozen=True)
@@ -179,16 +175,19 @@ class _Noise:
 
     grouping: Grouping
     variances: VariancePrior
-    skewed: SkewedNoise | None
+    logged: Bools
+    """The groups whose values are amounts, with a model in two parts."""
     case_mix: CaseMix | None
 
     def table_of_units(self, tally: Tally, like: Source) -> tuple[Source, Columns, MakeRows[Any]]:
         """One row a unit, and what reads those rows."""
         moments, spreads = tally.moments, _spreads(tally, self.grouping)
         sd, seen = self.variances.moderated_sd(spreads), moments.count > 0
-        if self.skewed:
-            by_mean = self.skewed.posterior(moments, spreads.groups).noise
-            sd = np.where(by_mean > 0, by_mean, sd)
+        if (self.logged[spreads.groups.code] & (moments.mean < 0)).any():
+            raise InputError(
+                "a new unit has a negative mean, but the fit is of amounts that are never "
+                "negative. Fit the old and the new values together."
+            )
         count, slope_se = np.where(seen, moments.count, np.nan), np.zeros(seen.size)
         means = [Column("mean", "mean", np.where(seen, moments.mean, np.nan))]
         if self.case_mix and tally.products:
@@ -200,7 +199,7 @@ class _Noise:
             *means,
             Column("se", "se", np.hypot(sd / np.sqrt(count), slope_se)),
         ]
-        unlisted = np.array([sd, slope_se, *moments])
+        unlisted = np.array([sd, slope_se, *moments, *tally.logs])
         return *tally.as_table(like, added), partial(_read_means, unlisted)
 
 
@@ -215,9 +214,11 @@ def _read_means(
     """`unlisted` has each unit's sd, slope_se and moments, which the table does not show."""
     size, mean, se = (chunk.numbers(columns[role]) for role in ("n", "mean", "se"))
     own = unlisted[:, first_row : first_row + chunk.size]
-    moments = np.where(size > 0, own[2:], np.array(Moments.of_each(np.array([np.nan]))))
+    of_none = np.array(Moments.of_each(np.array([np.nan])))
+    moments, logs = (np.where(size > 0, each, of_none) for each in np.split(own[2:], 2))
     size_next = chunk.numbers(columns["n_next"]) if "n_next" in columns else np.nan
-    se_next = own[0] / np.sqrt(np.where(np.isnan(size_next) & (size > 0), size, size_next))
+    size_next = np.where(np.isnan(size_next) & (size > 0), size, size_next)
+    se_next = own[0] / np.sqrt(size_next)
     mean, size = np.where(np.isnan(se), np.nan, mean), moments[0]
     return _Means(
         groups,
@@ -230,6 +231,8 @@ def _read_means(
         sd=own[0],
         slope_se=own[1],
         moments=moments,
+        logs=logs,
+        count_next=size_next,
     )
 
 
@@ -307,24 +310,27 @@ class _MeansReader(Reader[Estimates]):
         if "n_next" in self.columns.values:
             asked = sd / np.sqrt(chunk.numbers(self.columns.values["n_next"]))
             se_next = np.where(np.isnan(asked), se_next, asked)
-        units = Groups(np.tile(np.arange(chunk.size), 2), chunk.size)
-        moments = Moments(*np.hstack([earlier.moments, rows.moments])).merged(units)
-        return replace(rows, se=se, se_next=se_next, sd=sd, moments=np.array(moments))
+        count_next = np.where(np.isnan(rows.count_next), earlier.count_next, rows.count_next)
+        return replace(rows, se=se, se_next=se_next, sd=sd, count_next=count_next)
 
 
-def _notes(tally: Tally, spreads: Spreads, noise: _Noise, pooled: Bools) -> list[str]:
+def _notes(
+    tally: Tally, spreads: Spreads, noise: _Noise, pooled: Bools, logged: Bools
+) -> list[str]:
     lost = np.isnan(noise.variances.sd)[spreads.groups.code]
-    skewed = (noise.skewed.credibility.shrunk if noise.skewed else pooled)[spreads.groups.code]
-    variance = "variance that follows the true mean" if noise.skewed else "pooled variance"
-    borrowed = int(np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~skewed))
+    pooled, logged = pooled[spreads.groups.code], logged[spreads.groups.code]
+    borrowed = int(
+        np.sum((tally.moments.count > 0) & ~spreads.informative & ~lost & ~pooled & ~logged)
+    )
     notes = {
         f"{counted(tally.blank, 'blank value')} took no part in the means.": tally.blank,
         f"{counted(borrowed, 'unit')} with one value, or identical values, borrowed the "
         "variance of the others.": borrowed,
-        f"The values are skewed, so {counted(int(skewed.sum()), 'unit')} got a {variance}: "
-        "a unit's own is low when its mean is, and would bias the estimates.": skewed.any(),
-        "With a pooled variance, intervals are too short for the units furthest along the long "
-        "tail, and too long for those at the other end.": pooled.any(),
+        f"The values are skewed, so {counted(int(pooled.sum()), 'unit')} got a pooled variance: "
+        "a unit's own is low when its mean is, and would bias the estimates.": pooled.any(),
+        "The values are skewed, or their noise grows with their mean, so "
+        f"{counted(int(logged.sum()), 'unit')} got a model in two parts: the share of values that "
+        "are not zero, and the size of those on the log scale.": logged.any(),
         f"{counted(int(lost.sum()), 'unit')} got no result: no unit in the group has two different "
         "values, so its noise cannot be estimated.": lost.any(),
     }

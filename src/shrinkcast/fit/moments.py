@@ -51,11 +51,6 @@ class Moments(NamedTuple):
         ends = units.min(self.low), units.max(self.high)
         return Moments(count, mean, squares, units.sum(cubes), *ends)
 
-    def mean_without_extreme(self, side: Floats) -> Floats:
-        """Without the greatest value, or the least if `side` is negative. A lone value is kept."""
-        extreme = np.where(self.count > 1, np.where(side < 0, self.low, self.high), self.mean)
-        return self.mean + (self.mean - extreme) / np.maximum(self.count - 1, 1)
-
     @property
     def sd(self) -> Floats:
         sd = np.sqrt(self.squares / np.maximum(self.count - 1, 1))
@@ -70,14 +65,3 @@ class Moments(NamedTuple):
         n = np.maximum(self.count, 3)
         known = (self.count >= 3) & (self.sd > 0)
         return np.where(known, self.cubes * np.sqrt(n * (n - 1)) / (n - 2), 0)
-
-    @property
-    def effective_df(self) -> Floats:
-        """How many more values like the most extreme one it takes to make up the squares.
-
-        >>> one_unit = Groups(np.zeros(4, int), 1)
-        >>> Moments.of_each(np.array([1, 1, 3, 3.0])).merged(one_unit).effective_df.tolist()
-        [3.0]
-        """
-        largest = np.maximum(self.high - self.mean, self.mean - self.low)
-        return (self.squares / np.where(self.sd > 0, largest, np.inf) ** 2 - 1).clip(0)

@@ -37,6 +37,8 @@ class Tally:
     columns: Columns
     """What describes a unit: its name, group, labels, covariates and `n_next`."""
     moments: Moments
+    logs: Moments
+    """Those of the logs of the positive values."""
     blank: int
     """How many values were left out."""
     varying: frozenset[int]
@@ -66,7 +68,8 @@ class Tally:
         blank = int(np.isnan(value).sum())
         value, products = adjust(chunk, value) if adjust else (value, None)
         moments = Moments.of_each(value)
-        return cls(chunk, described, moments, blank, frozenset(), new, products)._by_unit()
+        logs = Moments.of_each(np.log(np.where(value > 0, value, np.nan)))
+        return cls(chunk, described, moments, logs, blank, frozenset(), new, products)._by_unit()
 
     def __add__(self, other: Tally) -> Tally:
         """Only tables that are not held in memory have chunks, and their columns are named."""
@@ -74,10 +77,13 @@ class Tally:
 
         frame = nw.concat([self.chunk.frame, other.chunk.frame])
         moments = Moments(*map(np.append, self.moments, other.moments))
+        logs = Moments(*map(np.append, self.logs, other.logs))
         blank, varying = self.blank + other.blank, self.varying | other.varying
         products = self.products and other.products and self.products.joined(other.products)
         chunk = Chunk(frame, len(frame))
-        return Tally(chunk, self.columns, moments, blank, varying, self.new, products)._by_unit()
+        return Tally(
+            chunk, self.columns, moments, logs, blank, varying, self.new, products
+        )._by_unit()
 
     def _by_unit(self) -> Tally:
         assert self.columns.unit is not None
@@ -98,6 +104,7 @@ class Tally:
             chunk=Chunk(frame, first.size),
             columns=columns,
             moments=self.moments.merged(units),
+            logs=self.logs.merged(units),
             varying=self.varying | varying,
             products=self.products and self.products.merged(units),
         )

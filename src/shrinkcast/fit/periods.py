@@ -126,6 +126,8 @@ def _written_like(label: Hashable, time: Any) -> Any:
     if isinstance(label, str):
         if quarter := QUARTER.fullmatch(label.strip()):
             return f"{time.year}{quarter[2]}{(time.month + 2) // 3}"
+        if "W" in label:
+            return time.strftime("%G-W%V-%u")[: len(label.strip())]
         return time.isoformat(" ")[: len(label.strip())]
     if hasattr(label, "start_time"):
         return type(label)(time, label.freq)  # type: ignore[call-arg, attr-defined]

@@ -113,7 +113,8 @@ class Fit:
 
         The result is like that of `predict`, with a row for each unit and metric. Its `posterior`
         is of the true values in that period, and its `predictive` of their measurements. A unit
-        keeps the covariates and levels of its latest row; to change those, use `predict`.
+        keeps the levels and covariates of its latest row, but a covariate that rises steadily with
+        the period, such as an age, goes on rising. To give other values, use `predict`.
 
         Args:
             se_next: The standard errors of those measurements: a number, one for each row of the
@@ -141,8 +142,8 @@ class Fit:
         >>> import shrinkcast as sc
         >>> x = [1.0, 1.4, 0.9, 5.2, 4.7, 5.1, 3.1, 2.8, 3.0]
         >>> effects = sc.shrink(x, 0.3, levels={"shop": list("aaabbbccc")}).effects("shop")
-        >>> effects["shop"].to_list(), (effects["effect"].round() + 0).to_list()
-        (['a', 'b', 'c'], [-2.0, 2.0, 0.0])
+        >>> effects["shop"].to_list(), effects["effect"].round().cast(int).to_list()
+        (['a', 'b', 'c'], [-2, 2, 0])
         """
         return effects_table(self._fitted, name, level)
 

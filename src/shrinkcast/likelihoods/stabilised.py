@@ -47,7 +47,9 @@ class StabilisedLikelihood(NormalLikelihood):
             rows.groups, rows.covariates, rows.first_row, estimate, se, se_next, rows.size
         )
 
-    def restored(self, posterior: Joint, rows: Any) -> Transformed:
+    def restored(
+        self, posterior: Joint, rows: Any, earlier: Any = None, new: bool = False
+    ) -> Transformed:
         return Transformed(posterior, Transform.of_rates(self.top, len(posterior)))
 
     def next_size(self, design: Design, rows: Counts) -> Floats:  # type: ignore[override]

@@ -75,21 +75,23 @@ def fit_prior(
     )
 
 
-def _in_fit(shrunk: Bools, rows: Rows) -> Bools:
-    return rows.measured & rows.groups.broadcast(shrunk)
+def _in_fit(likelihood: Likelihood, shrunk: Bools, rows: Rows) -> Bools:
+    return likelihood.informative(rows) & rows.groups.broadcast(shrunk)
 
 
 def _standardised(
     likelihood: Likelihood, design: Design, shrunk: Bools, rows: Rows
 ) -> StandardisedRows:
-    return rows.once(design, lambda: likelihood.standardise(design, rows, _in_fit(shrunk, rows)))
+    return rows.once(
+        design, lambda: likelihood.standardise(design, rows, _in_fit(likelihood, shrunk, rows))
+    )
 
 
 def _rows_in_fit(
     likelihood: Likelihood, design: Design, shrunk: Bools, rows: Rows
 ) -> StandardisedRows:
     standardised = _standardised(likelihood, design, shrunk, rows)
-    return likelihood.decorrelated(standardised.where(_in_fit(shrunk, rows)))
+    return likelihood.decorrelated(standardised.where(_in_fit(likelihood, shrunk, rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,11 +179,13 @@ class FittedPrior:
         new = self.likelihood.standardise(self.design, rows, nobody)
         known, before = nobody, new
         if earlier is not None:
-            known = earlier.measured
+            known = self.likelihood.informative(earlier)
             before = self.likelihood.standardise(self.design, earlier, known)
         if self.effects is not None:
             update = partial(updated_sites, self.likelihood, self._nodes_for_new_units, new=True)
-            effects, places = with_new_rows(self.effects, rows, new, earlier, self.shrunk, update)
+            effects, places = with_new_rows(
+                self.effects, rows, new, earlier, known, self.shrunk, update
+            )
             before = effects.cavities.placed(effects.rows).take(places)
             new = before.or_else(
                 ~known,
@@ -189,7 +193,7 @@ class FittedPrior:
             )
         unchanged = partial(self._hierarchical, before.or_else(known, new))
         updated: Callable[[Bools], Joint] = partial(self._new_units, new, before)
-        has_update = rows.measured
+        has_update = self.likelihood.informative(rows)
         if known.any() and (table := self.likelihood.dependent_rows()) is not None:
             updated = partial(self.likelihood.known_units, self.posterior(table), rows, earlier)
             has_update = has_update | known
@@ -201,7 +205,7 @@ class FittedPrior:
         joint = self._stacked(rows, earlier, parts)
         if self.effects is not None:
             joint = Shared.of(rows, joint, effects, places)
-        return self.likelihood.restored(joint, rows)
+        return self.likelihood.restored(joint, rows, earlier, new=True)
 
     def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
         """The posterior and the log marginals of other data, with the prior held as it is."""

@@ -167,7 +167,17 @@ class Likelihood(ABC):
     def with_known_scale(self) -> Likelihood:
         return self
 
-    def restored(self, posterior: Joint, rows: Any) -> Joint:
+    def informative(self, rows: Any) -> Bools:
+        """The rows that have an estimate in `as_estimates`."""
+        return rows.measured
+
+    def factors(self) -> list[tuple[Any, Floats]]:
+        """Other fitted priors whose effects add to this one's, with a multiplier for each group."""
+        return []
+
+    def restored(
+        self, posterior: Joint, rows: Any, earlier: Any = None, new: bool = False
+    ) -> Joint:
         """The true values on the user's scale, if `as_estimates` moved the model to another."""
         return posterior
 

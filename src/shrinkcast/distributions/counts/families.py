@@ -70,6 +70,10 @@ class Family(ABC):
         """A quantile of the rate, on the link scale."""
 
     @abstractmethod
+    def inverse_cdf(self, a: Floats, b: Floats, q: Floats) -> Floats:
+        """The same as a rate, for a q that differs from one rate to the next."""
+
+    @abstractmethod
     def rate(self, link: Floats) -> Floats:
         """The inverse of the link, which is the logit or the log."""
 
@@ -166,6 +170,9 @@ class BetaBinomial(Family):
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         return log_odds_quantile(a, b, q)
 
+    def inverse_cdf(self, a: Floats, b: Floats, q: Floats) -> Floats:
+        return special.betaincinv(a, b, q)
+
     def rate(self, link: Floats) -> Floats:
         return special.expit(link)
 
@@ -248,6 +255,9 @@ class GammaPoisson(Family):
     def link_quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         endless = GAMMA_LIMIT * (1 + a)
         return log_odds_quantile(a, endless, q) + np.log(endless / b)
+
+    def inverse_cdf(self, a: Floats, b: Floats, q: Floats) -> Floats:
+        return special.gammaincinv(a, q) / b
 
     def rate(self, link: Floats) -> Floats:
         return np.exp(link)

@@ -55,7 +55,7 @@ class RateMixture(FiniteMixture):
 
     def at_scores(self, chosen: Ints, z: Floats, generator: np.random.Generator) -> Floats:
         a, b = chosen_values(self.a, chosen), chosen_values(self.b, chosen)
-        return self.family.quantile(a, b, ndtr(z.clip(-7, 7)))
+        return self.family.inverse_cdf(a, b, ndtr(z.clip(-7, 7)))
 
     def forecast(self, size: Floats) -> CountMixture:
         return CountMixture(self, size)

@@ -6,41 +6,51 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkcast.fit.skewed.credibility import LINEAR_PRIOR
 from shrinkcast.model.design import Design
-from shrinkcast.model.guard import EXCESS
+from shrinkcast.model.guard import EXCESS, GUARD
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
-from shrinkcast.priors import Adaptive
+from shrinkcast.priors import Adaptive, Exchangeable
+from shrinkcast.priors.rates import MEAN_SD
 
 
-def prior_for(skewed: Bools, sizes: Ints) -> Prior:
+def prior_for(pooled: Bools, logged: Bools, sizes: Ints) -> Prior:
     """For groups with these numbers of measured units."""
-    others = (sizes[~skewed] > Adaptive.least_residual_df).any()
-    return _PartlyNormal(skewed=skewed) if others else LINEAR_PRIOR
+    others = (sizes[~pooled] > Adaptive.least_residual_df).any()
+    return _ForSkew(pooled=pooled, logged=logged) if others else Exchangeable(guard=False)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _PartlyNormal(Adaptive):
-    """In a skewed group the slab holds lucky units, so it and the bulk become one normal."""
+class _ForSkew(Adaptive):
+    pooled: Bools
+    """In these groups the slab would hold lucky units, so it and the bulk become one normal."""
+    logged: Bools
+    """On the log scale a flat prior on the spread would give absurd means. In these groups the
+    spread has the exponential prior that it has for counts."""
 
-    skewed: Bools
+    @property
+    def name(self) -> str:
+        return "Adaptive"
 
     def integrate(
         self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
     ) -> tuple[Nodes, Floats]:
         nodes, log_marginal = super().integrate(likelihood, table, design)
-        values, skewed = nodes.values, self.skewed[nodes.groups.code]
+        values, code = nodes.values, nodes.groups.code
         assert values.share is not None and values.shift is not None and values.extra is not None
-        slab = values.share[1] * (values.extra[1] + values.share[0] * values.shift[1] ** 2)
-        in_bulk = np.arange(len(values.variances))[:, None] < EXCESS
+        tails = values.share * (values.extra + values.shift**2)
+        bulk = (values.variances * design.guard.typical[:, code]).sum(axis=0)
+        logs = -design.scale[code] * np.sqrt(bulk + tails.sum(axis=0)) / MEAN_SD
+        logs -= np.log(values.variances[GUARD]) / 2
+        nodes = nodes.reweighted(np.exp((logs - nodes.groups.max(logs)[code]) * self.logged[code]))
+        pooled, in_bulk = self.pooled[code], np.arange(len(values.variances))[:, None] < EXCESS
         values = values._replace(
-            variances=values.variances + slab * skewed * in_bulk,
-            shift=values.shift * ~skewed,
-            extra=values.extra * ~skewed,
+            variances=values.variances + tails[1] * pooled * in_bulk,
+            shift=values.shift * ~pooled,
+            extra=values.extra * ~pooled,
         )
         return replace(nodes, values=values), log_marginal

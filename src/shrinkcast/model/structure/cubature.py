@@ -44,16 +44,16 @@ class Cubature(NamedTuple):
         return Cavities.mixed([Solver(layout, at, sites).cavities() for at in self.points])
 
 
-def at_mode(layout: Layout, sites: Sites, start: Floats) -> tuple[Cubature, Cavities]:
-    """Laplace's approximation, and the cavities at its centre."""
-    best: tuple[float, Cavities] | None = None
+def at_mode(layout: Layout, sites: Sites, start: Floats) -> tuple[Cubature, Solver]:
+    """Laplace's approximation, and the model at its centre."""
+    best: tuple[float, Solver] | None = None
 
     def derivatives(_: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
         nonlocal best
         solver = Solver(layout, points[0], sites)
         height, gradient, curvature = _log_posterior(solver)
         if best is None or height > best[0]:
-            best = height, solver.cavities()
+            best = height, solver
         return np.array([height]), gradient[None], (np.diag(curvature) + solver.information())[None]
 
     mode = find_modes(derivatives, start[None, None], TOLERANCE * start.size)

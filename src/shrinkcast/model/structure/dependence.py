@@ -78,33 +78,44 @@ class Dependence:
         for part in self.parts:
             if (own := on_table[part.layout.rows]).any():
                 found = [
-                    (own @ (solver.error_matrix @ solver.alpha), solver.error_sum_variances(own))
+                    (
+                        own @ (solver.error_matrix @ solver.alpha),
+                        own @ solver.times_error_covariance(own),
+                    )
                     for solver in part.solvers(self.sites)
                 ]
                 means, variances = np.array(found).T
                 total += variances.mean() + means.var()
         return total
 
-    def common_share(self, groups: Groups, sd: Floats) -> Floats:
-        """For each row, the average covariance of two rows of its group, over its own variance.
+    def shared_variance(self, groups: Groups, sd: Floats) -> Floats:
+        """How much of each row's variance moves its whole group, and so changes no rank.
 
-        That much of its uncertainty moves the whole group together, and so changes no rank.
+        It is the fall in the variance of the row less its group's mean, from that of independent
+        rows. It is negative for a row that does not share in what most of the others do.
         """
-        sd, pairs = np.nan_to_num(sd) * (1 - self._alone), groups.sizes * (groups.sizes - 1.0)
+        sd, size = np.nan_to_num(sd) * (1 - self._alone), groups.sizes[groups.code]
         members: Any = sparse.csr_array(
             (sd, (self.rows, groups.code)), (self.sites.value.size, groups.count)
         )
-        of_sums = np.zeros(groups.count)
+        with_sum, place = np.zeros(sd.size), np.empty(self.sites.value.size, dtype=np.intp)
         for part in self.parts:
             own = members[part.layout.rows].tocsc()
             solver = Solver(part.layout, part.cubature.centre, self.sites.take(part.layout.rows))
             scale = self._sd(solver.error_moments()[1], part)[:, None]
             present = np.flatnonzero(np.diff(own.indptr))
-            step = max(VALUES_AT_ONCE // scale.size, 1)
+            place[part.layout.rows], step = (
+                np.arange(scale.size),
+                max(VALUES_AT_ONCE // scale.size, 1),
+            )
             for some in np.split(present, range(step, present.size, step)):
-                of_sums[some] += solver.error_sum_variances(own[:, some].toarray() / scale)
-        covariance = (of_sums - groups.sum(sd**2)) / np.maximum(pairs, 1)
-        return covariance[groups.code] / np.where(sd > 0, sd**2, np.inf)
+                covariances = solver.times_error_covariance(own[:, some].toarray() / scale) / scale
+                at = np.flatnonzero(np.isin(groups.code, some))
+                with_sum[at] = covariances[
+                    place[self.rows[at]], np.searchsorted(some, groups.code[at])
+                ]
+        with_others = sd * (with_sum - sd) / np.maximum(size - 1, 1)
+        return 2 * with_others - groups.sum(with_others)[groups.code] / size
 
     def _next_errors(self, part: Part) -> Floats:
         ones = np.ones(part.layout.rows.size)

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from shrinkcast.distributions.best import counted_wins
 from shrinkcast.distributions.independent import draw_components
 from shrinkcast.distributions.joint import Blocks, Joint
-from shrinkcast.distributions.marginals import Components, FiniteMixture, Marginals
+from shrinkcast.distributions.marginals import Components, FiniteMixture, Marginals, chosen_values
 from shrinkcast.distributions.sums import cumulants, scaled, sum_given_nodes, sum_independent
 from shrinkcast.model.rows import Rows
 from shrinkcast.model.structure.dependence import Dependence
@@ -27,6 +27,8 @@ from shrinkcast.numerics.groups import Groups
 LEAST_OWN_SHARE = 1e-4
 FURTHEST_SCORE = 5.0
 """A value further out than this is put down to the row's own tail, which no other row shares."""
+VALUES_DRAWN = 4_000_000
+"""For `prob_best`. Counts, which take ten times as long, get a tenth as many."""
 NEARLY_EXACT = 1e-6
 
 
@@ -76,22 +78,39 @@ class Shared(Joint):
         return sd * self.size if self.whole and self.size is not None else sd
 
     @cached_property
+    def _average_sd(self) -> Floats:
+        return self.evaluate(_average_sd)[0]
+
+    @cached_property
     def normals(self) -> Floats:
         weight, mean, sd = self.marginals.normals
-        common = self.dependence.common_share(self.groups, self._loading)
-        common *= (self._loading / (self.moments[1] + 1e-300)) ** 2
-        return np.array([weight, mean, sd * np.sqrt(np.clip(1 - common, LEAST_OWN_SHARE, None))])
+        # The normals may be on another scale than the values, so the loadings are put on theirs.
+        loading = (weight * sd).sum(axis=0) * self._loading / (self._average_sd + 1e-300)
+        left = sd**2 - self.dependence.shared_variance(self.groups, loading)
+        return np.array([weight, mean, np.sqrt(np.maximum(left, LEAST_OWN_SHARE * sd**2))])
 
     def prob_best(self) -> Floats:
-        return counted_wins(self.groups, self.draw, self.moments)
+        draw = self.draw if self.whole else self._draw_normals
+        return counted_wins(self.groups, draw, self.moments, VALUES_DRAWN // (1 + 9 * self.whole))
 
-    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+    def _draw_normals(self, count: int, generator: np.random.Generator) -> Floats:
+        """Draws on the scale that units are ranked on, which are far quicker than rates."""
+        weight, mean, sd = self.marginals.normals
+        chosen = draw_components(weight, count, generator)
+        return chosen_values(mean, chosen) + chosen_values(sd, chosen) * self._scores(
+            count, generator
+        )
+
+    def _scores(self, count: int, generator: np.random.Generator) -> Floats:
         z = self.dependence.draw(count, generator)
         # A count's own noise is added by drawing it from its rate.
         if self.size is not None and not self.whole:
             errors = self.dependence.draw_next_errors(count, generator)
             z = (self._loading * z + self.size * errors) / np.hypot(self._loading, self.size)
-        draws = np.empty(z.shape)
+        return z
+
+    def draw(self, count: int, generator: np.random.Generator) -> Floats:
+        z, draws = self._scores(count, generator), np.empty((count, len(self)))
         for rows, block in self.blocks():
             assert isinstance(block, FiniteMixture)
             chosen = draw_components(block.components().weight, count, generator)

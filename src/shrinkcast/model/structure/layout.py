@@ -20,7 +20,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.model.structure.blocks import Blocks
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, UNIT
 from shrinkcast.model.structure.variances import Variances
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 MOST_PAIRS = 60_000_000
 """The sum, over the units, of the square of the number of rows."""
@@ -39,6 +39,21 @@ class Level(NamedTuple):
     """One row of each effect."""
     parameter: Ints
     """The place in θ of each effect's log variance."""
+    key: Floats
+    """Each effect's label and metric as one number, ascending."""
+
+
+class Exceptions(NamedTuple):
+    """Variances that are added for the few effects that are unlike the others."""
+
+    of_labels: tuple[tuple[int, Floats, Floats], ...] = ()
+    """A level's place, some of its keys, and their variances."""
+    jumps: tuple[Floats, ...] = ()
+    """(3, jumps): a unit and metric as one number, ascending; the first period after its jump;
+    and the jump's variance."""
+
+
+NO_EXCEPTIONS = Exceptions()
 
 
 class CoefficientPrior(NamedTuple):
@@ -60,6 +75,7 @@ class Layout:
         variances: Variances,
         coefficients: CoefficientPrior,
         error_correlation: Floats | None,
+        exceptions: Exceptions = NO_EXCEPTIONS,
     ) -> None:
         """`rows` says where the part's rows are in the table, which the next three describe."""
         self._error_correlation = error_correlation
@@ -88,16 +104,34 @@ class Layout:
         """Of each kind of pair."""
         if error_correlation is not None:
             self.error_correlation = error_correlation[first, second] * (lag == 0)
+        self.period, self.series = labels[PERIOD], labels[UNIT] * terms.metrics + self.metric
+        self.allow(exceptions)
+
+    def allow(self, exceptions: Exceptions) -> None:
+        """Set the exceptions' variances: `of_labels` for each level, and `of_jumps` as blocks."""
+        self.exceptions, self.of_jumps = exceptions, np.zeros(1)
+        self.of_labels = [np.zeros(level.key.size) for level in self.levels]
+        for place, keys, variance in exceptions.of_labels:
+            self.of_labels[place] += _looked_up(keys, variance, self.levels[place].key)
+        for series, start, variance in exceptions.jumps:
+            after = self.period >= _looked_up(series, start, self.series)
+            sd = np.sqrt(_looked_up(series, variance, self.series)) * after
+            self.of_jumps = self.of_jumps + self.blocks.outer(sd) * self.same_metric
+
+    @property
+    def same_metric(self) -> Bools:
+        """Of each pair of rows in a unit."""
+        return (self.kinds[0] == self.kinds[1])[self.kind]
 
     def for_rows(self, rows: Ints, labels: Floats, metric: Ints, design: Floats) -> Layout:
         """The same model for other rows."""
-        model = self.variances, self.coefficients, self._error_correlation
+        model = self.variances, self.coefficients, self._error_correlation, self.exceptions
         return Layout(rows, labels, metric, design, *model)
 
     def _level(self, label: Floats, first_parameter: int) -> Level:
         key = label * self.variances.terms.metrics + self.metric
-        _, row, code = np.unique(key, return_index=True, return_inverse=True)
-        return Level(code, row, first_parameter + self.metric[row])
+        keys, row, code = np.unique(key, return_index=True, return_inverse=True)
+        return Level(code, row, first_parameter + self.metric[row], keys)
 
     def _lay_border(self, design: Floats, periods: Floats, period: Ints) -> None:
         """β's columns come first and the walk's last. The walk's unknowns are its steps."""
@@ -170,6 +204,12 @@ class Layout:
                 f"{MOST_ENTRIES // self.variances.size:,} rows, and there are {size.size:,}. "
                 "Fit fewer metrics together, or split the table with `by`."
             )
+
+
+def _looked_up(keys: Floats, values: Floats, wanted: Floats) -> Floats:
+    """The value of each `wanted` key, or 0."""
+    place = np.searchsorted(keys, wanted).clip(max=keys.size - 1)
+    return np.where(keys[place] == wanted, values[place], 0)
 
 
 def _numbered(values: Floats) -> Ints:

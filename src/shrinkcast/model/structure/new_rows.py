@@ -25,15 +25,15 @@ def with_new_rows(
     rows: Rows,
     standardised: StandardisedRows,
     earlier: Rows | None,
+    known: Bools,
     shrunk: Bools,
     update: Callable[[StandardisedRows, Cavities, Sites], Sites],
 ) -> tuple[Effects, Ints]:
     """The effects of a table that also has these `rows`, and where each of them is in it.
 
-    A row that is measured in `earlier` is one that the table has already.
+    A `known` row is one that the table has already, as the same row of `earlier`.
     """
     assert rows.labels is not None
-    known = np.zeros(rows.se.size, dtype=bool) if earlier is None else earlier.measured
     places = effects.rows.x.size + np.cumsum(~known, dtype=np.intp) - 1
     if not known.all():
         effects = _extended(

@@ -23,6 +23,7 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.model.structure.cubature import Cubature, at_mode, refined
 from shrinkcast.model.structure.effects import Effects, Part, gathered
+from shrinkcast.model.structure.exceptions import masking_variances, with_more_exceptions
 from shrinkcast.model.structure.labels import Structure, Terms
 from shrinkcast.model.structure.layout import CoefficientPrior, Layout
 from shrinkcast.model.structure.settling import (
@@ -42,7 +43,7 @@ from shrinkcast.numerics.groups import Groups
 REFIT, UNSETTLED = 0.06, 0.25
 """If the cavities' `movement` is over the first, the prior of the own terms is fitted again. A fit
 that cannot get under the second is refused."""
-MOST_REFITS = 12
+MOST_REFITS, MOST_ROUNDS_OF_EXCEPTIONS = 12, 8
 VAST = 1e7
 """The noise of a blank row, over the largest variance in the table."""
 
@@ -66,11 +67,13 @@ def fit_effects(
     # A group that is too small to shrink shares nothing with the others.
     sites.own[~in_fit] = vast
     parts = _first_parts(prior, design, structure, rows, labels, shrunk, total, used)
-    parts, cavities = _at_modes(parts, sites)
     if rows.counts.size:
+        parts, cavities = _at_modes(parts, sites)
         parts, sites, cavities = _without_tails(
             likelihood, rows, parts, sites, cavities, structure, shrunk
         )
+
+    parts, cavities = _each_part(parts, sites, _with_exceptions)
 
     own_design, damping = design.with_intercept_only(), Damping()
     for refits in range(1, MOST_REFITS + 1):
@@ -143,9 +146,24 @@ def _at_modes(
         start = part.cubature.centre.copy()
         if own_factor is not None:
             start[: part.layout.variances.terms.metrics] = own_factor
-        return at_mode(part.layout, sites, start)
+        cubature, solver = at_mode(part.layout, sites, start)
+        return cubature, solver.cavities()
 
     return _each_part(parts, sites, fit)
+
+
+def _with_exceptions(part: Part, sites: Sites) -> tuple[Cubature, Cavities]:
+    """The mode, after the part's layout has been given the exceptions that it needs."""
+    cubature, solver = at_mode(part.layout, sites, part.cubature.centre)
+    for _ in range(MOST_ROUNDS_OF_EXCEPTIONS):
+        if (exceptions := with_more_exceptions(solver)) is not None:
+            part.layout.allow(exceptions)
+        elif (excess := masking_variances(solver)) is not None:
+            sites = sites._replace(excess=sites.excess + excess)
+        else:
+            break
+        cubature, solver = at_mode(part.layout, sites, cubature.centre)
+    return cubature, solver.cavities()
 
 
 def _refined(parts: list[Part], sites: Sites) -> tuple[list[Part], Cavities]:

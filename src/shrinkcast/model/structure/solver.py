@@ -35,8 +35,8 @@ class _Eliminated(NamedTuple):
     level: Level
     a: Floats
     """W's row sums before this level."""
-    precision: Floats
-    """Of each label, as is the gain: the sum of a."""
+    variance: Floats
+    """The prior one of each label. The gain is the posterior one, given the later effects."""
     gain: Floats
     of_border: Floats
     """(labels, border): a′F."""
@@ -54,10 +54,20 @@ class Solver:
             error_covariance(layout, sites.noise, sites.measured) if errors is None else errors
         )
         self.of_kinds, self.jacobian = layout.variances.within_unit(theta, layout.kinds)
+        self.level_variances = [
+            np.exp(theta)[level.parameter] + added
+            for level, added in zip(layout.levels, layout.of_labels, strict=True)
+        ]
         self.inverse = layout.blocks.inverse(self._within_units())
         self.unit_precision = layout.blocks.sparse(self.inverse)
         self.nested = self._eliminate_nested()
         self.prior_variance = layout.span * np.exp(theta)[layout.parameter]
+        self.usual_share = np.ones(layout.span.size)
+        """The part of each of those variances that is not an exception's."""
+        for place, column in layout.first_column.items():
+            own = column - layout.coefficients.mean.size + np.arange(layout.levels[place].row.size)
+            self.usual_share[own] = self.prior_variance[own] / self.level_variances[place]
+        self.prior_variance /= self.usual_share
         self._factor_border()
         self.steps = self.root @ (self.summed_root.T @ self._on_border(sites.value - layout.offset))
         """The posterior mean of the border's unknowns."""
@@ -66,20 +76,23 @@ class Solver:
 
     def _within_units(self) -> Floats:
         matrix = self.of_kinds[self.layout.kind] + self.errors
+        if self.layout.exceptions.jumps:
+            matrix += self.layout.of_jumps
         matrix[self.layout.blocks.diagonal] += self.own
         return matrix
 
     def _eliminate_nested(self) -> list[_Eliminated]:
         layout, found = self.layout, []
         a = self.unit_precision @ np.ones(layout.rows.size)
-        for level in (layout.levels[place] for place in layout.nested):
-            precision, variance = totals(level.code, a), np.exp(self.theta)[level.parameter]
+        for place in layout.nested:
+            level, variance = layout.levels[place], self.level_variances[place]
+            precision = totals(level.code, a)
             left = 1 / (1 + variance * precision)
             cell = level.code[:, None] * layout.width + layout.columns
             of_border = totals(
                 cell.ravel(), (a[:, None] * layout.values).ravel(), left.size * layout.width
             ).reshape(left.size, -1)
-            found.append(_Eliminated(level, a, precision, variance * left, of_border))
+            found.append(_Eliminated(level, a, variance, variance * left, of_border))
             a = a * left[level.code]
         return found
 
@@ -147,12 +160,11 @@ class Solver:
             columns = layout.first_column[place] + np.arange(level.row.size)
             return self.steps[columns], self._border_variances[columns]
         depth = layout.nested.index(place)
-        own, variance = self.nested[depth], np.exp(self.theta)[level.parameter]
+        own, variance = self.nested[depth], self.level_variances[place]
         loading = self._nested_loadings[depth] * own.gain[:, None]
         posterior = own.gain.copy()
-        for outer, of_labels in list(zip(self.nested, self._nested_loadings, strict=True))[
-            depth + 1 :
-        ]:
+        stages = list(zip(self.nested, self._nested_loadings, strict=True))
+        for outer, of_labels in stages[depth + 1 :]:
             parent, share = outer.level.code[level.row], variance * totals(level.code, outer.a)
             posterior += outer.gain[parent] * share**2
             loading -= (share * outer.gain[parent])[:, None] * of_labels[parent]
@@ -168,7 +180,7 @@ class Solver:
         log_det = self.layout.blocks.log_determinant(self._within_units())
         log_det += np.log(self.prior_variance).sum() - 2 * np.log(self.root.diagonal()).sum()
         for each in self.nested:
-            log_det += (self.theta[each.level.parameter] - np.log(each.gain)).sum()
+            log_det += np.log(each.variance / each.gain).sum()
         return float(log_det + (self.sites.value - self.layout.offset) @ self.alpha) / -2
 
     def gradient(self) -> Floats:
@@ -178,12 +190,14 @@ class Solver:
         total = totals(layout.metric, surprise[layout.blocks.diagonal] * self.scaled_own, size)
         total[of_units:] += totals(layout.kind, surprise) @ self.jacobian
         squares = (self.steps**2 + self._border_variances)[layout.coefficients.mean.size :]
-        total += totals(layout.parameter, squares / self.prior_variance - 1, size)
+        total += totals(
+            layout.parameter, (squares / self.prior_variance - 1) * self.usual_share, size
+        )
         for place in layout.nested:
             (mean, variance), parameter = self.effects(place), layout.levels[place].parameter
-            total += totals(
-                parameter, (mean**2 + variance) / np.exp(self.theta)[parameter] - 1, size
-            )
+            prior = self.level_variances[place]
+            by_variance = (mean**2 + variance - prior) / prior**2
+            total += totals(parameter, by_variance * np.exp(self.theta)[parameter], size)
         return total / 2
 
     def information(self) -> Floats:
@@ -191,7 +205,7 @@ class Solver:
         layout, rows, blocks = self.layout, np.arange(self.alpha.size), self.layout.blocks
         of_effects = np.zeros((layout.width, self.theta.size))
         columns = np.arange(layout.coefficients.mean.size, layout.width)
-        of_effects[columns, layout.parameter] = self.steps[columns]
+        of_effects[columns, layout.parameter] = self.steps[columns] * self.usual_share
         changes = layout.border @ layout.summed_steps(of_effects)
         changes[rows, layout.metric] = self.scaled_own * self.alpha
         for each in self.nested:
@@ -234,10 +248,9 @@ class Solver:
         explained = blocks.each(lambda e, p: product(product(e, p), e), self.errors, self.p)
         return self.error_matrix @ self.alpha, (self.errors - explained)[blocks.diagonal]
 
-    def error_sum_variances(self, weights: Floats) -> Floats:
-        """The posterior variance of Σ weightᵢ εᵢ, for each column of `weights`."""
-        spread = self.error_matrix @ weights
-        return (spread * (weights - self.times_p(spread))).sum(axis=0)
+    def times_error_covariance(self, weights: Floats) -> Floats:
+        """The posterior covariance of ε, times a vector or a matrix."""
+        return self.error_matrix @ (weights - self.times_p(self.error_matrix @ weights))
 
     def draw_errors(self, count: int, generator: np.random.Generator) -> Floats:
         """(rows, count) posterior draws of ε: prior draws of everything, corrected by the data."""
@@ -258,9 +271,9 @@ class Solver:
         errors = correlated(self.errors)
         values = errors + normals(self.own) + layout.border @ layout.summed_steps(border)
         if layout.variances.matrices:
-            values += correlated(self.of_kinds[layout.kind])
+            values += correlated(self.of_kinds[layout.kind] + layout.of_jumps)
         for each in self.nested:
-            values += normals(np.exp(self.theta)[each.level.parameter])[each.level.code]
+            values += normals(each.variance)[each.level.code]
         return errors + self.error_matrix @ (self.alpha[:, None] - self.times_p(values))
 
 
