@@ -58,6 +58,9 @@ def continuous_quantile(
         parameters = [weight, *arrays]
         for _ in range(MOST_STEPS):
             miss, step = _halley_step(tail(y, *parameters), target)
+            if np.abs(miss).max() < CLOSE and np.isfinite(step).all():
+                found[unit] = np.minimum(np.maximum(y + step, low), high)
+                return found
             low, high = np.where(miss > 0, y, low), np.where(miss < 0, y, high)
             miss, trial = np.abs(miss), y + step
             done = (miss < CLOSE) | ~(high - low > 4e-16 * np.abs(y))

@@ -120,15 +120,15 @@ def shrink_means(
     source, columns, read = noise.table_of_units(tally, observations)
     notes = _notes(tally, spreads, noise, pooled, logged)
     reader = _MeansReader(read, tuple(values), columns, coding, grouping, raw, noise, notes)
-    reader, likelihood = (
-        reader.with_labels(source, error_correlation),
-        NormalLikelihood("moderated"),
-    )
-    if logged.any():
-        likelihood = TwoPartLikelihood.of(reader(source.whole()), logged, trend, reader.structure)
+    reader = reader.with_labels(source, error_correlation)
     if is_default and (pooled | logged).any():
         chosen = prior_for(pooled, logged, spreads.groups.take(tally.moments.count > 0).sizes)
-    table = source.chunks.map(reader)
+    table, likelihood = source.chunks.map(reader), NormalLikelihood("moderated")
+    if logged.any():
+        rows = reader(source.whole())
+        first = TwoPartLikelihood.of(rows, logged, trend, reader.structure)
+        trial = fit_prior(chosen, first, table, trend, reader.structure)
+        likelihood = first.anchored(rows, trial.posterior(rows))
     return Fit(source, reader, fit_prior(chosen, likelihood, table, trend, reader.structure))
 
 

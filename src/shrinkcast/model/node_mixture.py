@@ -20,9 +20,9 @@ from shrinkcast.model.merging import Merged, Strata
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.numerics.groups import BLOCK_ELEMENTS, Block
+from shrinkcast.numerics.groups import Block
 
-COMPONENTS_AT_ONCE, MERGED_AT_ONCE = 40_000, 120_000
+COMPONENTS_AT_ONCE = 100_000
 TYPICAL_NOISE, NOISY = 4.0, 9.0
 """Strata suit a row with the first noise, but a row past the second needs a blank row's."""
 
@@ -93,16 +93,14 @@ class NodeMixture(Joint):
         factor = None if factor is None else flat(factor.mT[None])
         return self.marginals(block.flat, flat(weight), (flat(pair[0]), flat(pair[1])), factor)
 
-    def _pieces(
-        self, parts: list[Part], elements: int = BLOCK_ELEMENTS
-    ) -> Iterator[tuple[NodeBlock, list[Block]]]:
+    def _pieces(self, parts: list[Part]) -> Iterator[tuple[NodeBlock, list[Block]]]:
         """The nodes of like groups, with those groups' rows in cache-sized blocks."""
         width = len(self.rows.design) ** 2 // 16
         for chosen, nodes in parts:
             everyone, rows = chosen.all(), np.flatnonzero(chosen)
             groups = self.groups if everyone else self.groups.take(chosen)
             for batch, blocks in groups.batched_blocks(
-                nodes.groups.sizes * nodes.values.kinds + width, elements
+                nodes.groups.sizes * nodes.values.kinds + width, COMPONENTS_AT_ONCE
             ):
                 if not everyone:
                     blocks = [block._replace(rows=block.take(rows)) for block in blocks]
@@ -134,9 +132,7 @@ class NodeMixture(Joint):
     def _each_merged(self) -> Iterator[tuple[slice | Ints, Merged]]:
         noisy = self.rows.noise > NOISY
         for kept, noise in ((~noisy, TYPICAL_NOISE), (noisy, np.inf)):
-            for nodes, blocks in self._pieces(
-                [(rows & kept, own) for rows, own in self.parts()], MERGED_AT_ONCE
-            ):
+            for nodes, blocks in self._pieces([(rows & kept, own) for rows, own in self.parts()]):
                 typical = self.design.guard.typical.T[blocks[0].groups]
                 typical[:, EXCESS:] = NOISY * (noise == np.inf)
                 if self.single_precision[blocks[0].groups].all():

@@ -11,10 +11,8 @@ MILLS = (0.24453773, -0.20954660, 0.25725625, 0.019460328, 0.10052000, 0.0877799
 """A least-squares fit of Φ(−z) exp(z²/2) by falling powers of 4.5/(4.5 + z), for 0 ≤ z ≤ 14."""
 
 
-def cdf(z: NDArray[Any], kernel: NDArray[Any] | None = None) -> NDArray[Any]:
+def cdf(z: NDArray[Any]) -> NDArray[Any]:
     """Φ(z). In single precision it is within 2e-5 of its size, and far quicker.
-
-    Pass `bell(z)` as `kernel` if it is at hand.
 
     >>> z = np.linspace(-12, 5, 100)
     >>> bool(np.allclose(cdf(z.astype(np.float32)), ndtr(z), rtol=3e-5, atol=0))
@@ -29,7 +27,7 @@ def cdf(z: NDArray[Any], kernel: NDArray[Any] | None = None) -> NDArray[Any]:
     for coefficient in MILLS[1:]:
         tail += coefficient
         tail *= t
-    tail *= bell(z) if kernel is None else kernel
+    tail *= bell(z)
     return np.abs(np.subtract(z > 0, tail, out=tail), out=tail)
 
 

@@ -8,7 +8,8 @@ logs have within the units.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv, polygamma
@@ -20,12 +21,13 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 
-MOST_SIMULATED, SAMPLES = 128, 2048
+MOST_SIMULATED, SAMPLES = 128, 1024
 """Means of up to so many values are simulated, so many times. Beyond, the variance falls as 1/k."""
 OWN_FROM = 200
 """With so many values, a unit's own variance counts as much as the shape's."""
 LUCKY_SDS = 2.5
 """On the log scale. A unit's largest value counts only as far as this, since it may be luck."""
+STEPS = 2
 LEAST_SD = 1e-6
 """Of the logs. It stands in when every positive value is the same."""
 SKEWNESS_PRIOR_COUNT = 30
@@ -46,9 +48,11 @@ class SizeNoise:
     variance: Floats
     relative_variance: Floats
     """That of one value, over the square of its mean."""
+    doubt: Floats
+    """The relative variance of the biases, which comes from that of the shape."""
 
     @classmethod
-    def learn(cls, logs: Moments, groups: Groups, needed: Bools) -> SizeNoise:
+    def learn(cls, values: Moments, logs: Moments, groups: Groups, needed: Bools) -> SizeNoise:
         k, df = logs.count, (logs.count - 1).clip(0)
         overall = logs.merged(groups)
         # If no unit has two values, all the variation among the values is taken for noise.
@@ -57,13 +61,24 @@ class SizeNoise:
         cubes = logs.cubes * (logs.squares / groups.broadcast(sd) ** 2) ** 1.5
         count = groups.sum(df * (k - 2).clip(0) / k.clip(1))
         skewness = groups.sum(cubes) / (count + SKEWNESS_PRIOR_COUNT)
-        table = np.ones((groups.count, 2 * MOST_SIMULATED + 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gap = np.log(values.mean * values.count / k) - logs.mean
+        table = np.ones((3, groups.count, MOST_SIMULATED))
         for group in np.flatnonzero(needed):
-            table[group] = _simulated(float(f"{sd[group]:.3g}"), round(skewness[group], 2))
+            own = (groups.code == group) & (k > 1)
+            shape = _Shape(sd[group], np.clip(skewness[group], -1.99, 1.98))
+            table[:, group] = _matched(shape, count[group], k[own], gap[own]).simulated()[:3]
         variances = VariancePrior.learn(InMemory(Spreads(groups, logs.sd, df)))
-        bias, variance = np.split(table[:, 1:], 2, axis=1)
+        bias, variance, relative = table
+        doubt = 2 / np.maximum(groups.sum(df), 2) + 2 / 3 * sd**2 / (count + SKEWNESS_PRIOR_COUNT)
         return cls(
-            sd, overall.mean + LUCKY_SDS * overall.sd, variances, bias, variance, table[:, 0]
+            sd,
+            overall.mean + LUCKY_SDS * overall.sd,
+            variances,
+            bias,
+            variance,
+            relative[:, 0],
+            doubt,
         )
 
     def capped_total(self, values: Moments, logs: Moments, groups: Groups) -> Floats:
@@ -92,19 +107,47 @@ class SizeNoise:
         return np.nan_to_num(sd / groups.broadcast(self.sd), nan=1) ** 2
 
 
-@lru_cache(maxsize=4096)
-def _simulated(sd: float, skewness: float) -> Floats:
-    """The relative variance of a value, and then the biases and the variances."""
-    values = np.exp(sd * _standard_logs(skewness))
-    drawn, mean = values[_orders()], values.mean()
-    cut = (np.maximum.accumulate(drawn) - np.exp(sd * LUCKY_SDS)).clip(0)
-    logs = np.log((drawn.cumsum(axis=0) - cut) / np.arange(1, MOST_SIMULATED + 1)[:, None] / mean)
-    return np.concatenate([[values.var() / mean**2], -logs.mean(axis=1), logs.var(axis=1)])
+class _Shape(NamedTuple):
+    """Of the logs."""
+
+    sd: float
+    skewness: float
+
+    def simulated(self) -> Floats:
+        """For each k: the bias and the variance of the log of a capped mean, the relative variance
+        of one value, and the average gap between the log of the mean and the mean of the logs."""
+        values, k = (
+            np.exp(self.sd * _standard_logs(self.skewness)),
+            np.arange(1, MOST_SIMULATED + 1),
+        )
+        drawn, mean = values[_orders()], values.mean()
+        cut = (np.maximum.accumulate(drawn) - np.exp(self.sd * LUCKY_SDS)).clip(0)
+        means = drawn.cumsum(axis=0) / k[:, None]
+        logs, gap = np.log((means - cut / k[:, None]) / mean), np.log(means).mean(axis=1)
+        return np.array([-logs.mean(axis=1), logs.var(axis=1), 0 * k + values.var() / mean**2, gap])
+
+
+def _matched(shape: _Shape, count: float, k: Floats, gap: Floats) -> _Shape:
+    """With its skewness corrected, by Gauss–Newton steps, toward what gives the units' own gaps.
+
+    The skewness of the logs is mostly about the smallest values, and the gap about the largest.
+    """
+    place, first = np.minimum(k, MOST_SIMULATED).astype(np.intp) - 1, shape.skewness
+    doubt = 6 * (1 + 3 * first**2) / (count + SKEWNESS_PRIOR_COUNT)
+    for _ in range(STEPS * (k.size > 2)):
+        here, above = (
+            shape._replace(skewness=shape.skewness + d).simulated()[3, place] for d in (0, 0.01)
+        )
+        slope, noise = np.mean(above - here) / 0.01, np.var(gap - here, ddof=1) / k.size + 1e-300
+        miss = np.mean(gap - here) + slope * (shape.skewness - first)
+        skewness = first + doubt * slope * miss / (doubt * slope**2 + noise)
+        shape = shape._replace(skewness=float(np.clip(skewness, -1.99, 1.98)))
+    return shape
 
 
 def _standard_logs(skewness: float) -> Floats:
     """Evenly spaced quantiles of the log of a gamma, or of minus that, with this skewness."""
-    shapes = np.geomspace(1e4, 0.05, 200)
+    shapes = np.geomspace(1e4, 0.04, 400)
     shape = np.interp(abs(skewness), -polygamma(2, shapes) / polygamma(1, shapes) ** 1.5, shapes)
     logs = np.log(gammaincinv(shape, np.arange(0.5, SAMPLES) / SAMPLES))
     return (logs - logs.mean()) / logs.std() * (-1 if skewness > 0 else 1)

@@ -16,6 +16,7 @@ from shrinkcast.distributions.counts.families import BINOMIAL
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.products import Product
 from shrinkcast.fit.moments import Moments
+from shrinkcast.fit.skewed.averages import average
 from shrinkcast.fit.skewed.sizes import SizeNoise
 from shrinkcast.likelihoods.counts import CountLikelihood, Counts
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -53,8 +54,30 @@ class TwoPartLikelihood(NormalLikelihood):
             # Exact counts take their errors as independent.
             structure = structure and replace(structure, error_correlation=None)
             shares = fit_prior(prior, CountLikelihood(BINOMIAL), table, trend, structure)
-        noise = SizeNoise.learn(logs, rows.groups, logged)
+        noise = SizeNoise.learn(Moments(*rows.moments), logs, rows.groups, logged)
         return cls("moderated", logged=logged, noise=noise, has_zeros=has_zeros, shares=shares)
+
+    def anchored(self, rows: Any, posterior: Joint) -> TwoPartLikelihood:
+        """With the biases scaled so that a first `posterior` agrees better with the raw totals.
+
+        When units have few positive values each, the shape is known less well than the total is.
+        """
+        values, groups = Moments(*rows.moments), rows.groups
+        seen = self._logged(rows) & rows.measured
+        raw = np.where(seen, values.count * values.mean, 0)
+        total = np.where(self.logged, groups.sum(raw), 1)
+        fitted = np.where(seen, values.count * posterior.moments[0], 0)
+        spread = np.where(values.count > 1, values.sd * np.sqrt(values.count), raw - fitted)
+        noise = groups.sum((spread * seen / groups.broadcast(total)) ** 2)
+        miss = np.log(total / np.where(self.logged, groups.sum(fitted), 1))
+        k = rows.logs[0] * seen
+        bias, variance = self.noise.of_log_mean(Moments(*rows.logs), np.zeros(k.size), groups)
+        typical = np.nan_to_num(average(bias, (k > 0) / variance, groups))
+        doubt = self.noise.doubt
+        factor = 1 + doubt * typical * miss / (doubt * typical**2 + noise + 1e-300)
+        return replace(
+            self, noise=replace(self.noise, bias=self.noise.bias * factor.clip(0, 2)[:, None])
+        )
 
     def as_estimates(self, rows: Any) -> Estimates:
         return rows.once(self, lambda: self._sizes(rows))
