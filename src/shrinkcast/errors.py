@@ -31,7 +31,7 @@ class Fault:
 
     def sentence(self, place: str, numbers: Sequence[int]) -> str:
         """The message, with the rows under other numbers, such as those of lines."""
-        places = _name_places(place, numbers, self.count)
+        places = name_places(place, numbers, self.count)
         preposition = "on" if place == "line" else "in"
         return f"{self.column} {self.problem} {preposition} {places}. {self.advice}".strip()
 
@@ -50,10 +50,11 @@ def name_rows(at_fault: ArrayLike, first_row: int = 1) -> str:
     'rows 2, 3'
     """
     rows = np.flatnonzero(at_fault) + first_row
-    return _name_places("row", rows[:ROWS_NAMED].tolist(), rows.size)
+    return name_places("row", rows[:ROWS_NAMED].tolist(), rows.size)
 
 
-def _name_places(place: str, first: Sequence[int], count: int) -> str:
+def name_places(place: str, first: Sequence[int], count: int) -> str:
+    """Name the `first` few of `count` rows or lines."""
     rest = f" and {count - len(first):,} more" * (count > len(first))
     return f"{place}{'s' * (count != 1)} {', '.join(map(str, first))}{rest}"
 

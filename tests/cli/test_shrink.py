@@ -119,3 +119,8 @@ def test_labels_that_differ_only_in_case_are_pointed_out(run, folder, options):
     path = folder / "in.csv"
     path.write_text(path.read_text().replace("north", "North", 1))
     assert "'region' has both 'North' and 'north'" in run(f"shrink in.csv {options}").err
+
+
+def test_a_note_names_the_lines_of_blank_rows(run, folder):
+    (folder / "gaps.csv").write_text("estimate,se\n1,1\n,1\n5,1\n-3,1\n,1\n8,1\n2,1\n")
+    assert "Note: 2 rows (lines 3, 6) without an estimate" in run("shrink gaps.csv").err

@@ -54,7 +54,7 @@ def test_unseen_units_change_nothing():
     assert_allclose(fit.posterior.mean()[:40], means(count, trials), rtol=1e-9)
     assert_allclose(fit.posterior.mean()[40:], fit.predict().posterior.mean()[0])
     assert_array_equal(fit.predictive.ppf(1)[40:42], [np.ceil(np.median(trials)), 50])
-    assert fit.notes[0].startswith("3 rows with no counts")
+    assert fit.notes[0].startswith("3 rows (rows ")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 
 import numpy as np
+from scipy.stats import norm
 
 import shrinkcast as sc
 
@@ -98,6 +99,31 @@ def simulated_notes(repeats, seed=0):
         yield design, notes_for(x, se, by=by, covariates=covariate)
 
 
+def selected(rng, p, threshold, sd):
+    """Values of z with this sd, given that they are beyond the threshold on either side."""
+    return sd * norm.isf(rng.random(p) * norm.sf(threshold / sd)) * rng.choice([-1, 1], p)
+
+
+def far_from_zero(rng, p):
+    """Sound z with a gap around zero: clusters at ±m, or a positive quantity, skewed or not."""
+    truth = rng.uniform(3, 9) + rng.choice([0, 1, 4]) * rng.exponential(1, p)
+    return notes_for(rng.normal(truth * rng.choice([1, rng.choice([-1, 1])], p)), 1)
+
+
+def correlated(rng, p):
+    """Errors that are shared by all the rows, shared within blocks, or serial."""
+    place, r = np.arange(p), rng.choice([0.3, 0.7, 0.99])
+    lag, block = np.abs(place - place[:, None]), place // 10 == place[:, None] // 10
+    cov = [r ** (lag > 0), block * r ** (lag > 0), r**lag][rng.integers(3)]
+    truth = TRUTHS[rng.choice(list(TRUTHS))](rng, p)
+    return notes_for(truth + np.linalg.cholesky(cov) @ rng.normal(size=p), None, cov=cov)
+
+
+def pooled(rng, p):
+    df, truth = rng.choice([2, 5, 30]), TRUTHS[rng.choice(list(TRUTHS))](rng, p)
+    return notes_for(rng.normal(truth), np.sqrt(rng.chisquare(df) / df), pooled_df=df)
+
+
 if __name__ == "__main__":
     tables, noted, kinds = Counter(), Counter(), Counter()
     for design, notes in simulated_notes(repeats=40, seed=1):
@@ -112,6 +138,15 @@ if __name__ == "__main__":
         tables = [notes_for(*make(rng, p)) for p in (20, 60, 300, 3000) * 100]
         kinds = Counter(note[:40] for notes in tables for note in notes)
         print(f"{make.__name__:20} of {len(tables)}: {dict(kinds)}")
+    for make in (far_from_zero, correlated, pooled):
+        tables = [make(rng, p) for p in (10, 30, 100, 200) * 300]
+        kinds = Counter(note[:40] for notes in tables for note in notes)
+        print(f"{make.__name__:20} of {len(tables)}: {dict(kinds)}")
+    for threshold, variance in itertools.product((1.96, 3.29, 4, 5.45), (5, 26)):
+        for p in (30, 100, 300):
+            tables = [notes_for(selected(rng, p, threshold, variance**0.5), 1) for _ in range(100)]
+            found = sum(any("selected for" in note for note in notes) for notes in tables)
+            print(f"|z| > {threshold}, variance {variance}, {p} rows: {found}% found")
     for digits in (9, 1, 0):
         tables = [notes_for(rng.normal(3.3, 1, p).round(digits), 1) for p in (3, 4, 5, 8) * 2000]
         alike = np.mean([any("vary far less" in note for note in notes) for notes in tables])

@@ -6,7 +6,15 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from report.simulated_tables import LEVELS, notes_for, simulated_notes
+from report.simulated_tables import (
+    LEVELS,
+    correlated,
+    far_from_zero,
+    notes_for,
+    pooled,
+    selected,
+    simulated_notes,
+)
 from scipy.stats import norm
 
 import shrinkcast as sc
@@ -326,3 +334,70 @@ def test_chunks_and_blank_rows_leave_the_notes_as_they_were(monkeypatch):
     x, se = better_measured_more(np.random.default_rng(8), 300)
     table = pl.DataFrame({"x": [*x, None], "se": [*se, 1.0]})
     assert notes_for("x", "se", data=table.lazy())[1:] == notes_for(x, se) != []
+
+
+def test_a_hard_edge_is_found_among_widely_spread_values():
+    z = np.random.default_rng(0).normal(0, 26**0.5, 10**5)
+    assert "selected for" in notes_for(z[abs(z) > 5.45][:100], 1)[0]
+
+
+@pytest.mark.parametrize("threshold", [2.58, 3.29, 4.42, 5.45])
+@pytest.mark.parametrize(("rows", "variance", "fewest"), [(30, 5, 17), (100, 26, 14)])
+def test_a_hard_edge_is_found_at_customary_thresholds(rows, variance, fewest, threshold):
+    rng = np.random.default_rng(19)
+    notes = [notes_for(selected(rng, rows, threshold, variance**0.5), 1) for _ in range(20)]
+    assert sum("selected for" in "".join(found) for found in notes) >= fewest
+
+
+@pytest.mark.parametrize("make", [far_from_zero, correlated, pooled])
+def test_gaps_at_zero_and_shared_errors_are_no_selection(make):
+    rng = np.random.default_rng(20)
+    assert sum("selected for" in "".join(make(rng, p)) for p in (10, 30, 100) * 30) <= 1
+
+
+def test_a_floor_of_whole_numbers_is_no_hard_edge():
+    x = 1 + np.random.default_rng(21).geometric(0.4, 200)
+    assert "selected for" not in "".join(notes_for(x, 1))
+
+
+def test_selection_is_found_with_a_covariance_or_a_pooled_variance():
+    x, se = pl.read_csv(INPUTS / "top_hits.csv").select("beta", "se").to_numpy().T
+    serial = 0.3 ** np.abs(np.subtract.outer(range(x.size), range(x.size)))
+    for errors in (
+        {"cov": np.diag(se**2)},
+        {"cov": serial * np.outer(se, se)},
+        {"se": se, "pooled_df": 50},
+        {"se": se, "pooled_df": 50, "variance": "plugin"},
+    ):
+        fit = sc.shrink(x, **errors, prior=sc.priors.Harmonic())
+        assert "selected for significance" in fit.notes[0]
+        assert fit.guarantee.status == "none"
+
+
+def test_an_outlier_that_a_prior_without_tails_pulls_in_is_named():
+    x = np.r_[8, np.random.default_rng(0).normal(size=199)]
+    either = sc.priors.Mixture([sc.priors.Harmonic(toward=0), sc.priors.Harmonic(toward=1)])
+    for errors in (
+        {"cov": np.eye(200)},
+        {"se": 1, "prior": sc.priors.Exchangeable()},
+        {"se": 1, "prior": either},
+    ):
+        fit = sc.shrink(x, **errors)
+        (note,) = fit.notes
+        assert note.startswith("Shrinking moved 1 row (row 1) by over 4.4 standard errors")
+        assert fit.guarantee.holds
+    assert sc.shrink(x, 1).notes == sc.shrink(x[1:], cov=np.eye(199)).notes == []
+
+
+@pytest.mark.parametrize("kind", ["polars", "lazy", "dask"])
+def test_blank_rows_and_outliers_are_named_across_chunks(kind, monkeypatch):
+    monkeypatch.setattr(sources, "ROWS_A_CHUNK", 30)
+    x = np.random.default_rng(0).normal(size=200)
+    x[[1, 40, 41, 90, 120, 150, 197, 199]], x[170] = np.nan, 8
+    table = pl.DataFrame({"x": x, "group": ["a"] * 198 + ["b"] * 2})
+    data = {"polars": table, "lazy": table.lazy(), "dask": dd.from_pandas(table.to_pandas(), 3)}
+    fit = sc.shrink("x", 1, data=data[kind], by="group", prior=sc.priors.Exchangeable())
+    unseen, too_small, outlier = fit.notes
+    assert unseen.startswith("7 rows (rows 2, 41, 42, 91, 121 and 2 more) without an estimate")
+    assert too_small.endswith("1 row (row 200) without an estimate got no result.")
+    assert "1 row (row 171)" in outlier

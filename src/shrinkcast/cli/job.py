@@ -13,7 +13,7 @@ import shrinkcast
 from shrinkcast.cli.correlation import read_correlation
 from shrinkcast.cli.options import LEVEL_OR_LEVELS, Options, spelled
 from shrinkcast.cli.priors import parse_prior
-from shrinkcast.cli.wording import reworded, with_options
+from shrinkcast.cli.wording import reworded, with_lines, with_options
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
 from shrinkcast.files.atomic import check_writable
@@ -91,7 +91,11 @@ class Job:
             gathering.append(self.keywords["unit"])
         notes = [*map(with_options, earlier_notes), *self.table.notes]
         notes += self.table.case_notes(gathering)
-        return lines + [f"Note: {note}" for note in notes]
+        lines += [f"Note: {note}" for note in notes]
+        # Observations are gathered into units, and a backtest by period fits only some rows.
+        held_out = self.options.period and not isinstance(result, shrinkcast.Fit)
+        file = None if self.form is OBSERVATIONS or held_out else self.table
+        return [with_lines(line, file) for line in lines]
 
     def save(
         self, result: Any, write_report: Callable[[str], None], others: Mapping[str, Any] = {}

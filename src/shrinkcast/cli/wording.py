@@ -41,6 +41,9 @@ TERM = re.compile(
     | (?:^|\b(?=\w+\ \(column\ ))(?P<subject>{KEYWORD})(?=\ \(column|\ must|\ is\ |\ needs)""",
     re.VERBOSE,
 )
+NAMED_ROWS = re.compile(
+    r"(?:(?<=\d row \()|(?<=\d rows \())row(?P<s>s?) (?P<first>\d+(?:, \d+)*)(?P<rest>[^)]*)"
+)
 
 
 def with_options(message: str) -> str:
@@ -50,6 +53,18 @@ def with_options(message: str) -> str:
     "--se (column 'se_next') is zero. Give --se-next, or --stabilize."
     """
     return TERM.sub(_as_option, message)
+
+
+def with_lines(message: str, table: Table | None) -> str:
+    """Name the file's lines where a note names rows. Without a file, they are the fit's own."""
+
+    def renamed(rows: re.Match[str]) -> str:
+        if table is None:
+            return f"{rows[0]} of the fitted table"
+        lines = table.lines([int(row) - 1 for row in rows["first"].split(", ")])
+        return f"{table.grid.line_word}{rows['s']} {', '.join(map(str, lines))}{rows['rest']}"
+
+    return NAMED_ROWS.sub(renamed, message)
 
 
 def _as_option(term: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from shrinkcast.distributions.base import Distribution, distribution_of, tails
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.diagnostics.named_rows import blank_rows, outlier_notes
 from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.forecast import coming_rows
@@ -177,11 +178,11 @@ class Fit:
             return predicted_notes(fitted)
         model, rows = fitted.model, fitted.source.chunks.map(fitted.reader)
         of_model = [
-            *model.notes(),
+            *model.notes(partial(blank_rows, fitted)),
             *trend_notes(model),
             *model.likelihood.notes(rows, model.design),
         ]
-        return [*fitted.reader.notes, *of_model, *fitted.diagnosis.notes]
+        return [*fitted.reader.notes, *of_model, *fitted.diagnosis.notes, *outlier_notes(fitted)]
 
     @property
     def error_saved(self) -> float:

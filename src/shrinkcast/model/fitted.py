@@ -129,10 +129,10 @@ class FittedPrior:
             measured = np.minimum(np.ceil(df) - 1, 2).astype(np.intp)
         return measured, np.minimum(measured, self.prior.finite_moments(self.design))
 
-    def notes(self) -> list[str]:
+    def notes(self, name_blanks: Callable[[Bools], str]) -> list[str]:
         """What the user should know about the rows that were not shrunk in the usual way."""
         moments, shared = self.finite_moments[1], self.effects is not None
-        return notes_on_rows(self.prior, self.design, self.shrunk, moments, shared)
+        return notes_on_rows(self.prior, self.design, self.shrunk, moments, shared, name_blanks)
 
     def fewer_nodes(self) -> Nodes:
         return self._fewer_nodes

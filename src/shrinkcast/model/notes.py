@@ -1,5 +1,7 @@
 """Notes on the rows of a table that were blank, or in groups too small to shrink."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shrinkcast.errors import counted
@@ -20,30 +22,35 @@ UNSEEN_WITHOUT_MOMENTS = (
 
 
 def notes_on_rows(
-    prior: Prior, design: Design, shrunk: Bools, blank_moments: Ints, shared: bool
+    prior: Prior,
+    design: Design,
+    shrunk: Bools,
+    blank_moments: Ints,
+    shared: bool,
+    name_blanks: Callable[[Bools], str],
 ) -> list[str]:
+    """`name_blanks` counts and names the blank rows of some groups, in a pass over the table."""
     blank, notes = design.rows - design.count, []
     if blank[shrunk].any():
         note = UNSEEN if design.guard.present else UNSEEN_COUNTS
         note = FORECAST if shared else note
-        notes.append(note.format(rows=counted(blank[shrunk].sum(), "row")))
+        notes.append(note.format(rows=name_blanks(shrunk)))
     if (blank * shrunk * (blank_moments < 2)).any():
         notes.append(UNSEEN_WITHOUT_MOMENTS)
     if not shrunk.all() and design.guard.present:
-        notes += _too_small(prior, design, ~shrunk, int(blank[~shrunk].sum()))
+        left = name_blanks(~shrunk) if blank[~shrunk].any() else ""
+        notes += _too_small(prior, design, ~shrunk, left)
     return notes
 
 
-def _too_small(prior: Prior, design: Design, small: Bools, blank: int) -> list[str]:
+def _too_small(prior: Prior, design: Design, small: Bools, blank: str) -> list[str]:
     if prior.least_residual_df == np.inf:
-        return [f"Rows without an estimate have no result under this prior: {blank:,}."] * (
-            blank > 0
-        )
+        return [f"{blank} without an estimate got no result under this prior."] * bool(blank)
     where = "the table" if small.size == 1 else counted(small.sum(), "group")
     spare, columns = int(prior.least_residual_df), design.centre.rank[small].max()
     needed = counted(max(spare + columns, 1), "unit")
     fitted = f", {spare} more than the columns fitted" * bool(columns > 1)
-    empty = " Rows without an estimate are left blank." * (blank > 0)
+    empty = f" {blank} without an estimate got no result." * bool(blank)
     return [
         f"Shrinkage needs at least {needed}{fitted}, so {where} kept the raw estimates and the "
         f"naive forecast.{empty}"

@@ -14,6 +14,7 @@ from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.numerics.arrays import Bools, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 
+NEARLY_INDEPENDENT = 0.99
 SELECTED = (
     "The estimates look selected for significance{where}: many lie just beyond some number of "
     "standard errors from zero, and few just short of it. Shrinking cannot undo that, so expect "
@@ -87,6 +88,9 @@ def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
         with np.errstate(all="ignore"):
             sample = Sample.of(chunks.map(reader), sizes, chunk_model.model)
             findings = {SIZE_TREND: signs.trend(sample)} if sized else _findings(sample)
+        # A pooled variance that is too large by chance leaves too little spread, and is no fault.
+        if getattr(chunk_model.model.likelihood, "errors", None) in ("plugin", "integrate"):
+            findings.pop(TOO_ALIKE, None)
         found = {note: groups for note, groups in findings.items() if groups is not None}
     labels = list(reader.grouping.places)
     diagnosis = Diagnosis(names.notes(chunks, unit), [], np.zeros(len(labels), dtype=bool))
@@ -104,9 +108,12 @@ def _findings(sample: Sample) -> dict[str, signs.Finding]:
     counts = signs.hidden_counts(sample)
     # Whole counts put z on a lattice with a least value, which looks like a threshold.
     elsewhere = _apart_from(selection.at_any_threshold(sample), counts)
+    edge = _apart_from(selection.at_hard_edge(sample), counts)
     usual = selection.at_usual_threshold(sample)
-    either = [groups for groups in (usual, elsewhere) if groups is not None]
+    either = [groups for groups in (usual, elsewhere, edge) if groups is not None]
     selected = np.unique(np.concatenate(either)) if either else None
+    if sample.weight.min() < NEARLY_INDEPENDENT:  # The other tests take no account of the weights.
+        return {SELECTED: selected}
     found = {SELECTED: selected, FROM_COUNTS: counts}
     if counts is None:
         found[FOLLOWS_ESTIMATE] = _apart_from(signs.se_follows_estimate(sample), selected)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
-from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
@@ -32,6 +32,8 @@ class Sample:
     """For rows with a sample size it is 1/√size, since their own se depends on the estimate."""
     covariates: Floats
     """The fit's regressors, which include any trend."""
+    weight: Floats
+    """What each row is worth as evidence: 1 over the sum of its errors' squared correlations."""
 
     @classmethod
     def of(cls, table: Chunks[Any], sizes: Ints, model: FittedPrior) -> Sample:
@@ -45,12 +47,12 @@ class Sample:
             kept = np.flatnonzero(rows.measured & (uniform < rows.groups.broadcast(rate)))
             se = np.where(rows.measured, rows.size, 1) ** -0.5 if has_sizes(rows) else rows.se
             regressors = model.design.regressors(model.likelihood.as_estimates(rows))
-            columns = rows.groups.code, rows.estimate, se, regressors
+            columns = rows.groups.code, rows.estimate, se, _weights(model, se.size), regressors
             return [np.vstack([column[..., kept] for column in columns])]
 
         drawn = np.hstack(table.reduce(draw))
         origin, code = np.unique(drawn[0].astype(np.intp), return_inverse=True)
-        return cls(Groups(code, origin.size), origin, drawn[1], drawn[2], drawn[3:])
+        return cls(Groups(code, origin.size), origin, drawn[1], drawn[2], drawn[4:], drawn[3])
 
     def sums(self, *terms: Floats | Bools) -> Floats:
         """(terms, groups)."""
@@ -75,19 +77,20 @@ def has_sizes(rows: Any) -> bool:
 def checkable(part: ChunkPosterior) -> Ints:
     """How many rows of each group there is something to check in.
 
-    Independent estimates with their own standard errors get every check. The models of counts and
-    raw observations allow for all that the checks look for, except a trend that was not asked for.
+    The models of counts and raw observations allow for all that the checks look for, except a
+    trend that was not asked for.
     """
     rows, model = part.rows, part.model
-    if has_sizes(rows):
-        checked = model.design.regressors.trend is None
-    else:
-        likelihood = model.likelihood
-        checked = type(likelihood) is NormalLikelihood and likelihood.errors in (
-            "known",
-            "moderated",
-        )
+    checked = not has_sizes(rows) or model.design.regressors.trend is None
     return rows.groups.take(rows.measured).sizes * checked
+
+
+def _weights(model: FittedPrior, size: int) -> Floats:
+    if not isinstance(model.likelihood, CorrelatedLikelihood):
+        return np.ones(size)
+    covariance = model.likelihood.covariances.now
+    sd = np.sqrt(covariance.diagonal())
+    return 1 / np.square(covariance / sd / sd[:, None]).sum(axis=1)
 
 
 def _fair_share(sizes: Ints) -> float:

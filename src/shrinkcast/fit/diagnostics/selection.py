@@ -11,7 +11,7 @@ and a smooth fall beyond it.
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import ndtr, xlogy
+from scipy.special import exprel, log_ndtr, logsumexp, ndtr, xlogy
 
 from shrinkcast.fit.diagnostics.sample import Sample
 from shrinkcast.fit.diagnostics.signs import Finding, judge
@@ -21,6 +21,11 @@ SIGNIFICANT = 1.96
 CELLS_A_BIN = 10
 """Thresholds are tried a tenth of a standard error apart."""
 LARGEST_Z = 100
+CUSTOMARY = np.array([1.96, 2.58, 3.29, 4.42, 5.45]) - 0.01
+"""For p = 0.05, 0.01, 0.001, 1e-5 and 5e-8, with room for rounding."""
+OTHER_EDGES = np.arange(1.52, 12, 0.05)
+EDGE_WIDTH = 2
+"""How far beyond an edge its shape is judged, in standard errors."""
 
 
 def at_usual_threshold(sample: Sample) -> Finding:
@@ -46,12 +51,65 @@ def at_any_threshold(sample: Sample) -> Finding:
     return judge(sample, np.vstack(counts), _scan_p_value)
 
 
+def at_hard_edge(sample: Sample) -> Finding:
+    """No |z| short of a threshold and a pile right at it, where noise would leave a normal tail.
+
+    A floor is natural for a positive quantity, so the threshold must be a customary one, or have
+    estimates beyond it on both sides of zero.
+    """
+    z, edges = sample.estimate / sample.se, np.append(CUSTOMARY, OTHER_EDGES)
+    # An edge can only lie a little below the least |z| of some group.
+    least = sample.groups.min(np.abs(z))
+    gap, lowest = least - edges[:, None], np.abs(z) == sample.groups.broadcast(least)
+    tried = np.flatnonzero(((gap >= 0) & (gap < 0.5)).any(axis=1))
+    if not tried.size:
+        return None
+    customary = (tried < CUSTOMARY.size)[:, None]
+
+    def sums_beyond(edge: float) -> Floats:
+        y = np.minimum(np.abs(z) - edge, EDGE_WIDTH)
+        near = sample.weight * (y < EDGE_WIDTH)
+        return sample.sums(y < 0, near * lowest, near * (z > 0), near, near * y, near * y**2)
+
+    def p_value(sums: Floats) -> Floats:
+        short, at_floor, positive, *moments = sums.reshape(tried.size, 6, -1).swapaxes(0, 1)
+        size = moments[0]
+        both_sides = np.minimum(positive, size - positive) > size / 10
+        # Discrete estimates pile up at their least value, and a handful of rows has no shape.
+        possible = (short == 0) & (size > 5 * at_floor) & (customary | both_sides)
+        evidence = np.full(size.shape, -np.inf)
+        evidence[possible] = _edge_evidence(*(each[possible] for each in moments))
+        choices = np.where(customary, CUSTOMARY.size, OTHER_EDGES.size)
+        return ndtr(-np.sqrt(2 * np.maximum(logsumexp(evidence - np.log(choices), axis=0), 0)))
+
+    return judge(sample, np.vstack([sums_beyond(edge) for edge in edges[tried]]), p_value)
+
+
+def _edge_evidence(size: Floats, total: Floats, squares: Floats) -> Floats:
+    """The log likelihood ratio of an exponential fall from the edge to the best unit normal.
+
+    Both are cut off at `EDGE_WIDTH`. A spread of true values only softens the normal's tail. A pile
+    that a narrower normal fits better is no evidence, since overstated standard errors make one.
+    """
+    rate = np.geomspace(0.05, 12, 24)[:, None]
+    fall = -rate * total - size * np.log(EDGE_WIDTH * exprel(-rate * EDGE_WIDTH))
+    mean = total / size
+    variance = np.maximum(squares / size - mean**2, 1e-6)
+    sd = np.minimum(np.sqrt(variance) * np.r_[1:2:11j, np.inf][:, None, None], 1)
+    shift = np.linspace(0, 3, 31)[:, None] * sd
+    kept = log_ndtr((EDGE_WIDTH - mean - shift) / sd)
+    curve = -(variance + shift**2) / (2 * sd**2) - np.log(np.sqrt(2 * np.pi) * sd) - kept
+    ratios = fall.max(axis=0) - size * curve.max(axis=1)
+    return np.where(ratios.min(axis=0) > 0, ratios[-1], -np.inf)
+
+
 def _histogram(sample: Sample, z: Floats, start: float, cells: int) -> Floats:
     """(cells, groups): the counts of z in cells from `start` up."""
     cell, groups = np.floor((z - start) * CELLS_A_BIN), sample.groups
     inside = (cell >= 0) & (cell < cells)
     index = cell[inside].astype(np.intp) * groups.count + groups.code[inside]
-    return np.bincount(index, minlength=cells * groups.count).reshape(cells, -1).astype(float)
+    counts = np.bincount(index, sample.weight[inside], minlength=cells * groups.count)
+    return counts.reshape(cells, -1).astype(float)
 
 
 def _scan_p_value(sums: Floats) -> Floats:

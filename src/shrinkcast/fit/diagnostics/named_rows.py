@@ -1,0 +1,67 @@
+"""The notes that name rows: those that were blank, and those that were moved too far."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from shrinkcast.errors import ROWS_NAMED, counted, name_places
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
+from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.numerics.arrays import Bools
+from shrinkcast.priors import Mixture, Prior
+from shrinkcast.priors.gaussian.prior import GaussianPrior
+
+FALSE_OUTLIERS = 0.002
+OUTLIERS = (
+    "Shrinking moved {rows} by over {limit:.1f} standard errors, which is more than noise explains "
+    "in a table of this length. This fit's prior has no heavy tails, so it pulls a real outlier in "
+    "with the rest. To keep outliers, use the default prior with standard errors. Errors that are "
+    "shared can then be described by levels= (--levels), or by metric= (--metric) with "
+    "error_correlation."
+)
+
+
+def blank_rows(fitted: FittedTable, groups: Bools) -> str:
+    """A phrase for the blank rows of some groups."""
+    return _named(fitted, lambda part: ~part.rows.measured & part.rows.groups.broadcast(groups))
+
+
+def outlier_notes(fitted: FittedTable) -> list[str]:
+    """If the prior is right, a row's move is the mean of its error given the data.
+
+    So it varies less than the error does, whatever the correlations, and Bonferroni's bound holds.
+    """
+    model = fitted.model
+    normal = type(model.likelihood) in (NormalLikelihood, CorrelatedLikelihood)
+    if not normal or model.nodes is None or not _lacks_tails(model.prior):
+        return []
+    limit = -ndtri(FALSE_OUTLIERS / 2 / model.design.count.sum())
+
+    def too_far(part: ChunkPosterior) -> Any:
+        return np.abs(part.posterior.moments[0] - part.rows.estimate) > limit * part.rows.se
+
+    rows = _named(fitted, too_far)
+    return [OUTLIERS.format(rows=rows, limit=limit)] if rows else []
+
+
+def _lacks_tails(prior: Prior) -> bool:
+    if isinstance(prior, Mixture):
+        return all(map(_lacks_tails, prior.priors))
+    return isinstance(prior, GaussianPrior)
+
+
+def _named(fitted: FittedTable, chosen: Callable[[ChunkPosterior], Bools]) -> str:
+    """How many rows are chosen and the first few, such as "2 rows (rows 3, 8)"; or nothing."""
+
+    def find(part: ChunkPosterior) -> tuple[int, list[int]]:
+        rows = np.flatnonzero(chosen(part)) + part.rows.first_row + 1
+        return rows.size, rows[:ROWS_NAMED].tolist()
+
+    count, first = fitted.posteriors.reduce(
+        find, lambda a, b: (a[0] + b[0], (a[1] + b[1])[:ROWS_NAMED])
+    )
+    return f"{counted(count, 'row')} ({name_places('row', first, count)})" if count else ""
