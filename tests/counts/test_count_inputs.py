@@ -55,6 +55,7 @@ def test_unseen_units_change_nothing():
     assert_allclose(fit.posterior.mean()[40:], fit.predict().posterior.mean()[0])
     assert_array_equal(fit.predictive.ppf(1)[40:42], [np.ceil(np.median(trials)), 50])
     assert fit.notes[0].startswith("3 rows (rows ")
+    assert ") with no counts" in fit.notes[0]
 
 
 @pytest.mark.parametrize(
