@@ -82,7 +82,8 @@ def test_the_direction_and_units_of_skewed_values_do_not_matter(scale, shift):
     estimate, sd = (fit.posterior.mean() - shift) / scale, fit.posterior.std() / abs(scale)
     np.testing.assert_allclose(estimate, expected.posterior.mean(), rtol=1e-4)
     np.testing.assert_allclose(sd, expected.posterior.std(), rtol=1e-4)
-    assert "The values are skewed" in fit.notes[0] and "so 300 units" in fit.notes[0]
+    (note,) = fit.notes if not shift else fit.notes[:1]
+    assert "The values are skewed" in note and "so 300 units" in note
     assert (fit.guarantee.status, fit.guarantee.forecasts) == ("none", "none")
 
 

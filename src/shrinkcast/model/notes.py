@@ -31,10 +31,11 @@ def notes_on_rows(
 ) -> list[str]:
     """`name_blanks` counts and names the blank rows of some groups, in a pass over the table."""
     blank, notes = design.rows - design.count, []
-    if blank[shrunk].any():
+    # A unit whose amounts are all zero is blank in the model of their sizes, but not to the user.
+    if blank[shrunk].any() and (named := name_blanks(shrunk)):
         note = UNSEEN if design.guard.present else UNSEEN_COUNTS
         note = FORECAST if shared else note
-        notes.append(note.format(rows=name_blanks(shrunk)))
+        notes.append(note.format(rows=named))
     if (blank * shrunk * (blank_moments < 2)).any():
         notes.append(UNSEEN_WITHOUT_MOMENTS)
     if not shrunk.all() and design.guard.present:
