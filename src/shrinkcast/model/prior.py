@@ -101,6 +101,10 @@ class Prior(ABC):
         """The means and precisions of β's normal prior, as (groups, q), if rows share effects."""
         return np.zeros_like(design.centre.pilot), np.zeros_like(design.centre.pilot)
 
+    def with_intercept_prior(self, rows: StandardisedRows) -> StandardisedRows:
+        """Rows that hold the intercept's prior as data, for the mixed model of shared effects."""
+        return rows
+
     # The rest matters only to an unknown scale, to correlated errors and to `Mixture`.
 
     def scale_df(self, residual_df: Any) -> Any:

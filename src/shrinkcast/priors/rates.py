@@ -15,7 +15,7 @@ logit w and for m, exponential for σ and √a, and half-t with 4 degrees of fre
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import GuardKind
 from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
@@ -73,8 +74,14 @@ class RatePrior(SampledPrior):
     def claim(self, design: Design, shrunk: Bools) -> Claim:
         return NOT_COVERED
 
+    def with_intercept_prior(self, rows: StandardisedRows) -> StandardisedRows:
+        """Jeffreys' prior is half an event, and half a failure, shared out by size."""
+        size = rows.counts[1]
+        share = size / np.maximum(rows.groups.sum(size), 1e-300)[rows.groups.code]
+        return replace(rows, counts=rows.counts + np.array([[0.5], [1 / self.family.top]]) * share)
+
     def coefficient_prior(self, design: Design) -> tuple[Floats, Floats]:
-        """The intercept's is wide, and only keeps it finite when there are no events."""
+        """The intercept's is wide, and only steadies the first steps."""
         sd, mean = SLOPE_SD * design.centre.column_sd, -design.centre.pilot
         sd[:, 0], mean[:, 0] = INTERCEPT_SD, 0
         return mean, (design.scale[:, None] / np.where(sd > 0, sd, 1)) ** 2

@@ -43,7 +43,7 @@ from shrinkcast.numerics.groups import Groups
 REFIT, UNSETTLED = 0.06, 0.25
 """If the cavities' `movement` is over the first, the prior of the own terms is fitted again. A fit
 that cannot get under the second is refused."""
-MOST_REFITS, MOST_ROUNDS_OF_EXCEPTIONS = 12, 8
+MOST_REFITS, MOST_ROUNDS_OF_EXCEPTIONS = 16, 8
 VAST = 1e7
 """The noise of a blank row, over the largest variance in the table."""
 
@@ -67,10 +67,11 @@ def fit_effects(
     # A group that is too small to shrink shares nothing with the others.
     sites.own[~in_fit] = vast
     parts = _first_parts(prior, design, structure, rows, labels, shrunk, total, used)
+    padded = prior.with_intercept_prior(rows)
     if rows.counts.size:
         parts, cavities = _at_modes(parts, sites)
         parts, sites, cavities = _without_tails(
-            likelihood, rows, parts, sites, cavities, structure, shrunk
+            likelihood, padded, parts, sites, cavities, structure, shrunk
         )
 
     parts, cavities = _each_part(parts, sites, _with_exceptions)
@@ -80,10 +81,14 @@ def fit_effects(
         fitted_to, flat = cavities, InMemory(cavities.placed(rows).where(used))
         nodes = prior.integrate(likelihood, flat, own_design)[0]
         update = partial(
-            updated_sites, likelihood, prior.for_fitted_rows(likelihood, nodes, design), rows
+            updated_sites, likelihood, prior.for_fitted_rows(likelihood, nodes, design), padded
         )
         sites = update(cavities, sites).damped(sites, damping.step)
-        parts, cavities = _refined(_at_modes(parts, sites, own_factor=0)[0], sites)
+        # In a tiny table the variances can wander along a ridge for ever, so at last they are held.
+        if refits <= MOST_REFITS // 2:
+            parts, cavities = _refined(_at_modes(parts, sites, own_factor=0)[0], sites)
+        else:
+            cavities = cavities_of(parts, sites)
         moved = movement(cavities, fitted_to, sites, rows.groups)
         if moved < REFIT or refits == MOST_REFITS:
             break
@@ -192,7 +197,7 @@ def _without_tails(
         found = updated_sites(likelihood, nodes, rows, cavities, sites)
         sites = found._replace(own=sites.own, excess=sites.excess).damped(sites, damping.step)
         before, (parts, cavities) = cavities, _at_modes(parts, sites)
-        if (moved := movement(cavities, before, sites, rows.groups)) < REFIT:
+        if (moved := movement(cavities, before, sites, rows.groups)) < SETTLED:
             break
         damping.record(moved)
     return parts, sites, cavities

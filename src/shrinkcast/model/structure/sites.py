@@ -150,7 +150,7 @@ def updated_sites(
     with np.errstate(invalid="ignore"):
         noise = working_noise * (rows.noise / placed.noise)
     before_own = placed.location_variance[0] + working_noise
-    bulk = np.maximum(1 / of_bulk - before_own, LEAST_VARIANCE_SHARE / of_bulk)
+    bulk = np.maximum(1 / of_bulk - before_own, LEAST_VARIANCE_SHARE * working_noise)
     variance = widening * (1 / kept - placed.location_variance[0])
     excess = np.maximum(variance - working_noise - bulk, 0)
     value = rows.x - placed.x + score * (before_own + bulk + excess)

@@ -25,7 +25,7 @@ from shrinkcast.model.structure.layout import Layout, Level
 from shrinkcast.model.structure.sites import Cavities, Sites
 from shrinkcast.numerics.arrays import Floats, Ints
 
-LEAST_RESIDUAL_SHARE = 1e-12
+LEAST_RESIDUAL_SHARE = 1e-9
 """Of a row's precision. A row that has a coefficient to itself has none, and a flat cavity."""
 
 
