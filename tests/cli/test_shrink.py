@@ -121,6 +121,13 @@ def test_labels_that_differ_only_in_case_are_pointed_out(run, folder, options):
     assert "'region' has both 'North' and 'north'" in run(f"shrink in.csv {options}").err
 
 
+@pytest.mark.parametrize("slip", ["north.", "\uff4eorth"])
+def test_a_full_stop_or_a_full_width_letter_in_a_level_is_pointed_out(run, folder, slip):
+    path = folder / "in.csv"
+    path.write_text(path.read_text().replace("north", slip, 1), encoding="utf-8")
+    assert f"has both 'north' and '{slip}'" in run("shrink in.csv --levels region").err
+
+
 def test_a_note_names_the_lines_of_blank_rows(run, folder):
     (folder / "gaps.csv").write_text("estimate,se\n1,1\n,1\n5,1\n-3,1\n,1\n8,1\n2,1\n")
     assert "Note: 2 rows (lines 3, 6) without an estimate" in run("shrink gaps.csv").err

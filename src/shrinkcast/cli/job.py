@@ -90,7 +90,7 @@ class Job:
         if self.form is OBSERVATIONS or self.options.period or self.options.metric:
             gathering.append(self.keywords["unit"])
         notes = [*map(with_options, earlier_notes), *self.table.notes]
-        notes += self.table.case_notes(gathering)
+        notes += self.table.spelling_notes(gathering)
         lines += [f"Note: {note}" for note in notes]
         # Observations are gathered into units, and a backtest by period fits only some rows.
         held_out = self.options.period and not isinstance(result, shrinkcast.Fit)

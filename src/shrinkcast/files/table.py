@@ -58,12 +58,14 @@ class Table:
             if dtype == pl.String and name in types
         )
 
-    def case_notes(self, names: Iterable[str]) -> Iterator[str]:
-        """Labels that differ only in case may be a slip of the keyboard, or may be meant."""
+    def spelling_notes(self, names: Iterable[str]) -> Iterator[str]:
+        """Labels that differ only in case, width or a full stop may be a slip, or may be meant."""
         schema = self.frame.collect_schema()
         for name in (name for name in dict.fromkeys(names) if schema[name] == pl.String):
             labels = self.frame.select(label=pl.nth(schema.names().index(name))).unique()
-            folded = pl.col("label").str.to_lowercase()
+            folded = (
+                pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+            )
             twins = labels.filter(folded.is_duplicated()).sort(folded, "label").head(2)
             if pair := twins.collect(engine="streaming")["label"].to_list():
                 yield (
