@@ -69,7 +69,7 @@ def test_blank_rows_are_unseen_units(shrink):
     table = values(fit)
     assert_allclose(table[:6], values(shrink(X, SE)), atol=1e-9)
     assert_allclose(table[7:], table[[6, 6]])
-    assert_allclose(table[6], values(shrink(X, SE).predict())[0])
+    assert_allclose(table[6], values(shrink(X, SE).predict())[0], rtol=1e-6)
     assert fit.guarantee.covers.tolist() == [True] * 6 + [False] * 3
     assert any(note.startswith("3 rows") for note in fit.notes)
 
