@@ -4,7 +4,6 @@ Prints Markdown. It needs the `bench` extra and, for ashr's columns, R with that
 """
 
 import argparse
-import re
 import shutil
 import subprocess
 import sys
@@ -15,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from accuracy_tasks import COLUMNS, built_in_tasks, folder_tasks
+from pages import Marked
 
 import shrinkcast as sc
 
 ASHR = {"normal": "ashr normal", "halfuniform": "ashr half-uniform"}
-START, END = "<!-- results -->", "<!-- end of results -->"
+RESULTS = Marked("<!-- results -->", "<!-- end of results -->")
 
 
 class Result(NamedTuple):
@@ -108,10 +108,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rscript and not shutil.which(options.rscript):
         parser.error(f"there is no program {options.rscript}")
-    if options.update and not (
-        options.update.is_file() and END in options.update.read_text("utf-8")
-    ):
-        parser.error(f"{options.update} needs the lines {START} and {END}")
+    RESULTS.require_in(options.update, parser)
     return options
 
 
@@ -123,9 +120,7 @@ def main() -> None:
     tables = section(dict(built_in_tasks()), options.rscript, options.apart)
     print(f"## Built-in tasks\n\n{tables}", flush=True)
     if options.update:
-        page = options.update.read_text("utf-8")
-        page = re.sub(f"(?s){START}.*{END}", lambda _: f"{START}\n\n{tables}\n\n{END}", page)
-        options.update.write_text(page, "utf-8")
+        RESULTS.rewrite(options.update, tables)
     if further:
         print(f"\n## Further tasks\n\n{section(further, options.rscript, options.apart)}")
 

@@ -11,7 +11,6 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 import argparse
 import hashlib
 import json
-import re
 import shutil
 import sys
 import time
@@ -21,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import structure_peers as peers
+from pages import Marked
 from scipy.stats import norm
 from structure_tasks import (
     KINDS,
@@ -34,7 +34,7 @@ from structure_tasks import (
 
 import shrinkcast as sc
 
-START, END = "<!-- structure -->", "<!-- end of structure -->"
+RESULTS = Marked("<!-- structure -->", "<!-- end of structure -->")
 OURS = ["shrinkcast", "flat"]
 PEERS = {"levels": ["glmmTMB", "GPBoost"], "panel": ["glmmTMB", "GPBoost"], "multi": ["mashr"]}
 METHODS = [*OURS, "glmmTMB", "GPBoost", "mashr"]
@@ -179,10 +179,7 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"there is no program {options.rscript}; --only can leave out the R peers")
     if options.update and options.folder:
         parser.error("--update is for the built-in tasks, so it cannot be used with --folder")
-    if options.update and not (
-        options.update.is_file() and END in options.update.read_text("utf-8")
-    ):
-        parser.error(f"{options.update} needs the lines {START} and {END}")
+    RESULTS.require_in(options.update, parser)
     return options
 
 
@@ -202,9 +199,7 @@ def main() -> None:
     if options.update:
         if len(table) < sum(len(OURS + PEERS[kind(name)]) for name in tasks):
             sys.exit("The page was not updated, because some methods have no result yet.")
-        page = options.update.read_text("utf-8")
-        page = re.sub(f"(?s){START}.*{END}", lambda _: f"{START}\n\n{tables}\n\n{END}", page)
-        options.update.write_text(page, "utf-8")
+        RESULTS.rewrite(options.update, tables)
 
 
 if __name__ == "__main__":
