@@ -59,10 +59,10 @@ def shrink_means(
     and d₀ are learned from all the units (Smyth, 2004), widened for what is still uncertain.
     So two close values do not make a unit precise. The means are then shrunk as by `shrink`.
 
-    Where the noise in the means is clearly skewed, as with revenue a visitor, the variance is a
-    function of the true mean, and the default prior is log-normal with room for outliers. Any
-    other prior is used as it is, with a pooled variance. With `levels`, `period` or `metric`,
-    skewed values get a pooled variance and, by default, a normal prior.
+    Where the noise in the means is clearly skewed, as with revenue a visitor, values that are
+    never negative are fitted in two parts: the share that are not zero, and their size on the log
+    scale. Other skewed values get a pooled variance and a normal prior. A prior other than the
+    default is used as it is, with a pooled variance.
 
     Args:
         value: The observations, or the name of their column. Blanks are left out.
