@@ -10,7 +10,8 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Column, require_column
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.subtables import some_rows
-from shrinkcast.model.structure.labels import PERIOD, UNIT
+from shrinkcast.model.structure.labels import PERIOD, series_keys
+from shrinkcast.numerics.keys import last_of_each
 
 
 def coming_rows(
@@ -32,10 +33,9 @@ def coming_rows(
     size = keywords.get(size_next, size)
 
     rows = reader(source.whole())
-    key = rows.labels[UNIT] * rows.groups.count + rows.groups.code
-    _, first, unit = np.unique(key, return_index=True, return_inverse=True)
-    order = np.lexsort((rows.labels[PERIOD], unit))
-    latest = order[np.append(np.diff(unit[order]) > 0, True)][np.argsort(first)]
+    key = series_keys(rows.labels, rows.groups)
+    first = np.unique(key, return_index=True)[1]
+    latest = last_of_each(key, rows.labels[PERIOD])[np.argsort(first)]
     kept, added = (
         [columns.unit, *columns.by],
         {columns.period.name: [clock.after(int(steps))] * latest.size},

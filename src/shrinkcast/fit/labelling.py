@@ -19,6 +19,7 @@ from shrinkcast.model.rows import Rows
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, ROW, UNIT, Structure, Terms
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.keys import distinct_in_order
 
 MOST_LEVELS, MOST_METRICS, MOST_PERIODS = 12, 60, 4000
 
@@ -153,7 +154,7 @@ def _parts_and_metrics(
             f"{columns.metric} has {len(labels):,} values, and the limit is {MOST_METRICS}. "
             "Fit related metrics together, and the sets apart."
         )
-    names = [labels[k] for k in np.argsort(np.unique(code, return_index=True)[1])]
+    names = [labels[k] for k in distinct_in_order(code)]
     # The model numbers the metrics as the groups are, so that row order changes nothing.
     parts: Places = {}
     part = [parts.setdefault(key[:-1], len(parts)) for key in keys]

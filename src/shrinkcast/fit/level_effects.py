@@ -30,14 +30,19 @@ class LevelSummary(NamedTuple):
     """(4, entries): the effect's mean, sd and limits; NaN where the level has no effects."""
 
 
+def require_level(name: Any, names: list[str]) -> str:
+    if name not in names:
+        known = f"Its levels are {', '.join(map(repr, names))}" if names else "It has no levels"
+        raise InputError(f"the fit has no level {name!r}. {known}.")
+    return name
+
+
 def summarise_level(fitted: FittedTable, name: Any, level: float) -> LevelSummary:
     source, reader = fitted.training
     names, ends = [column.name for column in reader.columns.levels], tails(level)
     if name is None and len(names) == 1:
         name = names[0]
-    if name not in names:
-        known = f"Its levels are {', '.join(map(repr, names))}" if names else "It has no levels"
-        raise InputError(f"the fit has no level {name!r}. {known}.")
+    require_level(name, names)
     place, rows, model = names.index(name), reader(source.whole()), fitted.model
     key = rows.labels[FIRST_LEVEL + place] * rows.groups.count + rows.groups.code
     _, first, entry = np.unique(key, return_index=True, return_inverse=True)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.fitted_table import FittedTable
-from shrinkcast.fit.level_effects import summarise_level
+from shrinkcast.fit.level_effects import require_level, summarise_level
 from shrinkcast.likelihoods.counts import CountLikelihood
 from shrinkcast.report.canvas import GUIDE, SHRUNK, finish, limits, say_why_empty
 from shrinkcast.report.excerpt import labels_at
@@ -20,11 +20,7 @@ def levels_to_show(fitted: FittedTable, name: str | None) -> list[str]:
     names = [column.name for column in fitted.training[1].columns.levels]
     if not names:
         raise InputError('plot("effects") needs a fit with levels')
-    if name is not None and name not in names:
-        raise InputError(
-            f"the fit has no level {name!r}. Its levels are {', '.join(map(repr, names))}."
-        )
-    return names if name is None else [name]
+    return names if name is None else [require_level(name, names)]
 
 
 def draw_effects(

@@ -31,13 +31,14 @@ def series_to_show(
     fitted: FittedTable, units: Any, groups: Sequence[int | None], level: float
 ) -> list[Series]:
     """Those of the named units, or else the highest and lowest in the latest period."""
-    labelling, rows = fitted.training[1].labelling, fitted.training[1](fitted.training[0].whole())
+    source, reader = fitted.training
+    labelling = reader.labelling
     if not (labelling and labelling.clock and labelling.units):
         raise InputError('plot("history") needs a fit with unit and period')
     if units is None:
         shown = views(fitted, groups, 2 if len(groups) == 1 else 1, level)
         return [series for view in shown for series in series_of(fitted, view.ranked)]
-    series = []
+    rows, series = reader(source.whole()), []
     for unit in units if np.ndim(units) == 1 and not isinstance(units, tuple) else [units]:
         number = labelling.units.get(unit, -1) if isinstance(unit, Hashable) else -1
         own = np.unique(rows.groups.code[rows.labels[UNIT] == number]).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.result import Fit, fitted_table
-from shrinkcast.model.structure.labels import PERIOD, UNIT
+from shrinkcast.model.structure.labels import PERIOD, series_keys
 from shrinkcast.numerics.arrays import Bools, Ints
 
 
@@ -37,6 +37,6 @@ def coming(fitted: FittedTable) -> FittedTable:
 
 def places_in(forecast: Any, rows: Any, here: Ints) -> Ints:
     """The row of a forecast that has the unit and group of each of the `rows` that are `here`."""
-    keys, wanted = (r.labels[UNIT] * r.groups.count + r.groups.code for r in (forecast, rows))
+    keys, wanted = (series_keys(r.labels, r.groups) for r in (forecast, rows))
     order = np.argsort(keys)
     return order[np.searchsorted(keys, wanted[here], sorter=order)]

@@ -19,9 +19,10 @@ from shrinkcast.fit.periods import Clock
 from shrinkcast.fit.reader import DESCRIPTIONS, MakeRows, open_table
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.likelihoods.counts import Counts
-from shrinkcast.model.structure.labels import PERIOD, UNIT
+from shrinkcast.model.structure.labels import PERIOD, series_keys
 from shrinkcast.numerics.arrays import Bools
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.keys import distinct_in_order, last_of_each
 
 
 def holds_out(period: Any, **of_later: Any) -> bool:
@@ -94,7 +95,7 @@ class Split:
 
             # The metrics may first appear in another order among the earlier rows, so name them.
             labels, code = self.chunk.labels(self.columns.metric)
-            names = [labels[k] for k in np.argsort(np.unique(code, return_index=True)[1])]
+            names = [labels[k] for k in distinct_in_order(code)]
             read_error_correlation(matrix, names)
             named = pl.DataFrame(np.array(matrix, float), list(map(str, names)), orient="row")
             options = options | {"error_correlation": named}
@@ -112,9 +113,8 @@ class Split:
             blank["se_next"] = later.se
         coming = fitted_table(self._call(fit.predict, self.scored, blank | size_next)).whole
 
-        key, later_key = (r.labels[UNIT] * r.groups.count + r.groups.code for r in (rows, later))
-        order = np.lexsort((rows.labels[PERIOD], rows.measured, key))
-        last = order[np.append(np.diff(key[order]) > 0, True)]
+        key, later_key = (series_keys(r.labels, r.groups) for r in (rows, later))
+        last = last_of_each(key, rows.labels[PERIOD], rows.measured)
         matched = np.searchsorted(key[last], later_key)
         last = np.append(last[matched], np.delete(last, matched))
 

@@ -17,7 +17,8 @@ from shrinkcast.fit.means import shrink_means
 from shrinkcast.fit.observations import Tally
 from shrinkcast.fit.result import fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
-from shrinkcast.numerics.arrays import Bools, Ints
+from shrinkcast.numerics.arrays import Bools
+from shrinkcast.numerics.keys import distinct_in_order
 from shrinkcast.progress import progress
 
 MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -87,16 +88,11 @@ def backtest_means(
     else:
         fit = split.fit(shrink_means, options | {"n_next": size[~is_later]})
         means = np.full(split.units.count, np.nan)
-        means[_distinct(split.units.code[split.scored])] = split.later_rows(fit).estimate
-        periods = Periods.of(fit, means[_distinct(split.units.code[~is_later])])
+        means[distinct_in_order(split.units.code[split.scored])] = split.later_rows(fit).estimate
+        periods = Periods.of(fit, means[distinct_in_order(split.units.code[~is_later])])
         periods = periods._replace(notes=split.notes)
     df = np.maximum(fitted_table(periods.fit).whole.rows.size - 1, 0).sum()
     return score_estimates(periods, level, df)
-
-
-def _distinct(code: Ints) -> Ints:
-    """In order of first appearance, as the rows of a table of units are."""
-    return code[np.sort(np.unique(code, return_index=True)[1])]
 
 
 def _later_rows(chunk: Chunk, column: Column, later_is: Any) -> Bools:

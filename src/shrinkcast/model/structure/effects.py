@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.model.structure.cubature import Cubature
-from shrinkcast.model.structure.labels import PERIOD, UNIT, Structure
+from shrinkcast.model.structure.labels import PERIOD, Structure, series_keys
 from shrinkcast.model.structure.layout import Layout
 from shrinkcast.model.structure.sites import Cavities, Sites
 from shrinkcast.model.structure.solver import Solver
@@ -72,7 +72,7 @@ class Effects:
         for layout in (part.layout for part in self.parts):
             if not layout.variances.terms.periods and np.ptp(self.labels[PERIOD, layout.rows]):
                 own = layout.rows[np.argsort(-self.sites.measured[layout.rows], kind="stable")]
-                key = self.labels[UNIT, own] * self.rows.groups.count + self.rows.groups.code[own]
+                key = series_keys(self.labels[:, own], self.rows.groups.take(own))
                 _, first, same = np.unique(key, return_index=True, return_inverse=True)
                 row[own] = own[first[same]]
         return row

@@ -17,6 +17,7 @@ from shrinkcast.model.structure.layout import Exceptions
 from shrinkcast.model.structure.solver import LEAST_RESIDUAL_SHARE, Solver
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.keys import last_of_each
 
 ODDS_OF_LABEL, ODDS_OF_JUMP, ODDS_OF_ROW = 0.01, 0.002, 0.03
 """The prior odds of a shift whose z-score has a tail like z⁻³. A jump's are for each period."""
@@ -89,8 +90,7 @@ def _jumps(solver: Solver, of_rows: Floats) -> _Found:
     series, score = Groups(code, keys.size), blocks.sparse(after) @ solver.alpha
     logs, added = _judged(score, precision, ODDS_OF_JUMP, series.max(of_rows)[code])
     logs[solver.sites.measured == 0] = -np.inf
-    order = np.lexsort((logs, code))
-    best = order[np.append(np.diff(code[order]) > 0, True)]
+    best = last_of_each(code, logs)
     chosen, before = best[logs[best] > np.log(LEAST_ODDS)], layout.exceptions
     jumps = np.array([layout.series[chosen], layout.period[chosen], added[chosen]])
     return _Found(logs.max(), before._replace(jumps=(*before.jumps, jumps)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
 
 ROW, UNIT, PERIOD, FIRST_LEVEL = range(4)
 """The rows of `Rows.labels`: each row's number in the table, its unit's number, its period in
@@ -31,6 +32,11 @@ class Structure:
     @property
     def metrics(self) -> int:
         return int(self.metric.max()) + 1
+
+
+def series_keys(labels: Floats, groups: Groups) -> Floats:
+    """A number for each row that is the same for the rows of one unit, `by` group and metric."""
+    return labels[UNIT] * groups.count + groups.code
 
 
 class Terms(NamedTuple):
