@@ -120,6 +120,14 @@ class CaseMix:
         parts = (np.sum(gap * axis[units.group], axis=1) for axis in np.moveaxis(self.root, 2, 0))
         return np.sqrt(sum(part**2 for part in parts))
 
+    def terms(self, group: int) -> dict[str, tuple[float, float]]:
+        """Each slope's estimate and standard error, by name. One that was not learned is NaN."""
+        changes = self.coding.contrasts(self.columns)[1]
+        errors = {term: np.hypot.reduce(z @ self.root[group]) for term, z in changes.items()}
+        return {
+            term: (changes[term] @ self.slopes[group], se or np.nan) for term, se in errors.items()
+        }
+
     @property
     def names(self) -> str:
         return ", ".join(repr(column.name) for column in self.columns)

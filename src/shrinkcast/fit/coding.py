@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -108,6 +108,25 @@ class Coding:
             for column, coding in zip(columns, self.codings, strict=True)
             if isinstance(coding, _Categories) and (lone := list(coding.tally.values()).count(1))
         ]
+
+    def contrasts(self, columns: Sequence[Column]) -> tuple[Floats, dict[str, Floats]]:
+        """The coded covariates of a baseline, and each term's change from it, by name.
+
+        At the baseline each number is 0, and each category is the most common one.
+        """
+        baseline, changes, begin, axes = np.zeros(self.width), {}, 0, np.eye(self.width)
+        for column, coding in zip(columns, self.codings, strict=True):
+            if isinstance(coding, _Numeric):
+                changes[column.name] = axes[begin]
+            else:
+                places = _places(coding.tally)
+                usual = max(places, key=coding.tally.__getitem__)
+                origin = axes[begin + places.pop(usual)]
+                baseline += origin
+                for label, place in places.items():
+                    changes[f"{column.name}: {label} vs {usual}"] = axes[begin + place] - origin
+            begin += coding.width
+        return baseline, changes
 
     def __call__(self, chunk: Chunk, columns: list[Column], needed: Bools | bool = True) -> Floats:
         """A blank is refused in the rows where it is `needed`, and is NaN in the others."""

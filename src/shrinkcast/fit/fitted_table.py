@@ -11,6 +11,8 @@ from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.diagnostics import Diagnosis, diagnose
 from shrinkcast.fit.labelled_rows import LabelledRows
 from shrinkcast.fit.new_rows import NewRows
+from shrinkcast.fit.parameters.table import Parameters
+from shrinkcast.fit.parameters.units import parameters_of
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.summary import Totals, describe
@@ -70,6 +72,14 @@ class FittedTable:
     def rank_reference(self) -> RankReference:
         """The summary of all the rows against which each chunk's rows are ranked."""
         return RankReference(self.posteriors.map(lambda part: part.rank_components))
+
+    @cached_property
+    def learned(self) -> Parameters:
+        """What the model learned about the population."""
+        return parameters_of(self.model, self.training[1])
+
+    def parameters(self, level: float = 0.95) -> dict[str, Any]:
+        return self.learned.columns(level)
 
     def describe(self) -> list[str]:
         """The first lines of the printed summary."""

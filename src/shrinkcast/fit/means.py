@@ -248,6 +248,9 @@ class _MeansReader(Reader[Estimates]):
     def notes(self) -> list[str]:
         return [*self.notes_on_values, *super().notes]
 
+    def adjustments(self, group: int) -> dict[str, tuple[float, float]]:
+        return self.noise.case_mix.terms(group) if self.noise.case_mix else {}
+
     def for_new_rows(
         self, fitted: Source, /, *measured: Any, **given: Any
     ) -> tuple[Source, Reader[Estimates]]:

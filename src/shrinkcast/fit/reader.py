@@ -82,6 +82,10 @@ class Reader(Generic[R]):
         given, before = getattr(rows, name), getattr(earlier, name)
         return replace(rows, **{name: np.where(np.isnan(given), before, given)})
 
+    def adjustments(self, group: int) -> dict[str, tuple[float, float]]:
+        """The mean and sd of each slope by which a group's values were adjusted as they were read."""
+        return {}
+
     def by_values(self, groups: Ints) -> dict[str, NDArray[Any]]:
         """The values of the `by` columns for the groups with these numbers."""
         labels: list[Any] = list(self.grouping.places)

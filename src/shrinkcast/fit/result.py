@@ -19,6 +19,7 @@ from shrinkcast.fit.forecast import coming_rows
 from shrinkcast.fit.level_effects import effects_table
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
+from shrinkcast.fit.subtables import some_rows
 from shrinkcast.fit.trend_note import trend_notes
 from shrinkcast.model.claims import Status, unproved
 from shrinkcast.model.fitted import FittedPrior
@@ -132,6 +133,23 @@ class Fit:
         """
         return self.predict(**coming_rows(self._fitted, se_next, steps, size_next))
 
+    def parameters(self, level: float = 0.95) -> Any:
+        """What was learned about the population, as a table: `term`, `estimate`, `low` and `high`.
+
+        Each estimate is a posterior median, with an interval at `level`. `mean` is the average
+        true value where every covariate is 0 and every category is its most common one, and `sd`
+        is that of the true values about their centre. Each covariate has its slope, which for
+        rates, counts and ratios is a factor, and each level its `sd(name)`. A term that the table
+        cannot estimate is blank. With `by` or `metric`, each group has its own rows.
+
+        >>> import shrinkcast as sc
+        >>> x = [8.1, 9.7, 12.2, 10.4, 7.5, 11.6, 13.0, 9.1, 10.9, 7.7]
+        >>> learned = sc.shrink(x, 0.5).parameters()
+        >>> learned["term"].to_list(), learned["estimate"].round().to_list()
+        (['mean', 'sd'], [10.0, 2.0])
+        """
+        return some_rows(self._fitted.training[0], [], np.arange(0), self._fitted.parameters(level))
+
     def effects(self, name: str | None = None, level: float = 0.95) -> Any:
         """The shrunk effects of one of the fit's `levels`, as a table with a row for each label.
 
@@ -239,6 +257,7 @@ class Fit:
 
     def __repr__(self) -> str:
         lines = self._fitted.describe()
+        lines += [] if self._fitted.new else self._fitted.learned.describe()
         return "\n".join([*lines, repr(self.guarantee), *(f"Note: {note}" for note in self.notes)])
 
 

@@ -26,19 +26,25 @@ class Centre:
     """(groups, q): least-squares coefficients, which only move the origin of x near the data."""
     column_sd: Floats
     """(groups, q): the sd of the whitened columns' coefficients, if the regressors' have sd 1."""
+    aliasing: Floats | None = None
+    """(groups, regressors, raw columns), or None without an intercept. It takes to 0 the
+    combinations of the raw columns' coefficients that the rows can tell apart."""
 
     @classmethod
     def of(cls, target: Target, gram: Floats) -> Centre:
         """From each group's weighted mean products of a one, the raw columns and x."""
         if target is None:
             mean = gram[:, 1:-1, :1]
-            slopes, sd = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
+            slopes, sd, unseen = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
             first = np.broadcast_to(np.eye(1, len(gram[0]) - 1), (len(gram), 1, len(gram[0]) - 1))
             whitening = np.hstack([first, np.dstack([-slopes @ mean, slopes])])
+            aliasing = np.dstack([-unseen @ mean, unseen])
             sd, products = np.hstack([np.full((len(gram), 1), np.inf), sd]), gram[:, :-1, -1:]
         else:
-            (whitening, sd), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
-        return cls(target, whitening, (sd > 0).sum(axis=1), (whitening @ products)[:, :, 0], sd)
+            (whitening, sd, _), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
+            aliasing = None
+        pilot = (whitening @ products)[:, :, 0]
+        return cls(target, whitening, (sd > 0).sum(axis=1), pilot, sd, aliasing)
 
     @property
     def has_intercept(self) -> bool:
@@ -80,21 +86,23 @@ def raw_columns(
     return offset, np.vstack([ones, (target.basis[here] / np.where(size, size, 1)).T])
 
 
-def _whitening(covariance: Floats) -> tuple[Floats, Floats]:
-    """Maps to the principal components, scaled to variance 1, and those components' own sds.
+def _whitening(covariance: Floats) -> tuple[Floats, Floats, Floats]:
+    """Maps to the principal components, scaled to variance 1; those components' own sds; and the
+    directions in which the columns do not vary.
 
     Columns that repeat each other are first scaled to count as one, so that a copy of a
     covariate does not widen a proper prior on its slope.
     """
     if not covariance.size:
-        return covariance, covariance.sum(axis=2)
+        return covariance, covariance.sum(axis=2), covariance
     variances, axes = np.linalg.eigh(covariance)
+    unseen = axes.mT * (variances <= SMALLEST_EIGENVALUE)[:, :, None]
     share = np.sqrt((axes**2 * (variances > SMALLEST_EIGENVALUE)[:, None]).sum(axis=2))
     variances, axes = np.linalg.eigh(-covariance * share[:, None] * share[:, :, None])
     sd = np.sqrt(np.where(-variances > SMALLEST_EIGENVALUE, -variances, 0))
     maps = axes.mT * share[:, None] / np.where(sd > 0, sd, np.inf)[:, :, None]
     width = (sd > 0).sum(axis=1).max()
-    return maps[:, :width], sd[:, :width]
+    return maps[:, :width], sd[:, :width], unseen
 
 
 def apply_by_group(matrices: Floats, groups: Groups, columns: Floats) -> Floats:

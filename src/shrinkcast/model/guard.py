@@ -41,6 +41,8 @@ class Guard:
     """max D, where D = v²/(v + u) is what the next measurement would take off a row's variance."""
     typical: Floats
     """(k, groups): the shape of a typical row."""
+    mean_excess: Floats
+    """The average of h."""
     along_reduction: bool
     """Whether d is proportional to D in every group, as the theorem for forecasts needs."""
 
@@ -48,7 +50,7 @@ class Guard:
     def summarise(groups: Groups, noise: Floats, ratio: Floats) -> tuple[Floats, Floats]:
         """What `of` needs from one chunk: some sums, and some maxima."""
         capped = np.minimum(noise, 1)
-        sums = [groups.sum(np.log(ratio)), groups.sum(capped)]
+        sums = [groups.sum(np.log(ratio)), groups.sum(capped), groups.sum(noise - capped)]
         reduction = noise / ratio
         ranged = noise, ratio, reduction / capped
         maxima = [end for each in ranged for end in (1 / groups.min(each), groups.max(each))]
@@ -56,7 +58,8 @@ class Guard:
 
     @classmethod
     def of(cls, kind: GuardKind, count: Ints, sums: Floats, maxima: Floats) -> Guard:
-        maxima, (log_ratio, mean_d) = np.where(count > 0, maxima, 1), sums / np.maximum(count, 1)
+        maxima = np.where(count > 0, maxima, 1)
+        log_ratio, mean_d, mean_h = sums / np.maximum(count, 1)
         noise_range, ratio_range, alignment = (
             np.array([1 / maxima[at], maxima[at + 1]]) for at in (0, 2, 4)
         )
@@ -68,9 +71,8 @@ class Guard:
             "size": np.outer([1, 0.25], np.ones(count.size)),
         }
         along_reduction = kind == "forecasts" or _is_constant(alignment)
-        return cls(
-            kind, noise_range, ratio_range, maxima[-1], np.array(typical[kind]), along_reduction
-        )
+        shape = np.array(typical[kind])
+        return cls(kind, noise_range, ratio_range, maxima[-1], shape, mean_h, along_reduction)
 
     @property
     def present(self) -> bool:

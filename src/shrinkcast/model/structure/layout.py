@@ -94,6 +94,7 @@ class Layout:
         self.nested = _nested(self.levels, unit)
         """The places of those levels, innermost first."""
         periods, period = np.unique(labels[PERIOD] * terms.periods, return_inverse=True)
+        self.periods = periods
         self._lay_border(design, periods, period)
         self._check_size(size)
         self.blocks = Blocks(size, VALUES_AT_ONCE // self.width + 200)

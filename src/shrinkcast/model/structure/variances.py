@@ -67,6 +67,15 @@ class Variances:
             found.append((place, factor))
         return found
 
+    def covariances(self, theta: NDArray[Any]) -> list[NDArray[Any]]:
+        """L, and with periods D, as (points, K, K) for θ as (points, coordinates)."""
+        found = []
+        for place, factor in self._matrices(theta):
+            variance = np.exp(theta[:, place][:, : self.terms.metrics])
+            factor *= np.sqrt(variance / (factor * factor).sum(axis=2))[..., None]
+            found.append(factor @ factor.mT)
+        return found
+
     def within_unit(self, theta: Floats, kinds: tuple[Ints, Ints, Floats]) -> tuple[Floats, Floats]:
         """The covariance of each kind of pair (two metrics and a lag), and its derivatives in
         the coordinates from `of_units` on, as (kinds, coordinates)."""
@@ -75,10 +84,8 @@ class Variances:
             return np.zeros(lag.size), np.zeros((lag.size, 0))
         nudged = theta + 1j * COMPLEX_STEP * np.eye(self.size)[self.of_units :]
         decays, total = (1.0, np.exp(-lag * np.exp(-nudged[:, -1:]))), 0.0
-        for (place, factor), decay in zip(self._matrices(nudged), decays, strict=False):
-            variance = np.exp(nudged[:, place][:, : self.terms.metrics])
-            factor *= np.sqrt(variance / (factor * factor).sum(axis=2))[..., None]
-            total = total + (factor @ factor.mT)[:, first, second] * decay
+        for matrix, decay in zip(self.covariances(nudged), decays, strict=False):
+            total = total + matrix[:, first, second] * decay
         assert isinstance(total, np.ndarray)
         return total[0].real, total.imag.T / COMPLEX_STEP
 

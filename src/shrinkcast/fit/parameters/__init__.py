@@ -1,0 +1,1 @@
+"""What a fit learned about the population: its mean, its spread, and the covariates' slopes."""
