@@ -103,7 +103,14 @@ class Section:
 
 @progress("Writing the report")
 def write_report(
-    fit: Fit, path: str | PathLike[str], *, title: str | None = None, level: float = 0.95
+    fit: Fit,
+    path: str | PathLike[str],
+    *,
+    title: str | None = None,
+    level: float = 0.95,
+    above: float | None = None,
+    below: float | None = None,
+    fdr: float = 0.1,
 ) -> None:
     """Write the finding, plots, a sortable table, the guarantee and the notes as one HTML file.
 
