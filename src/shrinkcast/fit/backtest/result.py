@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtr, bdtrc
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import counted
@@ -18,6 +18,7 @@ from shrinkcast.numerics.arrays import Floats
 
 METHODS = Score._fields[:3]
 FORMATS = {"squared_error": (".3g", "+.2g", ".1g"), "coverage": (".1%", "+z.1%", ".1%")}
+UNCLEAR = "no clear difference in"
 KEY = "Means a unit, ± 1 standard error. High log scores and low errors are better."
 
 
@@ -85,20 +86,15 @@ class Backtest:
         return backtest_html(self)
 
     def findings(self) -> list[str]:
-        """What was tested, and the outcome in a sentence for each comparison."""
+        """What was tested, a sentence for each comparison, and one on the intervals."""
         log, error = self.scores["log_score"], self.scores["squared_error"]
         prior = fitted_table(self.fit).model.name
-        others = "naive forecast", self.labels["plug_in"]
-        return [
-            f"Backtest of the {prior} prior on {counted(self.units, 'unit')}.",
-            *(
-                f"Against the {other}: {_verdict(gain, se, self.units)} log score, "
-                f"{_change(error.shrinkcast, theirs)} squared error."
-                for other, (gain, se), theirs in zip(
-                    others, log.differences, error[1:3], strict=True
-                )
-            ),
-        ]
+        lines = [f"Backtest of the {prior} prior on {counted(self.units, 'unit')}."]
+        for k, other in enumerate(("naive forecast", self.labels["plug_in"])):
+            verdict = {1: "a better", -1: "a worse", 0: UNCLEAR}[log.clear_signs(self.units)[k]]
+            change = error.change(k) if error.clear_signs(self.units)[k] else UNCLEAR
+            lines.append(f"Against the {other}: {verdict} log score, {change} squared error.")
+        return [*lines, _on_coverage(self.scores["coverage"].shrinkcast, self.level, self.units)]
 
     def cells(self) -> list[list[str]]:
         """The scores as text, under a row of headings."""
@@ -123,15 +119,17 @@ class Backtest:
         return "\n".join([*self.findings(), "", *lines, "", KEY, *notes])
 
 
-def _verdict(gain: float, se: float, units: int) -> str:
-    """By a paired t test at 5%. A gain that is only rounding is no difference."""
-    if abs(gain) > 1e-9 and abs(gain) > stdtrit(units - 1, 0.975) * se:
-        return "a better" if gain > 0 else "a worse"
-    return "no clear difference in"
+def _on_coverage(share: float, level: float, units: int) -> str:
+    """By an exact binomial test at 5%.
 
-
-def _change(ours: float, theirs: float) -> str:
-    if abs(ours - theirs) <= 0.005 * theirs:
-        return "the same"
-    size = f"{abs(ours / theirs - 1):.0%} " if theirs else ""
-    return size + ("less" if ours < theirs else "more")
+    >>> _on_coverage(0.909, 0.95, 515)
+    'The 95% intervals were too narrow: they held 90.9% of the later values.'
+    """
+    held = round(share * units)
+    if min(bdtr(held, units, level), bdtrc(held - 1, units, level)) > 0.025:
+        verdict = "were honest, to within chance"
+    else:
+        # A long table shows faults that are too small to matter.
+        slightly = "slightly " * bool(abs(share - level) < 0.2 * (1 - level))
+        verdict = f"were {slightly}{'too narrow' if share < level else 'wider than needed'}"
+    return f"The {100 * level:g}% intervals {verdict}: they held {share:.1%} of the later values."

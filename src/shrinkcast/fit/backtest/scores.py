@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
@@ -88,6 +89,22 @@ class Score(NamedTuple):
     def differences(self) -> list[tuple[float, float]]:
         """Each difference with its standard error."""
         return [self[3:5], self[5:]]
+
+    def clear_signs(self, units: int) -> list[int]:
+        """The sign of each difference, or 0 if it is within chance by a paired t test at 5%."""
+        # A difference that is only rounding can have a smaller standard error still.
+        rounding, reach = 1e-9 * abs(self.shrinkcast), stdtrit(units - 1, 0.975)
+        return [
+            int(np.sign(gap)) if abs(gap) > rounding and abs(gap) > reach * se else 0
+            for gap, se in self.differences
+        ]
+
+    def change(self, other: int) -> str:
+        """Our error beside the naive one (0) or the plug-in's (1), such as "12% less"."""
+        ours, theirs = self[0], self[1 + other]
+        share = abs(ours / theirs - 1) if theirs else np.nan
+        size = f"{share:.0%} " if share >= 0.01 else "under 1% " * bool(theirs)
+        return size + ("less" if ours < theirs else "more")
 
     @classmethod
     def of(cls, each_unit: Sequence[Floats], means: Sequence[float] | None = None) -> Score:
