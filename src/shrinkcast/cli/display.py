@@ -35,7 +35,7 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     levels = {f"level {k}": column.name for k, column in enumerate(shown_levels)}
     roles = ("mean", "n") if job.form is OBSERVATIONS else job.form.measured
     columns = described.values
-    inputs = {role: columns[role].name for role in roles if columns[role].values is None}
+    inputs = {r: columns[r].name for r in roles if r in columns and columns[r].values is None}
     inputs = {} if fitted.new else inputs
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index
@@ -52,7 +52,8 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     labels = groups | period | (unit or {"row": "row"}) | levels
     names = [Column(name, _cells(rows[key], str)) for key, name in labels.items()]
     rules = rows["part"].is_last_distinct().to_list()
-    numbers = _number_columns(rows, inputs, job.options.level)
+    ratios = getattr(fitted.model.likelihood, "ratios", False)
+    numbers = _number_columns(rows, inputs, job.options.level, ratios)
     if period and not fitted.new:  # There, "next" is a repeat within the row's own period.
         numbers = [column for column in numbers if not column.heading.startswith("next, ")]
     print_columns(names, numbers, rules)
@@ -103,7 +104,9 @@ def _ends(rows: pl.DataFrame, groups: list[str]) -> pl.DataFrame:
     )
 
 
-def _number_columns(rows: pl.DataFrame, inputs: dict[str, str], level: float) -> list[Column]:
+def _number_columns(
+    rows: pl.DataFrame, inputs: dict[str, str], level: float, ratios: bool
+) -> list[Column]:
     digits = Digits.for_errors(rows["shrunk_sd"].to_numpy())
 
     def number(value: float) -> str:
@@ -124,7 +127,7 @@ def _number_columns(rows: pl.DataFrame, inputs: dict[str, str], level: float) ->
         Column(f"next, {percent(level)}", interval("next"), priority=1),
     ]
     if "prob_positive" in rows and (rows["prob_positive"] <= 0.99).any():
-        columns.append(Column("P(>0)", _cells(rows["prob_positive"], chance), priority=4))
+        columns.append(Column(f"P(>{ratios:d})", _cells(rows["prob_positive"], chance), priority=4))
     return [*columns, Column("rank", _cells(rows["rank"], "{:,.1f}".format), priority=3)]
 
 

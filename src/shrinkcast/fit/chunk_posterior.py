@@ -12,6 +12,7 @@ import numpy as np
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankComponents, RankReference
+from shrinkcast.distributions.ratios import Ratios, logs_of
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.labelled_rows import LabelledRows
 from shrinkcast.fit.new_rows import NewRows
@@ -89,12 +90,24 @@ class ChunkPosterior:
     def rank_components(self) -> RankComponents:
         return self.posterior.rank_components()
 
+    def shown(self, values: Floats) -> Floats:
+        """Values on the scale of `rows.estimate`, which holds the logs of ratios and of lifts, on
+        that of the posterior."""
+        posterior = self.posterior
+        return posterior.transform.back(values) if isinstance(posterior, Ratios) else values
+
+    @property
+    def moved(self) -> Floats:
+        """How far each estimate was moved, on the scale of its standard error."""
+        return np.abs(logs_of(self.posterior).moments[0] - self.rows.estimate)
+
     @property
     def covers(self) -> Bools:
         return self.rows.measured & (not self.new and self.model.claim.estimates != "none")
 
     def results(self, tails: tuple[float, float], reference: RankReference) -> dict[str, Floats]:
         """The table's added columns."""
+        neutral = self.posterior.transform.neutral if isinstance(self.posterior, Ratios) else 0.0
 
         def forecast(block: Marginals) -> list[Floats]:
             mean, sd = block.moments()
@@ -102,7 +115,7 @@ class ChunkPosterior:
 
         def truth(block: Marginals) -> list[Floats]:
             summary = forecast(block)
-            return [*summary, block.sf(np.zeros(summary[0].size))]
+            return [*summary, block.sf(np.full(summary[0].size, neutral))]
 
         *shrunk, positive = self.posterior.evaluate(truth)
         following = self.predictive.evaluate(forecast)[1:] / self.model.next_unit(self.rows)

@@ -8,9 +8,10 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.covariance import read_covariance
-from shrinkcast.fit.estimates import read_estimates
+from shrinkcast.fit.estimates import ReadEstimates, open_estimates
 from shrinkcast.fit.inputs import gather
-from shrinkcast.fit.reader import Reader, open_table
+from shrinkcast.fit.limits import ERRORS
+from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import InMemorySource, Source
 from shrinkcast.likelihoods.correlated.covariances import Covariances
 from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood, NumberedEstimates
@@ -19,6 +20,7 @@ from shrinkcast.model.prior import Prior
 
 def open_correlated(
     prior: Prior,
+    make_rows: ReadEstimates,
     data: Any,
     values: dict[str, Any],
     matrices: dict[str, Any],
@@ -36,13 +38,16 @@ def open_correlated(
         name = key.replace("se", "cov")
         if given is None:
             continue
-        if values[key] is not None:
-            raise InputError(f"give {key} or {name}, not both")
+        for other in ERRORS if key == "se" else [key]:
+            if values[other] is not None:
+                raise InputError(f"give {other} or {name}, not both")
         read[key] = read_covariance(name, given, labels)
         if len(read[key]) != size:
             raise InputError(f"{name} is for {len(read[key]):,} units, but there are {size:,}")
         values[key] = np.sqrt(read[key].diagonal())
-    source, reader = open_table(_read_numbered, data, values, covariates, None, unit)
+    source, reader = open_estimates(
+        ReadNumbered(**vars(make_rows)), make_rows.log, data, values, covariates, None, unit
+    )
     rows = reader(source.whole())
     advice = "With correlated errors, leave out that row, and its row and column of the matrix."
     source.whole().refuse(reader.columns.values["estimate"], ~rows.measured, "is blank", advice)
@@ -52,5 +57,6 @@ def open_correlated(
     return source, reader, CorrelatedLikelihood.of(rows, Covariances(now, following), prior)
 
 
-def _read_numbered(*arguments: Any) -> NumberedEstimates:
-    return NumberedEstimates.of(read_estimates(*arguments))
+class ReadNumbered(ReadEstimates):
+    def __call__(self, *arguments: Any, **keywords: Any) -> NumberedEstimates:
+        return NumberedEstimates.of(super().__call__(*arguments, **keywords))

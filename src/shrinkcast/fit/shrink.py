@@ -1,15 +1,15 @@
 """Shrink estimates that come with standard errors."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.correlated import open_correlated
 from shrinkcast.fit.default_prior import prior_or_default
-from shrinkcast.fit.estimates import read_estimates
+from shrinkcast.fit.estimates import ReadEstimates, estimate_values, open_estimates
 from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.own_df import moderating
 from shrinkcast.fit.pooled_variance import check_pooled_variance, with_pooled_variance
-from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import fit_prior
@@ -23,6 +23,11 @@ def shrink(
     estimate: Any,
     se: Any = None,
     *,
+    low: Any = None,
+    high: Any = None,
+    margin: Any = None,
+    confidence: Any = 0.95,
+    log: bool = False,
     se_next: Any = None,
     data: Any = None,
     unit: Any = None,
@@ -54,6 +59,13 @@ def shrink(
     Args:
         estimate: The estimates, or the name of their column. A blank is an unseen unit.
         se: Their standard errors: values, a column, or one number.
+        low: With `high`, confidence limits in place of `se`.
+        high: The upper limits.
+        margin: In place of `se`, the margin of error: half the width of the interval.
+        confidence: That of the limits or the margin. They are taken to be from the normal
+            distribution, or from Student's t if `df` or `pooled_df` is given.
+        log: The estimates and limits are ratios, and `se`, `se_next` and `cov` are of their logs.
+            The logs are fitted, and the results are ratios again. A mean is then geometric.
         se_next: The standard errors of the next measurements. The default is `se`.
         data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
         unit: The units' names, for plots and reports.
@@ -79,8 +91,10 @@ def shrink(
     >>> fit.guarantee.holds, bool(fit.posterior.mean().max() < 4)
     (True, True)
     """
-    values = {"estimate": estimate, "se": se, "se_next": se_next, "df": df}
+    limits = {"low": low, "high": high, "margin": margin, "confidence": confidence}
+    values = estimate_values(log, estimate=estimate, se=se, se_next=se_next, df=df, **limits)
     check_pooled_variance(pooled_df, variance, df)
+    read = ReadEstimates(bool(log), pooled_df)
     asked = Asked(levels, period, metric, error_correlation)
     prior, likelihood = prior_or_default(prior, asked), NormalLikelihood()
     if asked.anything and any(given is not None for given in (cov, cov_next, pooled_df)):
@@ -89,7 +103,7 @@ def shrink(
             "correlated across a unit's metrics, give error_correlation."
         )
     if cov is None and cov_next is None:
-        source, reader = open_table(read_estimates, data, values, covariates, by, unit, asked)
+        source, reader = open_estimates(read, read.log, data, values, covariates, by, unit, asked)
         if df is not None and (moderated := moderating(reader, source.chunks)):
             reader, likelihood = moderated, NormalLikelihood("moderated")
     elif by is not None or df is not None:
@@ -100,11 +114,9 @@ def shrink(
     else:
         prior, matrices = prior.for_correlated_errors(), {"se": cov, "se_next": cov_next}
         source, reader, likelihood = open_correlated(
-            prior, data, values, matrices, covariates, unit
+            prior, read, data, values, matrices, covariates, unit
         )
-    likelihood, table = (
-        with_pooled_variance(likelihood, pooled_df, variance),
-        source.chunks.map(reader),
-    )
+    likelihood = replace(with_pooled_variance(likelihood, pooled_df, variance), ratios=read.log)
+    table = source.chunks.map(reader)
     trend: Trend = "precision" if precision_trend else None
     return Fit(source, reader, fit_prior(prior, likelihood, table, trend, reader.structure))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture, Pair
+from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios, logs_of
 from shrinkcast.distributions.student import Student, StudentMarginals
 from shrinkcast.likelihoods.claims import claim_with_estimated_errors
 from shrinkcast.model.claims import Claim
@@ -34,8 +35,19 @@ class NormalLikelihood(Likelihood):
 
     errors: Errors = "known"
     unknown_scale: UnknownScale | None = None
+    ratios: bool = False
+    """Whether the estimates are the logs of ratios, so that the results are exponentiated."""
 
     single_precision = True
+
+    @property
+    def exponential(self) -> Exponential | None:
+        return RATIOS if self.ratios else None
+
+    def restored(
+        self, posterior: Joint, rows: Any, earlier: Any = None, new: bool = False
+    ) -> Joint:
+        return Ratios(posterior, self.exponential) if self.exponential else posterior
 
     def with_unknown_scale(self, df: float) -> Self:
         """Under the prior dσ/σ, all that is known of λ at first is that df/λ ~ χ²."""
@@ -132,15 +144,15 @@ class NormalLikelihood(Likelihood):
         return Student(groups, StudentMarginals(estimate, se, float(self.unknown_scale.df[0])))
 
     def claim(self, prior: PriorFacts) -> Claim:
-        return (
-            prior.claim
-            if self.errors == "known"
-            else claim_with_estimated_errors(self.errors, prior)
-        )
+        known = self.errors == "known"
+        claim = prior.claim if known else claim_with_estimated_errors(self.errors, prior)
+        if self.ratios and claim.estimates != "none":
+            return claim._replace(reason=f"{claim.reason} This is about the logs of the ratios.")
+        return claim
 
     def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
         """Stein's estimate for the loss Σ ((δ − μ)/se)², using ∂δᵢ/∂xᵢ = Var(μᵢ | x)/vᵢ."""
-        (mean, sd), measured = posterior.moments, rows.measured
+        (mean, sd), measured = logs_of(posterior).moments, rows.measured
         moved, kept = ((mean - rows.estimate) / rows.se)[measured], (sd / rows.se)[measured] ** 2
         return np.array([np.sum(2 * (1 - kept) - moved**2), moved.size])
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from shrinkcast.distributions.counts.skewed import log_mass
-from shrinkcast.distributions.joint import Blocks, Joint
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.mapped import Map, Mapped, MappedMarginals
 from shrinkcast.distributions.marginals import Components, Marginals, Normals, Pair
 from shrinkcast.distributions.sums import cumulants
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -19,7 +19,7 @@ WEIGHTS = WEIGHTS / WEIGHTS.sum()
 
 
 @dataclass(frozen=True)
-class Transform:
+class Transform(Map):
     """value + pad = size · sin²x, or size · x² without a top, held between 0 and `most`."""
 
     bounded: bool
@@ -49,81 +49,53 @@ class Transform:
         return np.rint(self.back(x)) if self.whole else self.back(x)
 
     def log_jacobian(self, value: Floats) -> Floats:
-        """log dx/dvalue, and −∞ for an impossible value."""
         padded = value + self.whole / 4
         impossible = (value < 0) | (value > self.most) | (self.whole & (value != np.floor(value)))
         with np.errstate(all="ignore"):
             jacobian = -np.log(4 * padded * (self.size - padded * self.bounded)) / 2
         return np.where(impossible, -np.inf, jacobian)
 
-
-@dataclass(frozen=True)
-class _TransformedMarginals(Marginals):
-    base: Marginals
-    transform: Transform
-
-    def moments(self) -> Pair:
-        weight, mean, sd = self.base.as_normals()
-        values = self.transform.back(mean + sd * POINTS[:, None, None])
+    def moments(self, base: Marginals) -> Pair:
+        weight, mean, sd = base.as_normals()
+        values = self.back(mean + sd * POINTS[:, None, None])
         centre = (weight * np.tensordot(WEIGHTS, values, 1)).sum(axis=0)
         variance = (weight * np.tensordot(WEIGHTS, (values - centre) ** 2, 1)).sum(axis=0)
         return centre, np.sqrt(variance)
 
-    def _edge(self, y: Floats) -> Floats:
-        x = self.transform.forward(np.floor(y) + 0.5 if self.transform.whole else y)
-        return np.where(y < 0, -np.inf, np.where(y >= self.transform.most, np.inf, x))
+    def edge(self, value: Floats) -> Floats:
+        x = self.forward(np.floor(value) + 0.5 if self.whole else value)
+        return np.where(value < 0, -np.inf, np.where(value >= self.most, np.inf, x))
 
-    def tail(self, y: Floats, upper: bool) -> Floats:
-        return self.base.tail(self._edge(y), upper)
+    def take(self, units: slice | Ints) -> Transform:
+        return replace(self, size=self.size[units], most=self.most[units])
 
+
+@dataclass(frozen=True)
+class _CountMarginals(MappedMarginals[Transform]):
     def logpdf(self, y: Floats) -> Floats:
-        by_density = self.base.logpdf(self.transform.forward(y)) + self.transform.log_jacobian(y)
-        if not self.transform.whole:
-            return by_density
         exact = log_mass(self, y)
-        return np.where(np.isneginf(exact), by_density, exact)
-
-    def ppf(self, q: Floats) -> Floats:
-        return self.transform.rounded(self.base.ppf(q))
+        return np.where(np.isneginf(exact), super().logpdf(y), exact)
 
     def as_normals(self) -> Normals:
         """Rates keep their order on the stabilised scale. Counts of unequal sizes do not."""
-        return super().as_normals() if self.transform.whole else self.base.as_normals()
+        return Marginals.as_normals(self)
 
 
-class Transformed(Joint):
+class Transformed(Mapped[Transform]):
     """The units of `base`, each taken back from the stabilised scale."""
 
     def __init__(self, base: Joint, transform: Transform) -> None:
-        self.base, self.transform, self.groups = base, transform, base.groups
+        super().__init__(base, transform)
         self.upper, self.whole = transform.most, transform.whole
 
-    def blocks(self) -> Blocks:
-        size, most = self.transform.size, self.transform.most
-        for units, block in self.base.blocks():
-            own = replace(self.transform, size=size[units], most=most[units])
-            yield units, _TransformedMarginals(block, own)
+    def marginals(self, base: Marginals, transform: Transform) -> Marginals:
+        return (_CountMarginals if self.whole else MappedMarginals)(base, transform)
 
     def forecast(self, size: Floats) -> Transformed:
         """A count out of no trials is 0 whatever its standard error, which must only be finite."""
         se = 0.5 / np.sqrt(np.where(size > 0, size, 1))
         top = 1.0 if self.transform.bounded else np.inf
         return Transformed(self.base.forecast(se), Transform.of_counts(top, size))
-
-    @cached_property
-    def normals(self) -> Floats:
-        return super().normals if self.whole else self.base.normals
-
-    def scenarios(self, units: Ints, count: int) -> Floats:
-        return self.base.scenarios(units, count)
-
-    def draw(self, count: int, generator: np.random.Generator) -> Floats:
-        return self.transform.rounded(self.base.draw(count, generator))
-
-    def log_joint(self, y: Floats) -> float:
-        """For counts, the density at y stands for the probability of rounding to it."""
-        log_jacobian = np.nansum(self.transform.log_jacobian(y))
-        return self.base.log_joint(self.transform.forward(y)) + log_jacobian
 
     def terms(self, weights: Floats) -> list[Components]:
         """Each unit's transform is taken as the straight line that keeps its mean and sd."""

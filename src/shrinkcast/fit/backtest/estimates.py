@@ -8,6 +8,7 @@ from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture
+from shrinkcast.distributions.ratios import logs_of
 from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.held_out import hold_out_rows, holds_out
@@ -15,7 +16,7 @@ from shrinkcast.fit.backtest.periods import Periods, read_later, scorable
 from shrinkcast.fit.backtest.reml import reml_forecast
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record
-from shrinkcast.fit.estimates import read_estimates
+from shrinkcast.fit.estimates import KEYWORDS, ReadEstimates, estimate_values
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.shrink import shrink
@@ -28,7 +29,7 @@ WIDEN = "Multiply the standard errors by that ratio if they are at fault, or els
 @progress("Backtesting")
 def backtest(
     estimate: Any,
-    se: Any,
+    se: Any = None,
     later: Any = None,
     se_next: Any = None,
     *,
@@ -51,7 +52,8 @@ def backtest(
         se_next: The standard errors of `later`. The default is `se`.
         data: A table, as for `shrink`. The columns used are held in memory.
         level: The probability of the intervals whose coverage is scored.
-        **options: Those of `shrink`, such as `covariates`, `levels`, `period` and `metric`.
+        **options: Those of `shrink`, such as `low` and `high`, `covariates`, `levels` and `period`.
+            With `log=True`, `later` holds ratios too, and all the scores are of the logs.
 
     >>> truth = np.random.default_rng(0).normal(size=200)
     >>> first, later = np.random.default_rng(1).normal(truth, 2, size=(2, 200))
@@ -63,19 +65,20 @@ def backtest(
     if options.get("cov") is not None:
         raise InputError("a backtest's standard errors need independent units, so it takes no cov")
     data = in_fixed_order(data)
+    read = ReadEstimates(bool(options.get("log")))
     if holds_out(options.get("period"), later=later, se_next=se_next):
-        given = {"estimate": estimate, "se": se, "df": options.pop("df", None)}
-        held = hold_out_rows(shrink, read_estimates, data, given, options)
+        given = {keyword: options.pop(keyword, None) for keyword in KEYWORDS}
+        given = estimate_values(read.log, **given | {"estimate": estimate, "se": se})
+        held = hold_out_rows(shrink, read, data, given, options)
         return score_estimates(held, level, _total_df(held.fit))
     chunk, column = read_later(data, estimate=estimate, later=later)
-    values = chunk.numbers(column)
-    chunk.refuse(column, np.isinf(values), "is infinite", "Leave it blank if there is no value.")
+    values = read.values(chunk, column)
     fit = shrink(estimate, se, se_next=se_next, data=data, **options)
     periods = Periods.of(fit, values)
     if options.get("pooled_df") is not None:
         options["prior"] = Uniform()
         naive = shrink(estimate, se, se_next=se_next, data=data, **options)
-        student = fitted_table(naive).whole.predictive
+        student = logs_of(fitted_table(naive).whole.predictive)
         return score_estimates(periods, level, options["pooled_df"], student)
     return score_estimates(periods, level, _total_df(fit))
 
@@ -89,7 +92,7 @@ def score_estimates(
     periods: Periods, level: float, df: float, naive: Joint | None = None
 ) -> Backtest:
     """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
-    fit, rows, ours = periods.fit, periods.first, periods.forecast
+    fit, rows, ours = periods.fit, periods.first, logs_of(periods.forecast)
     later, notes = scorable(rows.measured, periods.later)
     naive_sd = np.hypot(rows.se, rows.se_next)
     naive = naive or Independent(rows.groups, NormalMixture.single(rows.estimate, naive_sd))
@@ -99,4 +102,6 @@ def score_estimates(
     naive_sd = naive_sd[~np.isnan(later)]
     squares = (records[1].error / naive_sd) ** 2
     changed = change_notes(squares, "the standard errors imply", WIDEN, df) * periods.steady
+    if ours is not periods.forecast:
+        notes.append("The errors and the log scores are those of the logs of the ratios.")
     return Backtest(fit, records, naive_sd, level, "REML", [*changed, *notes, *periods.notes])

@@ -16,6 +16,7 @@ import numpy as np
 
 from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.ratios import logs_of
 from shrinkcast.errors import InputError
 from shrinkcast.likelihoods.correlated.conditionals import DenseConditionals, DiagonalConditionals
 from shrinkcast.likelihoods.correlated.covariances import Basis, Covariances, pooled_errors
@@ -184,6 +185,7 @@ class CorrelatedLikelihood(NormalLikelihood):
         return self.table
 
     def known_units(self, posterior: Joint, rows: Rows, earlier: Any, chosen: Bools) -> Joint:
+        posterior = logs_of(posterior)
         assert isinstance(posterior, Correlated)
         marginals = posterior.marginals(earlier.place[chosen])
         updated = marginals.updated(rows.estimate[chosen], rows.se[chosen])
@@ -191,6 +193,7 @@ class CorrelatedLikelihood(NormalLikelihood):
 
     def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
         """Stein's estimate for the loss (δ − μ)′V⁻¹(δ − μ), using ∂δ/∂x = Cov(μ | x) V⁻¹."""
+        posterior = logs_of(posterior)
         assert isinstance(posterior, Correlated)
         truth, precision = posterior.truth, np.linalg.inv(self.covariances.now)
         moved = posterior.moments[0] - rows.estimate
