@@ -1,12 +1,14 @@
 """Shrink rates that come as counts: successes in trials, or events over an exposure."""
 
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from shrinkcast.distributions.counts.censored import ENDLESS, stand_in
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
 from shrinkcast.errors import InputError
+from shrinkcast.fit.censored_counts import Censoring
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.labelling import Asked
@@ -19,6 +21,7 @@ from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import fieldwise
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.rates import RatePrior
 from shrinkcast.progress import progress
@@ -41,6 +44,7 @@ def shrink_rates(
     period: Any = None,
     metric: Any = None,
     error_correlation: Any = None,
+    suppressed: tuple[float, float] | None = None,
     size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
@@ -53,7 +57,9 @@ def shrink_rates(
     et al., Bayesian Data Analysis, section 5.3, and is right for zeros, rare events and outliers.
 
     Args:
-        successes: Whole numbers, or the name of their column. A blank is an unseen unit.
+        successes: Whole numbers, or the name of their column. A blank is an unseen unit. A count
+            may be a range, as text: "<10", "<=5", "1-9", "1 to 9" or ">100". Its likelihood is then
+            the sum of those counts' probabilities. "<10" leaves out 0 if the table shows zeros.
         trials: Values, a column, or one number. A unit with no trials is unseen.
         trials_next: The trials that the forecast is for. The default is `trials`.
         data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
@@ -66,6 +72,8 @@ def shrink_rates(
         error_correlation: With `metric`, that between the errors of one unit's metrics: a number,
             a frame labelled by metric, or a matrix in their order of first appearance.
             It must be 0 unless `stabilize` is set.
+        suppressed: The least and the greatest count that a blank, or a word such as "Suppressed"
+            or "*", stands for in a row whose trials are known.
         size_trend: Let the centre move with log trials, as when better units are tried more.
         stabilize: Shrink arcsin √rate as a normal estimate instead. That has an approximate
             guarantee, but is biased when counts are small.
@@ -79,7 +87,10 @@ def shrink_rates(
     """
     values = {"successes": successes, "trials": trials, "trials_next": trials_next}
     asked = Asked(levels, period, metric, error_correlation)
-    return _fit(BINOMIAL, values, data, unit, covariates, by, asked, size_trend, stabilize, prior)
+    described = data, unit, covariates, by, asked
+    return _fit(
+        BINOMIAL, values, *described, Censoring.of(suppressed), size_trend, stabilize, prior
+    )
 
 
 @progress("Fitting")
@@ -96,6 +107,7 @@ def shrink_counts(
     period: Any = None,
     metric: Any = None,
     error_correlation: Any = None,
+    suppressed: tuple[float, float] | None = None,
     size_trend: bool = False,
     stabilize: bool = False,
     prior: Prior | None = None,
@@ -110,10 +122,14 @@ def shrink_counts(
     >>> fit = shrink_counts([0, 2, 9, 14, 31], [0.5, 1.0, 3.5, 8.0, 12.0])
     >>> bool(1 < fit.posterior.mean()[0] < 2.5), fit.guarantee.status
     (True, 'none')
+    >>> hidden = shrink_counts([0, "*", "*", 14, 31], [0.5, 1.0, 3.5, 8.0, 12.0], suppressed=(1, 9))
+    >>> hidden.notes[0][:47]
+    '2 rows gave only a range for the count (1 to 9)'
     """
     values = {"events": events, "exposure": exposure, "exposure_next": exposure_next}
     asked = Asked(levels, period, metric, error_correlation)
-    return _fit(POISSON, values, data, unit, covariates, by, asked, size_trend, stabilize, prior)
+    described = data, unit, covariates, by, asked
+    return _fit(POISSON, values, *described, Censoring.of(suppressed), size_trend, stabilize, prior)
 
 
 def _fit(
@@ -124,16 +140,23 @@ def _fit(
     covariates: Any,
     by: Any,
     asked: Asked,
+    censoring: Censoring,
     size_trend: bool,
     stabilize: bool,
     prior: Prior | None,
 ) -> Fit:
     if prior is not None and not stabilize:
         raise InputError("prior is for normal estimates: with counts it needs stabilize=True")
-    make_rows = partial(read_counts, family, tuple(values))
-    source, reader = open_table(make_rows, data, values, covariates, by, unit, asked)
+    read = ReadCounts(family, tuple(values), censoring, exact_only=bool(stabilize))
+    source, reader = open_table(read, data, values, covariates, by, unit, asked)
+    measured, censored, zeros, least = source.chunks.map(reader).reduce(
+        _survey, fieldwise(np.add, np.add, np.add, min)
+    )
+    if censored and zeros:
+        read = replace(read, censoring=replace(censoring, least_positive=min(least, ENDLESS)))
+        source, reader = open_table(read, data, values, covariates, by, unit, asked)
     table = source.chunks.map(reader)
-    if not table.reduce(lambda rows: rows.measured.sum()):
+    if not measured:
         first, second, _ = values
         raise InputError(f"every row has blank {first}, or blank or zero {second}: nothing to fit")
     likelihood: Likelihood
@@ -145,45 +168,74 @@ def _fit(
             "counts with correlated errors, add stabilize=True."
         )
     else:
-        prior, likelihood = RatePrior(family, size_trend), CountLikelihood(family)
+        prior, likelihood = RatePrior(family, size_trend), CountLikelihood(family, bool(censored))
     trend: Trend = "size" if size_trend else None
     return Fit(source, reader, fit_prior(prior, likelihood, table, trend, reader.structure))
 
 
-def read_counts(
-    family: Family,
-    keywords: tuple[str, ...],
-    chunk: Chunk,
-    columns: dict[str, Column],
-    groups: Groups,
-    covariates: Floats,
-    first_row: int,
-) -> Counts:
-    """A row is an unseen unit unless it has both a count and a positive size."""
-    counts, sizes, following = map(columns.get, keywords)
-    assert counts and sizes
-    read_size = _whole_numbers if family is BINOMIAL else _exposures
-    count, size = _whole_numbers(chunk, counts), read_size(chunk, sizes)
-    if family is BINOMIAL:
-        chunk.refuse(counts, count > size, f"is more than {sizes}", "Are the two swapped?")
-    else:
-        advice = "Events need some exposure; leave it blank if it is unknown."
-        chunk.refuse(sizes, (size == 0) & (count > 0), "is zero", advice)
-    size_next = np.where(size > 0, size, np.nan)
-    if following:
-        given = read_size(chunk, following)
-        size_next = np.where(np.isnan(given), size_next, given)
-    seen = (size > 0) & ~np.isnan(count)
-    count, known = np.where(seen, count, 0), np.where(seen, size, np.nan)
-    # Half a count keeps the standard error of a zero positive.
-    padded = (count + 0.5) / (known + 1 / family.top)
-    se = np.sqrt(padded * (1 - padded / family.top) / known)
-    size = np.nan_to_num(size)
-    return Counts(groups, covariates, first_row, count / known, se, family, count, size, size_next)
+def _survey(rows: Counts) -> tuple[int, int, int, float]:
+    """How many rows are measured, censored and exactly zero, and the least other exact count."""
+    exact = rows.count[rows.measured & ~rows.censored]
+    least = float(exact.min(initial=np.inf, where=exact > 0))
+    return int(rows.measured.sum()), int(rows.censored.sum()), int(np.sum(exact == 0)), least
 
 
-def _whole_numbers(chunk: Chunk, column: Column) -> Floats:
-    values = chunk.numbers(column)
+@dataclass(frozen=True)
+class ReadCounts:
+    """Checks a chunk's counts. A row is an unseen unit unless it has a count and a size over 0."""
+
+    family: Family
+    keywords: tuple[str, ...]
+    """Those of the counts, their sizes and the next sizes."""
+    censoring: Censoring
+    exact_only: bool = False
+
+    def __call__(
+        self,
+        chunk: Chunk,
+        columns: dict[str, Column],
+        groups: Groups,
+        covariates: Floats,
+        first_row: int,
+    ) -> Counts:
+        family, (counts, sizes, following) = self.family, map(columns.get, self.keywords)
+        assert counts and sizes
+        read_size = _trials if family is BINOMIAL else _exposures
+        size = read_size(chunk, sizes)
+        low, high = self.censoring.read(chunk, counts, size > 0)
+        count, bounds = _whole_numbers(chunk, counts, low), np.zeros((2, 1))
+        if family is BINOMIAL:
+            chunk.refuse(counts, count > size, f"is more than {sizes}", "Are the two swapped?")
+        else:
+            advice = "Events need some exposure; leave it blank if it is unknown."
+            chunk.refuse(sizes, (size == 0) & (count > 0) & (low == high), "is zero", advice)
+        size_next = np.where(size > 0, size, np.nan)
+        if following:
+            given = read_size(chunk, following)
+            size_next = np.where(np.isnan(given), size_next, given)
+        seen = (size > 0) & ~np.isnan(count)
+        if (ranged := seen & (high > low)).any():
+            advice = "stabilize needs exact counts, so leave it out."
+            chunk.refuse(counts, ranged & self.exact_only, "is only a range", advice)
+            most = family.most(size)
+            # A range that holds every possible count says nothing.
+            seen &= ~ranged | (low > 0) | (high < most)
+            high = np.where(high > LARGEST_COUNT, ENDLESS, np.minimum(high, most))
+            bounds = np.where(ranged & seen & (np.minimum(high, most) > low), [low, high], 0)
+            count = np.where(bounds[1] > 0, stand_in(*bounds), count)
+        count, known = np.where(seen, count, 0), np.where(seen, size, np.nan)
+        # Half a count keeps the standard error of a zero positive.
+        padded = (count + 0.5) / (known + 1 / family.top)
+        se = np.sqrt(padded * (1 - padded / family.top) / known)
+        described = groups, covariates, first_row, count / known, se, family
+        return Counts(*described, count, np.nan_to_num(size), size_next, bounds=bounds)
+
+
+def _trials(chunk: Chunk, column: Column) -> Floats:
+    return _whole_numbers(chunk, column, chunk.numbers(column))
+
+
+def _whole_numbers(chunk: Chunk, column: Column, values: Floats) -> Floats:
     chunk.refuse(column, values < 0, "is negative", "Leave the cell blank if it is unknown.")
     chunk.refuse(column, values > LARGEST_COUNT, f"is over the limit of {LARGEST_COUNT:.0e}")
     whole = np.rint(values)

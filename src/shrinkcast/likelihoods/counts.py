@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.counts.censored import ENDLESS, Observed, stand_in
 from shrinkcast.distributions.counts.families import Family
 from shrinkcast.distributions.counts.marginals import RateMixture, possible_counts
 from shrinkcast.distributions.independent import Independent
@@ -18,12 +19,19 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
 from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
-from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.hashing import hash_uniform
 
 FEWEST_TO_LEARN = 4
 LINK_RANGE, VARIANCE_RANGE = 130.0, (1e-16, 1e12)
 """Beyond these on the link scale, a beta's or a gamma's shapes could overflow."""
+RANGES_NAMED = 3
+CENSORED = (
+    "{rows} gave only a range for the count ({ranges}). The fit allows for every count in the "
+    "range. Where a raw rate is shown for such a row, it is that of the range's middle, or of its "
+    "only end."
+)
 
 
 @dataclass(frozen=True)
@@ -32,26 +40,39 @@ class Counts(Rows):
 
     family: Family
     count: Floats
-    """0 for a blank row."""
+    """0 for a blank row, and the `stand_in` of its range for a censored one."""
     size: Floats
     """0 if it is not known. A blank row may have one, which a trend with size then uses."""
     size_next: Floats
     """NaN only for a blank row, which then takes its group's median size."""
+    bounds: Floats = field(default_factory=lambda: np.zeros((2, 1)), kw_only=True)
+    """(2, rows): the least and the greatest that a censored count can be; 0 for other rows."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bounds", np.broadcast_to(self.bounds, (2, self.count.size)))
 
     @property
-    def data(self) -> Floats:
-        """(2, rows): the counts, and the sizes that they were counted in."""
-        return np.array([self.count, self.size * self.measured])
+    def censored(self) -> Bools:
+        return self.bounds[1] > 0
+
+    @property
+    def observed(self) -> Observed:
+        """The counts, and the sizes that they were counted in."""
+        ranges = (*self.bounds, self.size * self.censored) if self.bounds[1].any() else ()
+        return Observed(self.family, self.count, self.size * self.measured, ranges)
 
     def raw_interval(self, level: float) -> Floats:
-        """(2, rows): Clopper and Pearson's exact interval, or Garwood's for Poisson counts."""
+        """(2, rows): Clopper and Pearson's exact interval, or Garwood's for Poisson counts.
+
+        For a censored count it runs from the lower end of its least to the upper end of its most.
+        """
         family, (low, high) = self.family, tails(level)
-        count, size = self.count, np.where(self.measured, self.size, 1)
-        rest = size - count if family.top == 1 else size
-        extra = float(family.top == 1)
-        lower = family.quantile(np.maximum(count, 1), rest + extra, low)
-        upper = family.quantile(count + 1, np.where(rest > 0, rest, 1), high)
-        ends = np.array([np.where(count > 0, lower, 0), np.where(rest > 0, upper, 1)])
+        least, most = np.where(self.censored, self.bounds, self.count)
+        size = np.where(self.measured, self.size, 1)
+        rest = np.where(most < ENDLESS, size - most / family.top, 0)
+        lower = family.quantile(np.maximum(least, 1), size - (least - 1) / family.top, low)
+        upper = family.quantile(np.where(rest > 0, most + 1, 1), np.where(rest > 0, rest, 1), high)
+        ends = np.array([np.where(least > 0, lower, 0), np.where(rest > 0, upper, family.top)])
         return np.where(self.measured, ends, np.nan)
 
     def rates(self, prior: Pair | None = None) -> RateMixture:
@@ -59,8 +80,12 @@ class Counts(Rows):
 
         The default is Jeffreys's, which is flat on the scale where a count's variance is constant.
         """
-        prior = prior or (np.array(0.5), np.array(0.5 / self.family.top))
-        a, b = np.array(self.family.updated(*prior, *self.data))[:, None]
+        observed = self.observed
+        if prior is None:
+            # It is improper, and a range need not make it proper, so a range is its `stand_in`.
+            prior = np.array(0.5), np.array(0.5 / self.family.top)
+            observed = replace(observed, ranges=())
+        a, b = np.array(observed.updated(*prior))[:, None]
         return RateMixture(self.family, np.ones_like(a), a, b)
 
     def next_size(self, design: Design) -> Floats:
@@ -83,6 +108,8 @@ class CountLikelihood(Likelihood):
     """
 
     family: Family
+    censored: bool = False
+    """Whether the fitted table has censored counts, so that all its chunks need room for ranges."""
 
     signed = False
     stratum_width = 0.6
@@ -98,7 +125,14 @@ class CountLikelihood(Likelihood):
         return Estimates(rows.groups, rows.covariates, rows.first_row, link, se, se, rows.size)
 
     def standardise(self, design: Design, rows: Counts, fitted: Bools) -> StandardisedRows:
-        return replace(super().standardise(design, rows, fitted), counts=rows.data)
+        own = rows.observed
+        ranges = own.ranges or ([np.zeros(own.size.size)] * 3 if self.censored else [])
+        counts = np.array([own.count, own.size, *ranges])
+        return replace(super().standardise(design, rows, fitted), counts=counts)
+
+    def _observed(self, rows: RowBlock) -> Observed:
+        count, size, *ranges = rows.counts[:, :, None].swapaxes(0, 1)
+        return Observed(self.family, count, size, ranges)
 
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
@@ -118,8 +152,8 @@ class CountLikelihood(Likelihood):
 
     def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
         """The working response of a generalised linear model, at the posterior mean of the rate."""
-        count, size = _count_and_size(rows)
-        rate = np.maximum(self.family.moments(*self.updated(rows, prior))[0], 1e-300)
+        count, size = self._observed(rows).equivalent(*prior)
+        rate = np.maximum(self.family.moments(*self.family.updated(*prior, count, size))[0], 1e-300)
         rest = np.maximum(1 - rate / self.family.top, 1e-16)
         information, variance = size * rate * rest + 1e-100, rows.scale**2 * variance
         link = np.log(rate / rest) + (count - size * rate) / information
@@ -130,16 +164,16 @@ class CountLikelihood(Likelihood):
         return (link - rows.location) / rows.scale, 1 / (information * rows.scale**2)
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
-        return self.family.log_kernel(*prior, *_count_and_size(rows))
+        return self._observed(rows).log_kernel(*prior)
 
     def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
-        count, size = _count_and_size(rows)
-        by_link, by_log_variance = self.family.scores(*prior, count, size)
-        information = self.family.information(*prior, size)[0]
+        observed = self._observed(rows)
+        by_link, by_log_variance = observed.scores(*prior)
+        information = self.family.information(*prior, observed.equivalent(*prior)[1])[0]
         return Scores(rows.scale * by_link, by_log_variance / variance, rows.scale**2 * information)
 
     def updated(self, rows: RowBlock, prior: Pair) -> Pair:
-        return self.family.updated(*prior, *_count_and_size(rows))
+        return self._observed(rows).updated(*prior)
 
     def moments(self, pair: Pair) -> Pair:
         return self.family.moments(*pair)
@@ -154,15 +188,29 @@ class CountLikelihood(Likelihood):
         """The noise and, for a proportion, where it lies. Exposure matters only through x."""
         return np.log(rows.noise * rows.scale**2), rows.location * (self.family.top == 1)
 
+    def cell_class(self, rows: StandardisedRows) -> Floats | float:
+        """Each range of counts is a class of its own."""
+        if len(rows.counts) == 2:
+            return 0.0
+        low, high = rows.counts[2:4]
+        return hash_uniform((low + ENDLESS * hash_uniform(high.astype(np.intp))).astype(np.intp))
+
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
-        count, size = averaged.counts
-        if self.family.top == 1:
-            counts = np.array([count.clip(0, size), size])
-            if len(averaged.design) == 1 and not averaged.location_variance.size:
-                return replace(averaged, counts=counts)
-        else:
-            counts = np.array([np.maximum(count, 0), np.ones(size.size)])
-        location = self.family.link_estimate(*counts)[0] - averaged.scale * averaged.x
+        count, size, *ranges = averaged.counts
+        binomial = self.family.top == 1
+        size = size if binomial else np.ones(size.size)
+        if ranges:
+            low, high = np.rint(ranges[0]), np.rint(ranges[1])
+            high[high > ENDLESS / 2] = ENDLESS
+            if binomial:
+                # The trials must allow every count of the range, and be whole if they end it.
+                size = np.where(high < ENDLESS, np.maximum(size, high), np.rint(size).clip(low))
+            count = np.where(high > 0, stand_in(low, high), count)
+            ranges = [low, high, size * (high > 0)]
+        counts = np.array([count.clip(0, size if binomial else None), size, *ranges])
+        if binomial and len(averaged.design) == 1 and not averaged.location_variance.size:
+            return replace(averaged, counts=counts)
+        location = self.family.link_estimate(*counts[:2])[0] - averaged.scale * averaged.x
         return replace(averaged, counts=counts, location=location)
 
     def next_size(self, design: Design, rows: Counts) -> Floats:
@@ -189,8 +237,8 @@ class CountLikelihood(Likelihood):
     def _added(self, rows: StandardisedRows, y: Floats, size: Floats) -> Pooled:
         """Two counts from one rate have the likelihood of their sum."""
         later, one = np.where(np.isnan(y), 0, [y, size]), np.ones(y.size)
-        counts = rows.counts + later
-        link, variance = self.family.link_estimate(*counts)
+        counts = np.vstack([rows.counts[:2] + later, rows.counts[2:]])
+        link, variance = self.family.link_estimate(*counts[:2])
         x, noise = (link - rows.location) / rows.scale, variance / rows.scale**2
         constants = self.family.logpmf(one, one, *later) - self.family.log_kernel(one, one, *later)
         return Pooled(self, replace(rows, x=x, noise=noise, counts=counts), float(constants.sum()))
@@ -216,11 +264,38 @@ class CountLikelihood(Likelihood):
                 (measured > 0) & (events == 0)
             ),
         }
-        return [
+        censored = []
+        if self.censored:
+            sizes, ranges = table.reduce(_censored_rows, fieldwise(np.add, _first_ranges))
+            censored.append(
+                CENSORED.format(rows=counted(sizes.sum(), "row"), ranges=_named(ranges))
+            )
+            unknown = "only censored counts, so the results rest largely on the prior"
+            notes[unknown] = (measured > 0) & (sizes == measured)
+        return censored + [
             f"{counted(int(groups.sum()), 'group') if groups.size > 1 else 'The table'} had {note}."
             for note, groups in notes.items()
             if groups.any()
         ]
+
+
+def _censored_rows(rows: Counts) -> tuple[Ints, Floats]:
+    return rows.groups.take(rows.censored).sizes, _first_ranges(rows.bounds[:, rows.censored])
+
+
+def _first_ranges(*bounds: Floats) -> Floats:
+    """For each of the first few least counts, the widest range that starts there."""
+    low, high = np.hstack(bounds)
+    starts = np.unique(low)[: RANGES_NAMED + 1]
+    return np.array([starts, [high[low == start].max() for start in starts]])
+
+
+def _named(ranges: Floats) -> str:
+    names = [
+        f"{low:,.0f} " + (f"to {high:,.0f}" if high < ENDLESS else "or more")
+        for low, high in ranges.T[:RANGES_NAMED]
+    ]
+    return "; ".join(names) + "; and others" * (ranges.shape[1] > RANGES_NAMED)
 
 
 def _one_column_if_constant(values: Floats) -> Floats:
@@ -230,7 +305,3 @@ def _one_column_if_constant(values: Floats) -> Floats:
     """
     first = values[..., :1]
     return first if (np.abs(values - first) <= 1e-9 * np.abs(first)).all() else values
-
-
-def _count_and_size(rows: RowBlock) -> Pair:
-    return rows.counts[:, :1], rows.counts[:, 1:]

@@ -56,6 +56,8 @@ class Likelihood(ABC):
 
     signed = True
     """Whether a true value can be negative, so that P(value > 0) is worth reporting."""
+    ratios = False
+    """Whether the results are ratios, about 1. The rows then hold their logs."""
     single_precision = False
     """Whether `log_marginal` keeps enough digits in single precision, which is twice as fast."""
     stratum_width = 1.25
@@ -116,6 +118,10 @@ class Likelihood(ABC):
     @abstractmethod
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
         """Two logarithms which, with x, settle a row's marginal. Near values share a cell."""
+
+    def cell_class(self, rows: StandardisedRows) -> Floats | float:
+        """A hash in [0, 1) of whatever else the rows of one cell must have exactly in common."""
+        return 0.0
 
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
         """Rows whose columns are each an average of real rows', made consistent again."""

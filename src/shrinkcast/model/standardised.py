@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,8 @@ class StandardisedRows(Memo):
     design: Floats
     """(q, rows): z. The intercept, if there is one, comes first, and the rest are whitened."""
     counts: Floats
-    """What an exact likelihood needs besides: (2, rows) counts and sizes, or else (0, rows)."""
+    """What an exact likelihood needs besides: counts and sizes, and then any ranges of censored
+    counts. It is (0, rows) if nothing is needed."""
     location_variance: Floats
     """(1, rows), if each row's location is only an estimate from other rows, or else (0, rows)."""
     covariance: Floats | None = None
@@ -65,7 +66,7 @@ class StandardisedRows(Memo):
 
     def followed_by(self, other: StandardisedRows) -> StandardisedRows:
         groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
-        pairs = zip(self.arrays, other.arrays, strict=True)
+        pairs = self._paired(other)
         return StandardisedRows(groups, *(np.concatenate(pair, axis=-1) for pair in pairs))
 
     def where(self, chosen: Bools) -> StandardisedRows:
@@ -73,8 +74,17 @@ class StandardisedRows(Memo):
 
     def or_else(self, chosen: Bools, other: StandardisedRows) -> StandardisedRows:
         """These rows where `chosen`, and elsewhere those of `other`."""
-        pairs = zip(self.arrays, other.arrays, strict=True)
+        pairs = self._paired(other)
         return StandardisedRows(self.groups, *(np.where(chosen, *pair) for pair in pairs))
+
+    def _paired(self, other: StandardisedRows) -> Iterator[tuple[Floats, Floats]]:
+        """Each array with the other's. If only one has ranges of counts, the other gets zeros."""
+        height = max(len(self.counts), len(other.counts))
+        mine, theirs = (
+            replace(rows, counts=np.pad(rows.counts, [(0, height - len(rows.counts)), (0, 0)]))
+            for rows in (self, other)
+        )
+        return zip(mine.arrays, theirs.arrays, strict=True)
 
     def block(self, block: Block, precision: DTypeLike = float) -> RowBlock:
         taken = (block.take(array if array.ndim > 1 else array[None]) for array in self.arrays)

@@ -78,7 +78,8 @@ class RatePrior(SampledPrior):
         """Jeffreys' prior is half an event, and half a failure, shared out by size."""
         size = rows.counts[1]
         share = size / np.maximum(rows.groups.sum(size), 1e-300)[rows.groups.code]
-        return replace(rows, counts=rows.counts + np.array([[0.5], [1 / self.family.top]]) * share)
+        added = np.pad([0.5, 1 / self.family.top], (0, len(rows.counts) - 2))
+        return replace(rows, counts=rows.counts + added[:, None] * share)
 
     def coefficient_prior(self, design: Design) -> tuple[Floats, Floats]:
         """The intercept's is wide, and only steadies the first steps."""
@@ -118,7 +119,7 @@ class RateHyperprior(Hyperprior):
         """The usual guesses, which trust each row's own rate, but the first is the pooled rate."""
         rows, count = table.rows, table.multiplicity[:, None]
         level, bulk, share, shift, slab, far = guess(rows.x, rows.noise, count, variance, True)[0]
-        events, size = rows.counts[:, :1], rows.counts[:, 1:]
+        events, size = rows.counts[:, :1], rows.counts[:, 1:2]
         expected = size * family.rate(rows.location)
         observed, at_origin = (
             family.link_estimate(np.vecdot(count, each), np.vecdot(count, size))[0]

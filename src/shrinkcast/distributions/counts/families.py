@@ -86,6 +86,10 @@ class Family(ABC):
         """The log probability of a possible count, with the rate integrated out."""
 
     @abstractmethod
+    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        """The probability of the count k + 1 over that of k."""
+
+    @abstractmethod
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         """The derivatives of `logpmf` in the centre of `shapes`, and in the log of its variance."""
 
@@ -111,6 +115,10 @@ class Family(ABC):
 
     def quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         return self.rate(self.link_quantile(a, b, q))
+
+    def link_variance(self, a: Floats, b: Floats) -> Floats:
+        """The variance that `shapes` was given."""
+        return 1 / a + 1 / (b * self.top)
 
     def most(self, n: Floats) -> Floats:
         """The greatest possible count."""
@@ -181,6 +189,9 @@ class BetaBinomial(Family):
 
     def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
         return beta_binomial.log_pmf(a, b, k, n)
+
+    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return (a + k) * (n - k) / ((k + 1) * (b + (n - k - 1)))
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         total = a + b
@@ -267,6 +278,9 @@ class GammaPoisson(Family):
 
     def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
         return self.log_kernel(a, b, k, n) + special.xlogy(k, n) - special.gammaln(k + 1)
+
+    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        return (a + k) * n / ((k + 1) * (b + n))
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         surplus = (k * b - a * n) / (b + n)

@@ -1,30 +1,38 @@
 """Backtest successes in trials, and events over an exposure."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.counts.censored import ENDLESS
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
+from shrinkcast.distributions.marginals import Marginals
+from shrinkcast.errors import counted
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.held_out import hold_out_rows, holds_out
 from shrinkcast.fit.backtest.likelihood import most_likely_shapes
 from shrinkcast.fit.backtest.periods import Periods, read_later, scorable
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.backtest.scores import Record, outcomes
+from shrinkcast.fit.censored_counts import Censoring
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.fit.counts import read_counts, shrink_counts, shrink_rates
+from shrinkcast.fit.counts import ReadCounts, shrink_counts, shrink_rates
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.likelihoods.counts import Counts
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.progress import progress
 
 CLUSTERS = "If events cluster, give shrink the rates with standard errors that allow for it."
+RANGES = (
+    "{units} had only a range for the later count. The log score is then that of the whole range, "
+    "and the error is measured from its middle, or from its only end."
+)
 
 
 @progress("Backtesting")
@@ -53,12 +61,13 @@ def backtest_rates(
     tails(level)
     data = in_fixed_order(data)
     if holds_out(options.get("period"), later=later, trials_next=trials_next):
-        read = partial(read_counts, BINOMIAL, ("successes", "trials", "trials_next"))
+        read = ReadCounts(BINOMIAL, ("successes", "trials", "trials_next"), _censoring(options))
         given = {"successes": successes, "trials": trials}
-        return _score(hold_out_rows(shrink_rates, read, data, given, options), level)
+        periods = hold_out_rows(shrink_rates, read, data, given, options)
+        return _score(periods, np.zeros((2, len(periods.forecast))), level)
     chunk, column = read_later(data, successes=successes, later=later)
     fit = shrink_rates(successes, trials, trials_next, data=data, **options)
-    return _score(Periods.of(fit, _later_counts(fit, chunk, column)), level)
+    return _score(*_with_later(fit, chunk, column), level)
 
 
 @progress("Backtesting")
@@ -82,50 +91,93 @@ def backtest_counts(
     tails(level)
     data = in_fixed_order(data)
     if holds_out(options.get("period"), later=later, exposure_next=exposure_next):
-        read = partial(read_counts, POISSON, ("events", "exposure", "exposure_next"))
+        read = ReadCounts(POISSON, ("events", "exposure", "exposure_next"), _censoring(options))
         given = {"events": events, "exposure": exposure}
-        return _score(hold_out_rows(shrink_counts, read, data, given, options), level)
+        periods = hold_out_rows(shrink_counts, read, data, given, options)
+        return _score(periods, np.zeros((2, len(periods.forecast))), level)
     chunk, column = read_later(data, events=events, later=later)
     fit = shrink_counts(events, exposure, exposure_next, data=data, **options)
-    return _score(Periods.of(fit, _later_counts(fit, chunk, column)), level)
+    return _score(*_with_later(fit, chunk, column), level)
 
 
-def _score(periods: Periods, level: float) -> Backtest:
+def _censoring(options: dict[str, Any]) -> Censoring:
+    return Censoring.of(options.get("suppressed"))
+
+
+def _score(periods: Periods, bounds: Floats, level: float) -> Backtest:
+    """`bounds` are those of the later counts, for the units that the fit forecasts."""
     first: Counts = periods.first
     count, notes = scorable(first.measured, periods.later)
     scored = ~np.isnan(count)
-    size = first.size_next[scored]
+    size, own = first.size_next[scored], count[: len(periods.forecast)]
+    kept, censored = ~np.isnan(own), (bounds[1] > 0) & ~np.isnan(own)
+    ranges = np.vstack([bounds * censored, hash_uniform(np.arange(own.size))])
 
     def forecast(rates: RateMixture) -> CountMixture:
         return CountMixture(rates.take(np.flatnonzero(scored)), size)
 
     def record(forecast: CountMixture) -> Record:
-        return Record.of_counts(np.array(outcomes(forecast, count[scored])), size)
+        return _record(np.array(_outcomes(forecast, own[kept], *ranges[:, kept])), size)
 
     naive = forecast(first.rates())
-    own = count[: len(periods.forecast)]
-    ours = periods.forecast.evaluate(outcomes, own)[:, ~np.isnan(own)]
+    ours = periods.forecast.evaluate(_outcomes, own, *ranges)
+    log_joint = ours[1, censored].sum()
+    if (kept & ~censored).any():
+        log_joint += periods.forecast.log_joint(np.where(censored, np.nan, own))
     records = [
-        replace(Record.of_counts(ours, size), log_joint=periods.forecast.log_joint(own)),
+        replace(_record(ours[:, kept], size), log_joint=float(log_joint)),
         replace(record(naive), error=count[scored] / size - first.estimate[scored]),
         record(forecast(first.rates(most_likely_shapes(first)))),
     ]
-    squares = _squared_changes(first, count, scored)
+    exact = scored & ~first.censored
+    exact[: censored.size] &= ~censored
+    squares = _squared_changes(first, count, exact)
     changed = change_notes(squares, "independent counts would", CLUSTERS) * periods.steady
-    notes = [*changed, *notes, *periods.notes]
+    ranged = [RANGES.format(units=counted(censored.sum(), "unit"))] * bool(censored.any())
+    notes = [*changed, *notes, *ranged, *periods.notes]
     return Backtest(periods.fit, records, naive.moments()[1] / size, level, "ML", notes)
 
 
-def _later_counts(fit: Fit, chunk: Chunk, column: Column) -> Floats:
-    """The later period, checked as the first was."""
+def _outcomes(
+    forecast: Marginals, later: Floats, low: Floats, high: Floats, uniform: Floats
+) -> list[Floats]:
+    """Each unit's error, its log score, and the cdf just below its later count and at it.
+
+    A range is placed at a `uniform` point of its probability, since to count it as covered
+    whenever an interval touches it would flatter every method.
+    """
+    error, log_mass, at_most = outcomes(forecast, later)
+    below = np.maximum(at_most - np.exp(log_mass), 0)
+    if (censored := high > 0).any():
+        high = np.where(high < ENDLESS, high, np.inf)
+        start, beyond = forecast.cdf(low - 1), forecast.sf(low - 1)
+        mass = np.where(start < beyond, forecast.cdf(high) - start, beyond - forecast.sf(high))
+        # If the tails underflow, the range's probability is nearly all at one end.
+        at_ends = np.maximum(forecast.logpdf(low), forecast.logpdf(high))
+        with np.errstate(divide="ignore"):
+            log_mass = np.where(censored, np.maximum(np.log(mass.clip(0)), at_ends), log_mass)
+        below, at_most = np.where(censored, start + mass * uniform, [below, at_most])
+    return [error, log_mass, below, at_most]
+
+
+def _record(found: Floats, size: Floats) -> Record:
+    """From the `_outcomes` of counts in these sizes, as if the units were independent."""
+    error, log_mass, below, at_most = found
+    return Record(error / size, log_mass, float(log_mass.sum()), below, at_most)
+
+
+def _with_later(fit: Fit, chunk: Chunk, column: Column) -> tuple[Periods, Floats]:
+    """The later period, read as the first was, and the bounds of its counts."""
     fitted = fitted_table(fit)
     first, keyword = fitted.whole.rows, fitted.reader.keywords[2]
     given = fitted.reader.columns.values.get(keyword)
     name = str(given) if given else f"{keyword} (by default, the first period's)"
     columns = {"count": column, "size": Column(name, name, first.size_next)}
     keywords = ("count", "size", "no third period")
-    later = read_counts(first.family, keywords, chunk, columns, first.groups, first.covariates, 0)
-    return np.where(later.measured, later.count, np.nan)
+    assert isinstance(fitted.reader.make_rows, ReadCounts)
+    read = replace(fitted.reader.make_rows, keywords=keywords, exact_only=False)
+    later = read(chunk, columns, first.groups, first.covariates, 0)
+    return Periods.of(fit, np.where(later.measured, later.count, np.nan)), later.bounds
 
 
 def _squared_changes(first: Counts, later: Floats, scored: Bools) -> Floats:

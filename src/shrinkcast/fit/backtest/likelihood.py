@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shrinkcast.distributions.counts.censored import Observed
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.likelihoods.counts import CountLikelihood, Counts
 from shrinkcast.model.design import Design
@@ -20,7 +21,7 @@ def most_likely_shapes(rows: Counts) -> Pair:
 
     The mean is linear in the covariates on the logit or log scale, and the spread is common.
     """
-    family, likelihood = rows.family, CountLikelihood(rows.family)
+    family, likelihood, observed = rows.family, CountLikelihood(rows.family), rows.observed
     scaling = Design.of(InMemory(likelihood.as_estimates(rows)), [None], "none", None)
     design = likelihood.standardise(scaling, rows, rows.measured).design
 
@@ -34,17 +35,18 @@ def most_likely_shapes(rows: Counts) -> Pair:
         place[live] = np.arange(live.size)
         used = np.flatnonzero((place[rows.groups.code] >= 0) & rows.measured)
         groups, z = Groups(place[rows.groups.code[used]], live.size), design[:, used]
-        prior, counts = shapes(groups, points, z), (rows.count[used], rows.size[used])
-        in_centre, in_spread = family.scores(*prior, *counts)
-        about_centre, about_spread = family.information(*prior, counts[1])
+        prior, ranges = shapes(groups, points, z), [each[used] for each in observed.ranges]
+        own = Observed(family, observed.count[used], observed.size[used], ranges)
+        in_centre, in_spread = own.scores(*prior)
+        about_centre, about_spread = family.information(*prior, own.equivalent(*prior)[1])
         gradient = np.array([groups.sum(terms) for terms in (*(z * in_centre), in_spread)]).T
         curvature = np.pad(groups.gram(z, about_centre), [(0, 0), (0, 1), (0, 1)])
         curvature[:, -1, -1] = groups.sum(about_spread)
-        return groups.sum(family.log_kernel(*prior, *counts)), gradient, curvature
+        return groups.sum(own.log_kernel(*prior)), gradient, curvature
 
     starts = np.zeros((rows.groups.count, 1, len(design) + 1))
     starts[:, 0, 0] = family.link_estimate(
-        rows.groups.sum(rows.count), rows.groups.sum(rows.data[1]) + 1e-30
+        rows.groups.sum(rows.count), rows.groups.sum(observed.size) + 1e-30
     )[0]
     starts[:, 0, -1] = FIRST_LOG_VARIANCE
     return shapes(rows.groups, find_modes(derivatives, starts, TOLERANCE).highest(), design)

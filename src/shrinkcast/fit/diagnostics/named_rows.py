@@ -42,7 +42,7 @@ def outlier_notes(fitted: FittedTable) -> list[str]:
     limit = -ndtri(FALSE_OUTLIERS / 2 / model.design.count.sum())
 
     def too_far(part: ChunkPosterior) -> Any:
-        return np.abs(part.posterior.moments[0] - part.rows.estimate) > limit * part.rows.se
+        return part.moved > limit * part.rows.se
 
     rows = _named(fitted, too_far)
     return [OUTLIERS.format(rows=rows, limit=limit)] if rows else []

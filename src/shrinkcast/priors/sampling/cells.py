@@ -34,7 +34,7 @@ class Cells(NamedTuple):
     kept: Floats
     """(columns, rows)."""
     key: Ints
-    """The group, and then `BITS` bits for each axis of the lattice."""
+    """The group, and then `BITS` bits for each axis of the lattice, scrambled by the class."""
     sums: Floats
     """For each cell: its count, its sum of each column, and its sum of each column times x."""
 
@@ -109,4 +109,4 @@ def _key(likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: 
     key = rows.groups.code
     for index in (*logs, place):
         key = (key << BITS) + (index + 2 ** (BITS - 1)).clip(0, 2**BITS - 1).astype(np.intp)
-    return key
+    return key ^ np.asarray(likelihood.cell_class(rows) * 2.0 ** (AXES * BITS), dtype=np.intp)

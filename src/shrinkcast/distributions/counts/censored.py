@@ -1,0 +1,190 @@
+"""Counts that may be known only to lie in a range, under a beta or a gamma prior.
+
+The likelihood of a range is the sum of its counts' probabilities. The posterior is then a mixture
+of betas or gammas, one for each count, and is replaced by the one with its mean and variance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkcast.distributions.counts.families import Family, Triple
+from shrinkcast.distributions.marginals import Pair
+from shrinkcast.numerics.arrays import Bools, Floats
+
+ENDLESS = 2.0**52
+"""The top of a range that has none. It is finite, so that rows can be averaged."""
+MOST_SUMMED = 128
+SMALLEST_TAIL = 1e-280
+STEP = 1e-4
+"""Of the central differences, on the link scale and in the log of the variance."""
+
+
+def stand_in(low: Floats, high: Floats) -> Floats:
+    """The count that is shown for a range, and steers the numerics: its middle, or its only end."""
+    return np.where(high < ENDLESS, (low + high) / 2, low)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Counts in their sizes. The methods are those of the `family`, and arrays broadcast."""
+
+    family: Family
+    count: Floats
+    """It includes the `stand_in` of any range."""
+    size: Floats
+    ranges: Sequence[Floats] = ()
+    """The least and the greatest count, and the part of the size that they were counted in. All
+    three are 0 for an exact count, and they can be left out if every count is exact."""
+
+    def log_kernel(self, a: Floats, b: Floats) -> Floats:
+        exact = self.family.log_kernel(a, b, self.count, self.size)
+        return self._with_ranges([exact], a, b, lambda own, a, b: [own._log_kernel(a, b)])[0]
+
+    def scores(self, a: Floats, b: Floats) -> Pair:
+        exact = self.family.scores(a, b, self.count, self.size)
+        by_link, by_log_variance = self._with_ranges(exact, a, b, Observed._scores)
+        return by_link, by_log_variance
+
+    def updated(self, a: Floats, b: Floats) -> Pair:
+        exact = self.family.updated(a, b, self.count, self.size)
+        a, b = self._with_ranges(exact, a, b, Observed._updated)
+        return a, b
+
+    def equivalent(self, a: Floats, b: Floats) -> Pair:
+        """The exact count and size that would update this prior as the data do."""
+        count, size = self._with_ranges([self.count, self.size], a, b, Observed._equivalent)
+        return count, size
+
+    def _with_ranges(
+        self,
+        exact: Sequence[Floats],
+        a: Floats,
+        b: Floats,
+        method: Callable[[Observed, Floats, Floats], Sequence[Floats]],
+    ) -> Sequence[Floats]:
+        """The `exact` results, with the `method`'s in their place wherever there is a range."""
+        if not len(self.ranges) or not self.ranges[1].any():
+            return exact
+        arrays = np.broadcast_arrays(a, b, self.count, self.size, *self.ranges)
+        censored = arrays[5] > 0
+        a, b, count, size, *ranges = (array[censored] for array in arrays)
+        results = [np.broadcast_to(array, censored.shape).copy() for array in exact]
+        found = method(Observed(self.family, count, size, ranges), a, b)
+        for result, values in zip(results, found, strict=True):
+            result[censored] = values
+        return results
+
+    # The rest are for flat arrays, in which every count has a range.
+
+    @property
+    def _exact_part(self) -> Pair:
+        low, high, size = self.ranges
+        return self.count - stand_in(low, high), self.size - size
+
+    def _log_kernel(self, a: Floats, b: Floats) -> Floats:
+        exact = self._exact_part
+        within = in_range(self.family, self.family.updated(a, b, *exact), self.ranges)[0]
+        return within + self.family.log_kernel(a, b, *exact) if exact[1].any() else within
+
+    def _scores(self, a: Floats, b: Floats) -> list[Floats]:
+        link, variance = np.log(a / b), self.family.link_variance(a, b)
+
+        def moved(along: float, wider: float) -> Floats:
+            return self._log_kernel(*self.family.shapes(link + along, variance * np.exp(wider)))
+
+        return [(moved(*step) - moved(*-step)) / (2 * STEP) for step in STEP * np.eye(2)]
+
+    def _updated(self, a: Floats, b: Floats) -> Pair:
+        family, (a, b) = self.family, self.family.updated(a, b, *self._exact_part)
+        _, count, doubt = in_range(family, (a, b), self.ranges, moments=True)
+        a, b = family.updated(a, b, count, self.ranges[2])
+        # Doubt about the count multiplies the rate's variance by this, in either family.
+        widening = 1 + doubt * family.link_variance(a, b)
+        kept = np.maximum(1 - (widening - 1) / (family.top * (a + b)), 1e-9) / widening
+        return a * kept, b * kept
+
+    def _equivalent(self, a: Floats, b: Floats) -> Pair:
+        after = self._updated(a, b)
+        count = after[0] - a
+        size = after[1] - b + count / self.family.top
+        # A range that was certain beforehand says nothing, but a size must be positive.
+        added = np.maximum(1e-6 * self.size - size, 0)
+        return count + added * self.family.moments(*after)[0], size + added
+
+
+def in_range(
+    family: Family, prior: Pair, ranges: Sequence[Floats], moments: bool = False
+) -> Floats:
+    """log P(low ≤ count ≤ high) and, if asked, the count's mean and variance within that range.
+
+    Under a flat prior, each of the counts from 0 to 9 in nine trials is as likely as the rest:
+
+    >>> from shrinkcast.distributions.counts.families import BINOMIAL
+    >>> found = in_range(BINOMIAL, np.ones((2, 1)), np.array([[2.0], [4], [9]]), moments=True)
+    >>> [round(float(value), 4) for value in (np.exp(found[0, 0]), *found[1:, 0])]
+    [0.3, 3.0, 0.6667]
+    """
+    (a, b), (low, high, size) = prior, ranges
+    high = np.minimum(high, family.most(size))
+    arrays, long = (a, b, low, high, size), high - low > MOST_SUMMED
+    if not long.any():
+        return np.array(_by_sum(family, *arrays, moments))
+    found = np.empty((3, a.size))
+    for chosen, method in ((~long, _by_sum), (long, _by_tails)):
+        a, b, low, high, size = (array[chosen] for array in arrays)
+        found[:, chosen] = method(family, a, b, low, high, size, moments)
+    return found
+
+
+def _by_sum(
+    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
+) -> Triple:
+    """Each term is kept as its share of the sum so far, so nothing overflows or underflows."""
+    log_sum, share = family.logpmf(a, b, low, size), np.ones(a.size)
+    mean, square, width = np.zeros(a.size), np.zeros(a.size), high - low
+    for step in range(1, int(width.max(initial=0)) + 1):
+        share *= family.odds_of_next(a, b, np.minimum(low + step, high) - 1, size) * (step <= width)
+        log_sum += np.log1p(share)
+        share /= 1 + share
+        if moments:
+            mean += share * (step - mean)
+            square += share * (step * step - square)
+    return log_sum, low + mean, np.maximum(square - mean * mean, 0)
+
+
+def _by_tails(
+    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
+) -> Triple:
+    """A factorial moment within the range is the chance of a shifted range under a shifted prior.
+
+    Where the tails underflow, nearly all of the range's probability is at its nearer end.
+    """
+    expected = family.cumulants(a, b, size)[0]
+    above, nearest = expected < low, np.floor(expected.clip(low, high))
+
+    def chance(shift: int) -> Floats:
+        own = family, a + shift, b, size - shift / family.top
+        return np.abs(_tail(*own, high - shift, above) - _tail(*own, low - 1 - shift, above))
+
+    total, mean, variance = chance(0), nearest, np.zeros(a.size)
+    sound, total = total > SMALLEST_TAIL, np.maximum(total, SMALLEST_TAIL)
+    if moments:
+        following = family.cumulants(a + 1, b, size - 1 / family.top)[0]
+        mean = np.where(sound, expected * (chance(1) / total).clip(max=1e100), mean).clip(low, high)
+        pairs = expected * following * (chance(2) / total).clip(max=1e100)
+        variance = sound * (pairs + mean - mean * mean).clip(0, (high - mean) * (mean - low))
+    return np.where(sound, np.log(total), family.logpmf(a, b, nearest, size)), mean, variance
+
+
+def _tail(family: Family, a: Floats, b: Floats, size: Floats, at: Floats, upper: Bools) -> Floats:
+    """P(count > at) where `upper`, and elsewhere P(count ≤ at)."""
+    tail = 1.0 * ((at < 0) == upper)
+    inside = (at >= 0) & (at < np.minimum(family.most(size), ENDLESS / 2))
+    for side in (False, True):
+        own = inside & (upper == side)
+        tail[own] = family.count_tail(a[own], b[own], at[own], size[own], side)
+    return tail
