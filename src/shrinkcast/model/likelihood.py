@@ -113,6 +113,14 @@ class Likelihood(ABC):
     ) -> FiniteMixture:
         """A mixture of conjugate distributions, whose arrays are (components, units)."""
 
+    @property
+    def reporting(self) -> Likelihood | None:
+        """If the fitted rows were selected, the likelihood of a row's being reported at all.
+
+        Only the fit of the hyperparameters divides by it.
+        """
+        return None
+
     # A long table's cells.
 
     @abstractmethod

@@ -46,7 +46,7 @@ class StandardisedRows(Memo):
     """(q, rows): z. The intercept, if there is one, comes first, and the rest are whitened."""
     counts: Floats
     """What an exact likelihood needs besides: counts and sizes, and then any ranges of censored
-    counts. It is (0, rows) if nothing is needed."""
+    counts; or what decided whether a row was reported. It is (0, rows) if nothing is needed."""
     location_variance: Floats
     """(1, rows), if each row's location is only an estimate from other rows, or else (0, rows)."""
     covariance: Floats | None = None

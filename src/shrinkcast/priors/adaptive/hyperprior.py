@@ -82,7 +82,7 @@ class AdaptiveHyperprior(Hyperprior):
             later.append(np.log(self.scale.squares / self.scale.df)[:, 0])
             curvature.append(self.scale.df[:, 0] / 2)
         x = rows.x * sign[:, None, None]
-        guesses, apart = guess(x, noise, count[:, None], variance, pilot.intercept)
+        guesses, apart = self.guesses(x, noise, count[:, None], variance, pilot.intercept)
         largest_noise = design.guard.noise_range[1, groups[owners]]
         self.constants = np.array(
             [d, np.maximum(c, 1e-3), 1 + apart / 2, sign, present, largest_noise]
@@ -91,6 +91,12 @@ class AdaptiveHyperprior(Hyperprior):
         self.starts = self._coordinates(guesses, later)
         self.curvature = np.array(curvature).T[:, :, None] * np.eye(len(curvature))
         self.logarithmic = self.q + np.array([0, 1, 2, *range(4, 6 + len(later))])
+
+    def guesses(
+        self, x: Floats, noise: Floats, count: Floats, variance: Floats, intercept: bool
+    ) -> tuple[Guesses, Floats]:
+        """Where to look for modes from, and how far apart the table's clusters seem."""
+        return guess(x, noise, count, variance, intercept)
 
     def _coordinates(self, guesses: Guesses, later: list[Floats]) -> Floats:
         """(problems, guesses, coordinates)."""

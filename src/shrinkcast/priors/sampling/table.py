@@ -45,6 +45,12 @@ class Table(NamedTuple):
         rows = self.rows.map(lambda array: array[groups].astype(precision, copy=False))
         return Table(self.likelihood, rows, self.multiplicity[groups])
 
+    @property
+    def reported(self) -> Table | None:
+        """For selected rows, the table whose likelihood is their chance of being reported."""
+        reporting = self.likelihood.reporting
+        return reporting and self._replace(likelihood=reporting)
+
     def log_likelihood(self, values: Hyperparameters) -> Floats:
         """(groups, k), for k nodes a group. It is summed in double precision, whatever theirs."""
         total = np.empty(values.variances.shape[::2])
@@ -54,7 +60,7 @@ class Table(NamedTuple):
             logs -= top
             top += np.log(np.exp(logs, out=logs).sum(axis=0))
             total[at] = (top @ table.multiplicity[..., None])[..., 0]
-        return total
+        return total - reported.log_likelihood(values) if (reported := self.reported) else total
 
     def scores(self, values: Hyperparameters) -> Floats:
         """Its derivatives in the logs of the first two variances, in logit w and in β."""
@@ -71,7 +77,7 @@ class Table(NamedTuple):
             by_coefficients = (responsibility * by_centre).sum(axis=0) @ (rows.design.mT * count)
             by_logs = by_variances * part.variances[:, :2].mT
             total[at] = np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
-        return total.mT
+        return total.mT - reported.scores(values) if (reported := self.reported) else total.mT
 
     def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
         """The chance that each row is of each kind, its log density, and each kind's scores."""
@@ -141,6 +147,13 @@ class Expansion:
         self.by_centre = self.by_shift.sum(axis=0)
         self.squared_scores = self.by_shift * scores.by_centre[:, :, 0]
         self.chi_square = (self.squared_scores / (scores.information[:, :, 0] + 1e-300)).sum(axis=0)
+        assert values.share is not None
+        self.by_share: Floats = self.responsibility / per_kind(values.share)[:, :, 0] - 1
+        if table.reported:
+            chance = Expansion(table.reported, values)
+            self.log_density -= chance.log_density
+            self.by_extra -= chance.by_extra
+            self.by_share -= chance.by_share
 
     def regression(self) -> Regression:
         count, precision = self.table.multiplicity, self.precision.sum(axis=0) + 1e-300
@@ -161,9 +174,7 @@ class Expansion:
         rows, count, values = self.table.rows, self.table.multiplicity, self.values
         regression, by_variance = self.regression(), self.by_extra.sum(axis=0)[:, None]
         mean = regression.mean_design
-        assert values.share is not None
-        by_share = self.responsibility / per_kind(values.share)[:, :, 0] - 1
-        by_kind = np.concatenate([by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
+        by_kind = np.concatenate([self.by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
         parts = [rows.shape * by_variance, mean[..., None] * self.by_centre[:, None], by_kind]
         scores = np.hstack(parts + [rows.noise * by_variance] * (values.noise_factor is not None))
         # A row that fits no kind would swamp the outer product, and stall the search.

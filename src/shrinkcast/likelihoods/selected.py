@@ -1,0 +1,89 @@
+"""Estimates that were reported only if they lay far enough from zero.
+
+If a row is reported when |x| > t · se, its density given the hyperparameters is its usual marginal
+divided by its chance of being reported. Given the hyperparameters, the selection says nothing more
+about the row's true value, so the row's own update is as usual.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from shrinkcast.distributions.joint import Joint
+from shrinkcast.distributions.marginals import Pair
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.claims import Claim, unproved
+from shrinkcast.model.design import Design
+from shrinkcast.model.likelihood import Likelihood, PriorFacts, Scores
+from shrinkcast.model.rows import Estimates
+from shrinkcast.model.standardised import RowBlock, StandardisedRows
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.chunks import Chunks
+
+NOT_COVERED = unproved(
+    "These are Bayes estimates that allow for selection, and the minimax theorem is about "
+    "estimates that were not selected."
+)
+ALLOWED_FOR = (
+    "The fit allows for rows having been reported only if they lay over {threshold:g} standard "
+    "errors from no effect (two-sided p < {p:.2g}). What it says of the whole population, or of an "
+    "unseen unit, includes the unreported rows, and rests largely on the prior's shape."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SelectedLikelihood(NormalLikelihood):
+    """The rows of the fit have |x| > `threshold` · se. New rows and next measurements need not."""
+
+    threshold: float
+
+    @property
+    def reporting(self) -> Likelihood:
+        return _Reporting()
+
+    def standardise(self, design: Design, rows: Estimates, fitted: Bools) -> StandardisedRows:
+        """Selection stays with the first measurement when a row is pooled with its next, so the
+        noise of that measurement and its threshold are kept apart."""
+        own = super().standardise(design, rows, fitted)
+        noise = np.where(own.blank, 0, own.noise)
+        return replace(own, counts=np.array([noise, np.full(noise.size, self.threshold)]))
+
+    def claim(self, prior: PriorFacts) -> Claim:
+        return NOT_COVERED
+
+    def notes(self, table: Chunks[Estimates], design: Design) -> list[str]:
+        return [ALLOWED_FOR.format(threshold=self.threshold, p=2 * ndtr(-self.threshold))]
+
+    def error_saved(self, rows: Estimates, posterior: Joint) -> Floats:
+        """Stein's estimate is biased by selection."""
+        return np.zeros(2)
+
+
+class _Reporting(NormalLikelihood):
+    """A row's data are only that it was reported. That chance is kept in logs, since at a
+    genome-wide threshold it can underflow."""
+
+    def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
+        sides, _ = _sides(rows, prior)
+        return np.logaddexp(*log_ndtr(sides)) if len(sides) > 1 else log_ndtr(sides[0])
+
+    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
+        """No prior for selected rows has a centre to fit, so only the variance matters."""
+        sides, total = _sides(rows, prior)
+        density = np.exp(-(sides**2) / 2 - self.log_marginal(rows, prior)) / np.sqrt(2 * np.pi)
+        by_variance = -(density * sides).sum(axis=0) / (2 * total)
+        return Scores(0 * by_variance, by_variance, 0 * by_variance)
+
+
+def _sides(rows: RowBlock, prior: Pair) -> Pair:
+    """How many sds the prior's centre is beyond each threshold, and the variance of x.
+
+    About a centre of zero the two sides are alike, and one serves for both.
+    """
+    noise, threshold = rows.counts[:, :1], rows.counts[:, 1:]
+    total, centre = prior[1] + noise, rows.location / rows.scale
+    offsets = np.array([centre, -centre] if centre.any() else [centre])[:, None]
+    return (offsets - threshold * np.sqrt(noise)) / np.sqrt(total), total
