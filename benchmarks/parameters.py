@@ -99,6 +99,7 @@ SETTINGS = {
     **{f"normal, {n:,} rows": partial(estimates, n=n) for n in (8, 30, 300, 3000, 30_000)},
     **{f"{shape}, 300 rows": partial(estimates, n=300, shape=shape) for shape in [*SHAPES][1:]},
     **{f"sd of 0.3 se, {n} rows": partial(estimates, n=n, sd=0.3) for n in (15, 300)},
+    "sd of 0.1 se, 100 rows": partial(estimates, n=100, sd=0.1),
     "Exchangeable, 30 rows": partial(estimates, n=30, prior=sc.priors.Exchangeable()),
     **{f"rates, {n:,} rows": partial(rates, n=n) for n in (20, 300, 3000)},
     "counts, 200 rows": partial(counts, n=200),

@@ -85,18 +85,16 @@ class Labelling:
     def __call__(self, chunk: Chunk, columns: Columns) -> Floats:
         """`Rows.labels`. A level that was not given is NaN, and so is a period.
 
-        Labels that the fit has not seen are numbered after its own.
+        A label that the fit has not seen gets a negative number, as does a unit with no name.
         """
         labels = np.full((FIRST_LEVEL + len(self.levels), chunk.size), np.nan)
         labels[ROW] = np.arange(chunk.size)
-        labels[UNIT] = len(self.units or ()) + labels[ROW] if self.units else -1 - labels[ROW]
+        labels[UNIT] = -1 - labels[ROW]
         if self.units is not None and columns.unit:
             if self.clock or columns.metric:
                 _refuse_blanks(chunk, columns.unit, "Every row needs the name of its unit.")
             named = ~chunk.unlabelled(columns.unit)
-            labels[UNIT] = np.where(
-                named, _coded(chunk, columns.unit, self.units), -1 - labels[ROW]
-            )
+            labels[UNIT, named] = _coded(chunk, columns.unit, self.units, chunk.size)[named]
         if self.clock is None or columns.period:
             labels[PERIOD] = (
                 self.clock(chunk, columns.period) if self.clock and columns.period else 0
@@ -115,9 +113,10 @@ def _places(chunk: Chunk, column: Column) -> Places:
     return {label: place for place, label in enumerate(chunk.labels(column)[0])}
 
 
-def _coded(chunk: Chunk, column: Column, known: Places) -> Ints:
+def _coded(chunk: Chunk, column: Column, known: Places, taken: int = 0) -> Ints:
+    """`taken` negative numbers are already in use."""
     labels, code = chunk.labels(column)
-    return np.array([known.get(label, len(known) + k) for k, label in enumerate(labels)])[code]
+    return np.array([known.get(label, -1 - taken - k) for k, label in enumerate(labels)])[code]
 
 
 def _refuse_blanks(chunk: Chunk, column: Column, advice: str) -> None:

@@ -83,7 +83,7 @@ class Reader(Generic[R]):
         return replace(rows, **{name: np.where(np.isnan(given), before, given)})
 
     def adjustments(self, group: int) -> dict[str, tuple[float, float]]:
-        """The mean and sd of each slope by which a group's values were adjusted as they were read."""
+        """The mean and sd of each slope by which a group's values were adjusted when read."""
         return {}
 
     def by_values(self, groups: Ints) -> dict[str, NDArray[Any]]:

@@ -16,6 +16,7 @@ def some_rows(source: Source, columns: Sequence[Column], rows: Ints, added: dict
     """Some `rows` of the `columns`, and then the `added` ones. The result is never lazy."""
     import narwhals as nw
 
+    backend: Any
     if not isinstance(source, InMemorySource):
         backend = "polars" if isinstance(source, LazySource) else "pandas"
     elif source.chunk.frame is not None:

@@ -29,6 +29,8 @@ class Centre:
     aliasing: Floats | None = None
     """(groups, regressors, raw columns), or None without an intercept. It takes to 0 the
     combinations of the raw columns' coefficients that the rows can tell apart."""
+    residual_square: Floats | None = None
+    """The weighted mean square of x about the least-squares fit."""
 
     @classmethod
     def of(cls, target: Target, gram: Floats) -> Centre:
@@ -44,7 +46,8 @@ class Centre:
             (whitening, sd, _), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
             aliasing = None
         pilot = (whitening @ products)[:, :, 0]
-        return cls(target, whitening, (sd > 0).sum(axis=1), pilot, sd, aliasing)
+        left = gram[:, -1, -1] - np.vecdot(pilot, pilot)
+        return cls(target, whitening, (sd > 0).sum(axis=1), pilot, sd, aliasing, left)
 
     @property
     def has_intercept(self) -> bool:

@@ -26,7 +26,8 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.model.structure.effects import Effects
 from shrinkcast.model.structure.joint import Shared
 from shrinkcast.model.structure.labels import Structure
-from shrinkcast.model.structure.new_rows import with_new_rows
+from shrinkcast.model.structure.learned import Learned, follows_the_table
+from shrinkcast.model.structure.new_rows import from_learned, with_new_rows
 from shrinkcast.model.structure.propagation import fit_effects
 from shrinkcast.model.structure.sites import updated_sites
 from shrinkcast.model.targets import Subspace
@@ -111,6 +112,12 @@ class FittedPrior:
     """Why there is no posterior, if there is none."""
     effects: Effects | None = None
     """What the rows share, in a table with levels, periods or metrics."""
+    saved_effects: Learned | None = None
+    """What a saved prior has in place of those."""
+
+    @cached_property
+    def learned_effects(self) -> Learned | None:
+        return Learned.of(self.effects) if self.effects else self.saved_effects
 
     @property
     def name(self) -> str:
@@ -143,7 +150,7 @@ class FittedPrior:
         return self.prior.for_fitted_rows(self.likelihood, self.nodes, self.design)
 
     @cached_property
-    def _nodes_for_new_units(self) -> Nodes:
+    def nodes_for_new_units(self) -> Nodes:
         assert self.nodes is not None
         return self.prior.for_new_measurements(self.nodes, self.fewer_nodes(), self.design)
 
@@ -181,11 +188,8 @@ class FittedPrior:
         if earlier is not None:
             known = self.likelihood.informative(earlier)
             before = self.likelihood.standardise(self.design, earlier, known)
-        if self.effects is not None:
-            update = partial(updated_sites, self.likelihood, self._nodes_for_new_units, new=True)
-            effects, places = with_new_rows(
-                self.effects, rows, new, earlier, known, self.shrunk, update
-            )
+        if related := self.effects or self.saved_effects:
+            effects, places = self._effects_with(rows, new, earlier, known)
             before = effects.cavities.placed(effects.rows).take(places)
             new = before.or_else(
                 ~known,
@@ -203,9 +207,25 @@ class FittedPrior:
             (shrunk & has_update & known, updated),
         ]
         joint = self._stacked(rows, earlier, parts)
-        if self.effects is not None:
+        if related:
             joint = Shared.of(rows, joint, effects, places)
         return self.likelihood.restored(joint, rows, earlier, new=True)
+
+    def _effects_with(
+        self, rows: Rows, new: StandardisedRows, earlier: Rows | None, known: Bools
+    ) -> tuple[Effects, Ints]:
+        """The effects of a table that has these rows, and their places in it.
+
+        Only rows that change what is known of a fitted row need the fitted table.
+        """
+        update = partial(updated_sites, self.likelihood, self.nodes_for_new_units, new=True)
+        effects, labels = self.effects, rows.labels
+        assert labels is not None
+        if effects and (known.any() or not follows_the_table(effects, labels, rows.groups)):
+            return with_new_rows(effects, rows, new, earlier, known, self.shrunk, update)
+        assert self.learned_effects is not None
+        alone = from_learned(self.learned_effects, new, labels, self.shrunk, update)
+        return alone, np.arange(known.size)
 
     def refitted(self, rows: StandardisedRows) -> tuple[Joint, Floats]:
         """The posterior and the log marginals of other data, with the prior held as it is."""
@@ -248,10 +268,11 @@ class FittedPrior:
         self, rows: StandardisedRows, chosen: Bools, whole_fit: bool = False
     ) -> Hierarchical:
         assert self.nodes is not None
+        rows = rows.where(chosen)
         return Hierarchical(
-            **self._settings(rows.where(chosen)),
+            **self._settings(rows),
             prior=self.prior,
-            all_nodes=self.nodes,
+            all_nodes=self.fewer_nodes() if rows.blank.all() else self.nodes,
             fewer_nodes=self.fewer_nodes,
             log_evidence=self._evidence if whole_fit else None,
         )
@@ -261,7 +282,7 @@ class FittedPrior:
     ) -> NewUnits:
         rows = rows.where(chosen)
         if earlier is None:
-            return NewUnits(**self._settings(rows), nodes=self._nodes_for_new_units)
+            return NewUnits(**self._settings(rows), nodes=self.nodes_for_new_units)
         earlier = earlier.where(chosen)
         ratio = rows.scale / earlier.scale
         x = rows.x * ratio + (rows.location - earlier.location) / earlier.scale

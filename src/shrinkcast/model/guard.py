@@ -41,16 +41,17 @@ class Guard:
     """max D, where D = v²/(v + u) is what the next measurement would take off a row's variance."""
     typical: Floats
     """(k, groups): the shape of a typical row."""
-    mean_excess: Floats
-    """The average of h."""
     along_reduction: bool
     """Whether d is proportional to D in every group, as the theorem for forecasts needs."""
+    averages: Floats | None = None
+    """Those of h, of v/(1 + v) and of its square, which describe the spread that is reported."""
 
     @staticmethod
     def summarise(groups: Groups, noise: Floats, ratio: Floats) -> tuple[Floats, Floats]:
         """What `of` needs from one chunk: some sums, and some maxima."""
         capped = np.minimum(noise, 1)
-        sums = [groups.sum(np.log(ratio)), groups.sum(capped), groups.sum(noise - capped)]
+        share = noise / (1 + noise)
+        sums = list(map(groups.sum, (np.log(ratio), capped, noise - capped, share, share**2)))
         reduction = noise / ratio
         ranged = noise, ratio, reduction / capped
         maxima = [end for each in ranged for end in (1 / groups.min(each), groups.max(each))]
@@ -59,7 +60,7 @@ class Guard:
     @classmethod
     def of(cls, kind: GuardKind, count: Ints, sums: Floats, maxima: Floats) -> Guard:
         maxima = np.where(count > 0, maxima, 1)
-        log_ratio, mean_d, mean_h = sums / np.maximum(count, 1)
+        log_ratio, mean_d, *averages = sums / np.maximum(count, 1)
         noise_range, ratio_range, alignment = (
             np.array([1 / maxima[at], maxima[at + 1]]) for at in (0, 2, 4)
         )
@@ -72,7 +73,8 @@ class Guard:
         }
         along_reduction = kind == "forecasts" or _is_constant(alignment)
         shape = np.array(typical[kind])
-        return cls(kind, noise_range, ratio_range, maxima[-1], shape, mean_h, along_reduction)
+        ranges = noise_range, ratio_range, maxima[-1]
+        return cls(kind, *ranges, shape, along_reduction, np.array(averages))
 
     @property
     def present(self) -> bool:

@@ -11,26 +11,32 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.nodes import Nodes, square_roots
+from shrinkcast.model.structure.cubature import at_mode
 from shrinkcast.model.structure.effects import Effects, Part
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.weights import resample
 
 DRAWS = 2000
+NEAR = 1e-4
+"""θ is drawn so near to its mode that everything is linear in it, and the results are widened."""
 
 
 class Shared(NamedTuple):
-    """The variances of one metric's effects."""
+    """The variances of one metric's effects. The last three are None without periods."""
 
-    metric: int
     of_levels: dict[int, Floats]
-    of_units: Floats
-    """(0 to 2, metrics, draws): its covariances with each metric, lasting and then drifting."""
-    of_steps: Floats | None
+    correlations: dict[int, Floats]
+    """Between a unit's true values in this metric and in each other one."""
+    of_units: Floats | None = None
+    """Of the lasting effects, and of the drift."""
+    of_steps: Floats | None = None
     """Of one step of the level that all the units share."""
-    time_constant: Floats
+    time_constant: Floats | None = None
 
 
 class Population(NamedTuple):
@@ -75,7 +81,8 @@ def populations(model: FittedPrior, seed: int = 0) -> Iterator[Population | None
     if (factor := model.prior.for_unseen_rows(nodes, model.design)) is not None:
         nodes = nodes.reweighted(factor)
     shape = model.design.guard.typical.copy()
-    shape[EXCESS:] = model.design.guard.mean_excess
+    assert model.design.guard.averages is not None
+    shape[EXCESS:] = model.design.guard.averages[0]
     scores = normal_scores(len(nodes.values.coefficients), generator)
     of_parts = (
         {part.number: _of_part(part, effects, generator) for part in effects.parts}
@@ -91,6 +98,8 @@ def populations(model: FittedPrior, seed: int = 0) -> Iterator[Population | None
         if own and effects:
             drawn = of_parts[effects.structure.part[group]]
             own = _with_effects(own, effects, group, *drawn)
+        elif own and model.design.guard.present:
+            own = _without_floor(own, model.design, group)
         yield own
 
 
@@ -108,11 +117,35 @@ def _of_nodes(nodes: Nodes, shape: Floats, scores: Floats) -> Population:
     return Population(coefficients, values.share, values.shift, variance + values.extra, distinct)
 
 
+def _without_floor(own: Population, design: Design, group: int) -> Population:
+    """The same, but with the lower tail of the spread as low as normal errors allow.
+
+    The spread is a sum of several variances, so its prior has little mass near 0, and would rule
+    out a small spread that the rows do not. So the 5% point and those below it are no higher than
+    the confidence limits from the weighted residual sum of squares (Jackson, 2013), which is
+    taken to be a χ² with Satterthwaite's degrees of freedom. The median stays where it is.
+    """
+    variance, centre, df = own.own_variance, own.mean_shift, design.residual_df[group]
+    assert design.guard.averages is not None and design.centre.residual_square is not None
+    if df < 1 or np.ptp(variance) <= 1e-12 * variance[0]:
+        return own
+    _, share, square = design.guard.averages[:, group]
+    total = design.centre.residual_square[group] * design.count[group] / df
+    df, probability = df * share**2 / square, (np.argsort(np.argsort(variance)) + 0.5) / DRAWS
+    # Wilson and Hilferty's cube gives the quantiles of χ²/df.
+    cube = (1 - 2 / (9 * df) - ndtri(probability.clip(max=0.5)) * np.sqrt(2 / (9 * df))) ** 3
+    lowest = ((total / cube - share / (1 - share)) / variance).clip(0, 1)
+    factor = np.interp(probability, [0.05, 0.5], [0, 1]) * (1 - lowest) + lowest
+    shift = centre + np.sqrt(factor) * (own.shift - centre)
+    return own._replace(shift=shift, variance=factor * own.variance)
+
+
 def _of_part(
     part: Part, effects: Effects, generator: np.random.Generator
 ) -> tuple[Part, Floats, Floats]:
-    """Draws of θ, and of β as (metrics, q, draws). With periods, β is that of the latest."""
-    layout, (centre, root) = part.layout, part.cubature
+    """Draws of θ, which are `NEAR` its mode, and of β as (metrics, q, draws) in the latest period."""
+    layout = part.layout
+    centre, root = at_mode(layout, effects.sites.take(layout.rows), part.cubature.centre)[0]
     k, q = layout.coefficients.mean.shape
     chosen = np.eye(k * q, layout.width)
     if layout.variances.terms.periods:
@@ -125,7 +158,7 @@ def _of_part(
         loadings = chosen @ solver.summed_root
         mean = layout.coefficients.mean.ravel() + chosen @ layout.summed_steps(solver.steps)
         coefficients.append(mean[:, None] + square_roots((loadings @ loadings.T)[None])[0] @ own)
-    theta = centre + normal_scores(centre.size, generator).T @ root
+    theta = centre + NEAR * normal_scores(centre.size, generator).T @ root
     return part, theta, np.hstack(coefficients).reshape(k, q, DRAWS)
 
 
@@ -133,17 +166,41 @@ def _with_effects(
     own: Population, effects: Effects, group: int, part: Part, theta: Floats, beta: Floats
 ) -> Population:
     """The nodes were fitted with the effects held, so the mixed model supplies the uncertainty."""
-    metric, variances = effects.structure.metric[group], part.layout.variances
-    terms, factor = variances.terms, np.exp(theta.T)
+    layout, metric = part.layout, int(effects.structure.metric[group])
+    variances, terms, factor = layout.variances, layout.variances.terms, np.exp(theta.T)
     coefficients = beta[metric].copy()
     coefficients[0] += (own.coefficients[0] + own.mean_shift).mean()
-    bulk = own.variance[0].mean() * factor[metric]
+    metrics, k = Groups(layout.metric, terms.metrics), terms.metrics
+    bulk = metrics.sum(effects.sites.own[layout.rows]) / metrics.sizes.clip(1)
+    of_rows, matrices = (bulk[:, None] * factor[:k]).T, variances.covariances(theta)
+    total = sum(matrices, of_rows[:, None] * np.eye(k))
+    sd = np.sqrt(total.diagonal(0, 1, 2)) + 1e-300
+    correlation = (total[:, metric] / sd / sd[:, metric, None]).T
     shared = Shared(
-        metric,
-        {level: factor[variances.of_level(k) + metric] for k, level in enumerate(terms.levels)},
-        np.array([matrix[:, metric].T for matrix in variances.covariances(theta)]),
-        factor[variances.walk + metric] if terms.periods else None,
-        factor[-1],
+        {
+            name: _wider(factor[variances.of_level(at) + metric])
+            for at, name in enumerate(terms.levels)
+        },
+        {j: np.tanh(_widened(np.arctanh(correlation[j]))) for j in range(k) if j != metric},
     )
-    shift, variance = own.shift - own.mean_shift, own.variance - own.variance[0] + bulk
+    if terms.periods:
+        shared = shared._replace(
+            of_units=np.array([_wider(matrix[:, metric, metric]) for matrix in matrices]),
+            of_steps=_wider(factor[variances.walk + metric]),
+            time_constant=np.exp(_widened(theta[:, -1])),
+        )
+    # Without periods, a unit's effect on a metric and the row's own term are one thing.
+    own_bulk = _wider(of_rows[:, metric] if terms.periods else total[:, metric, metric])
+    shift, variance = own.shift - own.mean_shift, own.variance - own.variance[0] + own_bulk
     return Population(coefficients, own.share, shift, variance, np.inf, shared)
+
+
+def _widened(near: Floats) -> Floats:
+    return near.mean() + (near - near.mean()) / NEAR
+
+
+def _wider(variance: Floats) -> Floats:
+    """`_widened` in logs above the mode, and in sds below it, so that 0 is within reach."""
+    logs = np.log(variance)
+    change = _widened(logs) - logs.mean()
+    return np.exp(logs.mean()) * np.where(change > 0, np.exp(change), (1 + change / 2).clip(0) ** 2)

@@ -81,11 +81,8 @@ def _labelled_notes(fitted: FittedTable, new_rows: LabelledRows) -> list[str]:
         "few units with values. A unit with values keeps its raw estimate, and one without has no "
         "result.": unshrunk.size,
     }
-    levels = zip(
-        reader.columns.levels, reader.labelling.levels, rows.labels[FIRST_LEVEL:], strict=False
-    )
-    for column, places, codes in levels:
-        new = int((codes >= len(places)).sum())
+    for column, codes in zip(reader.columns.levels, rows.labels[FIRST_LEVEL:], strict=False):
+        new = int((codes < 0).sum())
         notes[
             f"{counted(new, 'row')} had a label of {column.name!r} that the fit does not have."
         ] = new

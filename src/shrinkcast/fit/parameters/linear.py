@@ -119,9 +119,8 @@ def _variances(population: Population, reader: Reader[Any]) -> dict[str, Floats]
     if shared is None:
         return {}
     found = {f"sd({columns.levels[k].name})": own for k, own in shared.of_levels.items()}
-    if shared.of_steps is not None:
+    if shared.of_units is not None and shared.of_steps is not None:
         assert columns.unit and columns.period
-        lasting, drift = shared.of_units[:, shared.metric]
-        found[f"sd({columns.unit.name})"], found["sd(drift)"] = lasting, drift
+        found[f"sd({columns.unit.name})"], found["sd(drift)"] = shared.of_units
         found[f"sd({columns.period.name} step)"] = shared.of_steps
     return found

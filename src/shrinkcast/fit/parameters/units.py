@@ -39,14 +39,13 @@ def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
         (linear_terms(each, reader, 1), factor) for each, factor in model.likelihood.factors()
     ]
     groups, entries = [], []
-    linears = linear_terms(model, reader)
-    correlations = _Correlations(model, reader)
-    for group, linear in enumerate(linears):
+    for group, linear in enumerate(linear_terms(model, reader)):
         parts = [(next(own), factor[group]) for own, factor in others]
         terms, distinct = [Term("mean", blank), Term("sd", blank)], np.inf
         if linear is not None:
             distinct = linear.population.distinct
-            terms = [*_in_own_units(model, group, linear, parts), *correlations(group, linear)]
+            terms = [*_in_own_units(model, group, linear, parts)]
+            terms += _correlations(model, reader, group, linear)
         slopes = reader.adjustments(group)
         terms += [Term(name, mean + sd * scores) for name, (mean, sd) in slopes.items()]
         groups += [group] * len(terms)
@@ -71,11 +70,6 @@ def _in_own_units(
     model: FittedPrior, group: int, linear: Linear, parts: list[tuple[Linear | None, float]]
 ) -> Iterator[Term]:
     likelihood, shared = model.likelihood, linear.population.shared
-    if shared and shared.of_steps is None and len(shared.of_units):
-        # Without periods, a unit's effect on a metric and the row's own term are one thing.
-        lasting = shared.of_units[0, shared.metric] * model.design.scale[group] ** 2
-        own = linear.population._replace(variance=linear.population.variance + lasting)
-        linear = replace(linear, population=own)
     if isinstance(likelihood, CountLikelihood):
         yield from _of_rates(likelihood.family, linear)
     elif isinstance(likelihood, StabilisedLikelihood):
@@ -85,7 +79,7 @@ def _in_own_units(
         yield from _of_rates(POISSON, _of_product(linear, parts))
     else:
         yield from _of_estimates(linear, getattr(likelihood, "ratios", False))
-    if shared and shared.of_steps is not None:
+    if shared and shared.time_constant is not None:
         yield Term("half-life of drift", np.log(2) * shared.time_constant)
 
 
@@ -147,22 +141,14 @@ def _of_product(sizes: Linear, parts: list[tuple[Linear | None, float]]) -> Line
     return Linear(intercept, centre, slopes, single, variances)
 
 
-class _Correlations:
+def _correlations(
+    model: FittedPrior, reader: Reader[Any], group: int, linear: Linear
+) -> list[Term]:
     """Those between the true values of a unit's metrics, each listed under the later of the two."""
-
-    def __init__(self, model: FittedPrior, reader: Reader[Any]) -> None:
-        self.model, self.reader = model, reader
-        self.earlier: dict[int, list[tuple[Any, int, Floats]]] = {}
-
-    def __call__(self, group: int, linear: Linear) -> Iterator[Term]:
-        shared, effects = linear.population.shared, self.model.effects
-        if not (shared and effects and self.reader.columns.metric and len(shared.of_units)):
-            return
-        *_, (name,) = self.reader.by_values(np.array([group])).values()
-        covariances = shared.of_units.sum(axis=0)
-        own = linear.population.own_variance / self.model.design.scale[group] ** 2
-        sd = np.sqrt(covariances[shared.metric] + own)
-        earlier = self.earlier.setdefault(int(effects.structure.part[group]), [])
-        for other, metric, other_sd in earlier:
-            yield Term(f"correlation with {other}", covariances[metric] / sd / other_sd)
-        earlier.append((name, shared.metric, sd))
+    if not (model.effects and (shared := linear.population.shared) and shared.correlations):
+        return []
+    part, metric = model.effects.structure.part[:group], model.effects.structure.metric
+    earlier = np.flatnonzero((part == model.effects.structure.part[group]) & model.shrunk[:group])
+    *_, names = reader.by_values(earlier).values()
+    pairs = zip(names, metric[earlier], strict=True)
+    return [Term(f"correlation with {name}", shared.correlations[other]) for name, other in pairs]

@@ -28,13 +28,14 @@ WIDEST_SPREAD, LONGEST_STEP = 1.5, 1.0
 class Cubature(NamedTuple):
     centre: Floats
     root: Floats
-    """A square root of the normal's covariance."""
+    """A square root of the normal's covariance. With no rows, the centre is the only point."""
 
     @property
     def signs(self) -> Floats:
         """(points, coordinates). The columns sum to 0, and are orthogonal until they run out."""
-        count = min(1 << self.centre.size.bit_length(), MOST_POINTS)
-        return hadamard(count)[:, 1 + np.arange(self.centre.size) % (count - 1)].astype(float)
+        size = len(self.root)
+        count = min(1 << size.bit_length(), MOST_POINTS)
+        return hadamard(count)[:, 1 + np.arange(size) % (count - 1)].astype(float)
 
     @property
     def points(self) -> Floats:

@@ -101,7 +101,7 @@ class Dependence:
         with_sum, place = np.zeros(sd.size), np.empty(self.sites.value.size, dtype=np.intp)
         for part in self.parts:
             own = members[part.layout.rows].tocsc()
-            solver = Solver(part.layout, part.cubature.centre, self.sites.take(part.layout.rows))
+            solver = Solver(part.layout, part.average_variances, self.sites.take(part.layout.rows))
             scale = self._sd(solver.error_moments()[1], part)[:, None]
             present = np.flatnonzero(np.diff(own.indptr))
             place[part.layout.rows], step = (

@@ -24,6 +24,12 @@ class Part(NamedTuple):
     layout: Layout
     cubature: Cubature
 
+    @property
+    def average_variances(self) -> Floats:
+        """The θ at which each variance has its posterior mean."""
+        mean = np.log(np.exp(self.cubature.points).mean(axis=0))
+        return np.where(self.layout.variances.is_log_variance, mean, self.cubature.centre)
+
     def solvers(self, sites: Sites) -> Iterator[Solver]:
         """One for each point of the cubature, given the whole table's `sites`."""
         own = sites.take(self.layout.rows)

@@ -11,7 +11,7 @@ number of labels:
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +41,8 @@ class Level(NamedTuple):
     """The place in θ of each effect's log variance."""
     key: Floats
     """Each effect's label and metric as one number, ascending."""
+    loading: Floats | float = 1.0
+    """How many times each row has its effect."""
 
 
 class Exceptions(NamedTuple):
@@ -109,15 +111,15 @@ class Layout:
         self.allow(exceptions)
 
     def allow(self, exceptions: Exceptions) -> None:
-        """Set the exceptions' variances: `of_labels` for each level, and `of_jumps` as blocks."""
-        self.exceptions, self.of_jumps = exceptions, np.zeros(1)
+        """Set the exceptions' variances: `of_labels` by level, and `added_within` as blocks."""
+        self.exceptions, self.added_within = exceptions, np.zeros(1)
         self.of_labels = [np.zeros(level.key.size) for level in self.levels]
         for place, keys, variance in exceptions.of_labels:
             self.of_labels[place] += _looked_up(keys, variance, self.levels[place].key)
         for series, start, variance in exceptions.jumps:
             after = self.period >= _looked_up(series, start, self.series)
             sd = np.sqrt(_looked_up(series, variance, self.series)) * after
-            self.of_jumps = self.of_jumps + self.blocks.outer(sd) * self.same_metric
+            self.added_within = self.added_within + self.blocks.outer(sd) * self.same_metric
 
     @property
     def same_metric(self) -> Bools:
@@ -157,7 +159,7 @@ class Layout:
         self.columns = np.array(columns).T
         self.values = np.vstack([design, np.ones((len(columns) - q, period.size))]).T
         ends = len(columns) * np.arange(period.size + 1)
-        self.border = sparse.csr_array(
+        self.border: Any = sparse.csr_array(
             (self.values.ravel(), self.columns.ravel(), ends), (period.size, self.width)
         )
         self.transposed_border = self.border.T.tocsr()

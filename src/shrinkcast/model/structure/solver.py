@@ -34,7 +34,7 @@ class _Eliminated(NamedTuple):
 
     level: Level
     a: Floats
-    """W's row sums before this level."""
+    """W, as it is before this level, times the rows' loadings."""
     variance: Floats
     """The prior one of each label. The gain is the posterior one, given the later effects."""
     gain: Floats
@@ -76,30 +76,37 @@ class Solver:
 
     def _within_units(self) -> Floats:
         matrix = self.of_kinds[self.layout.kind] + self.errors
-        if self.layout.exceptions.jumps:
-            matrix += self.layout.of_jumps
+        matrix += self.layout.added_within
         matrix[self.layout.blocks.diagonal] += self.own
         return matrix
 
     def _eliminate_nested(self) -> list[_Eliminated]:
         layout, found = self.layout, []
-        a = self.unit_precision @ np.ones(layout.rows.size)
-        for place in layout.nested:
-            level, variance = layout.levels[place], self.level_variances[place]
-            precision = totals(level.code, a)
+        levels = [layout.levels[place] for place in layout.nested]
+        waiting = [
+            self.unit_precision @ (each.loading * np.ones(layout.rows.size)) for each in levels
+        ]
+        for depth, (place, level) in enumerate(zip(layout.nested, levels, strict=True)):
+            a, variance = waiting[depth], self.level_variances[place]
+            precision = totals(level.code, a * level.loading)
             left = 1 / (1 + variance * precision)
             cell = level.code[:, None] * layout.width + layout.columns
             of_border = totals(
                 cell.ravel(), (a[:, None] * layout.values).ravel(), left.size * layout.width
             ).reshape(left.size, -1)
             found.append(_Eliminated(level, a, variance, variance * left, of_border))
-            a = a * left[level.code]
+            for outer in range(depth + 1, len(levels)):
+                share = totals(level.code, a * levels[outer].loading) / (precision + 1e-300)
+                along = a * share[level.code]
+                # In this order nothing is lost to rounding when the loadings are equal.
+                waiting[outer] = waiting[outer] - along + along * left[level.code]
         return found
 
     def _factor_border(self) -> None:
         """R, with R R′ the posterior covariance of the border's unknowns."""
         layout = self.layout
-        matrix = (layout.transposed_border @ (self.unit_precision @ layout.border)).toarray()
+        matrix = layout.transposed_border @ (self.unit_precision @ layout.border)
+        matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
         for each in self.nested:
             matrix -= (each.of_border.T * each.gain) @ each.of_border
         matrix = layout.summed_steps(layout.summed_steps(matrix, True).T, True)
@@ -270,10 +277,10 @@ class Solver:
         )
         errors = correlated(self.errors)
         values = errors + normals(self.own) + layout.border @ layout.summed_steps(border)
-        if layout.variances.matrices:
-            values += correlated(self.of_kinds[layout.kind] + layout.of_jumps)
+        if layout.variances.matrices or layout.added_within.any():
+            values += correlated(self.of_kinds[layout.kind] + layout.added_within)
         for each in self.nested:
-            values += normals(each.variance)[each.level.code]
+            values += (normals(each.variance)[each.level.code].T * each.level.loading).T
         return errors + self.error_matrix @ (self.alpha[:, None] - self.times_p(values))
 
 
