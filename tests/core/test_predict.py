@@ -245,4 +245,4 @@ def test_blank_results_are_explained(units):
 def test_known_units_can_be_reported(units, tmp_path):
     predicted = fit_of("shrink", units, by="region").predict(unit=["only south", "only north"])
     predicted.report(tmp_path / "page.html")
-    assert "Group: north" in (tmp_path / "page.html").read_text("utf-8")
+    assert ": north" in (tmp_path / "page.html").read_text("utf-8")

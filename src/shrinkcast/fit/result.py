@@ -17,6 +17,7 @@ from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.forecast import coming_rows
 from shrinkcast.fit.level_effects import effects_table
+from shrinkcast.fit.ratio_note import ratio_notes
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.subtables import some_rows
@@ -198,6 +199,7 @@ class Fit:
         of_model = [
             *model.notes(partial(blank_rows, fitted)),
             *trend_notes(model),
+            *ratio_notes(fitted),
             *model.likelihood.notes(rows, model.design),
         ]
         return [*fitted.reader.notes, *of_model, *fitted.diagnosis.notes, *outlier_notes(fitted)]

@@ -26,12 +26,12 @@ class Totals:
     @classmethod
     def of(cls, part: ChunkPosterior) -> Totals:
         rows, posterior = part.rows, part.posterior
-        moved = np.abs(posterior.moments[0] - rows.estimate)
+        moved = np.abs(posterior.moments[0] - part.shown(rows.estimate))
         effects = part.model.effects
         # Stein's formula is for independent errors.
         unknown = part.new or (effects and effects.structure.error_correlation is not None)
         error = (0.0, 0.0) if unknown else part.model.likelihood.error_saved(rows, posterior)
-        sums = np.nansum(moved), np.nansum(moved / rows.se), *error
+        sums = np.nansum(moved), np.nansum(part.moved / rows.se), *error
         return cls(moved.size, int(rows.measured.sum()), *map(float, sums))
 
     def __add__(self, other: Totals) -> Totals:
