@@ -143,7 +143,7 @@ def _without_floor(own: Population, design: Design, group: int) -> Population:
 def _of_part(
     part: Part, effects: Effects, generator: np.random.Generator
 ) -> tuple[Part, Floats, Floats]:
-    """Draws of θ, which are `NEAR` its mode, and of β as (metrics, q, draws) in the latest period."""
+    """Draws of θ, `NEAR` its mode, and of β as (metrics, q, draws) in the latest period."""
     layout = part.layout
     centre, root = at_mode(layout, effects.sites.take(layout.rows), part.cubature.centre)[0]
     k, q = layout.coefficients.mean.shape

@@ -160,7 +160,7 @@ class InformedLayout(Layout):
         border = np.hstack(loadings)
         if len(border) < border.shape[1]:
             # A few rows have the same covariance with as few effects.
-            border = np.linalg.qr(border.T, mode="r").T
+            border = np.transpose(np.linalg.qr(border.T, mode="r"))
         self.border = self.values = border
         self.transposed_border, self.first_column = border.T, {}
         self.width = self.first_step = border.shape[1]

@@ -119,7 +119,7 @@ def _of_part(part: Part, effects: Effects) -> LearnedPart:
     measured = np.where(effects.sites.measured[layout.rows] > 0, layout.period, -np.inf)
     latest = np.maximum.reduceat(measured, first) if terms.periods else np.empty(0)
 
-    means, covariance, chain = [], 0.0, _Averages(len(theta))
+    means, covariance, chain = [], np.zeros((layout.width,) * 2), _Averages(len(theta))
     for point, solver in enumerate(part.solvers(effects.sites)):
         means.append(origin + layout.summed_steps(solver.steps))
         covariance += solver.summed_root @ solver.summed_root.T / len(theta)

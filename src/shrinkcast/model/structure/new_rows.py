@@ -74,9 +74,9 @@ def _extended(
     labels = np.hstack([effects.labels, labels])
     metric, members = _placed(effects.structure, whole)
     parts = [
-        part._replace(layout=part.layout.for_rows(own, labels, metric, whole.design))
+        part._replace(layout=part.layout.for_rows(at, labels, metric, whole.design))
         for part in effects.parts
-        if (own := members[part.number])[-1] >= old
+        if (at := members[part.number])[-1] >= old
     ]
 
     def cavities_given(own: Sites) -> Cavities:
