@@ -16,6 +16,7 @@ BELOW = {layer: set(CORE[:place]) for place, layer in enumerate(CORE)} | {
     "risk": {"paper", *CORE},
     "fit": {*CORE},
     "files": {"decision", "numerics"},
+    "saved": {"files", "fit", *CORE},
     "report": {"files", "fit", "risk", "paper", "decision", *CORE},
 }
 
@@ -33,8 +34,8 @@ def test_imports_point_down(layer):
     for path in (PACKAGE / layer).rglob("*.py"):
         module = ast.parse(path.read_text("utf-8"))
         assert set().union(*map(imported_layers, module.body)) <= allowed, path
-        # A result's plot and report methods import theirs when called.
-        assert set().union(*map(imported_layers, ast.walk(module))) <= allowed | {"report"}, path
+        # A result's plot, report and save methods import theirs when called.
+        assert set().union(*map(imported_layers, ast.walk(module))) <= allowed | {"report", "saved"}, path
 
 
 def import_graph(folder, root):

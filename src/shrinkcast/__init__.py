@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from shrinkcast.fit.shrink import shrink
     from shrinkcast.model.targets import Subspace
     from shrinkcast.paper.stein import james_stein
+    from shrinkcast.saved.prior import SavedPrior, load
 
 __all__ = [
     "AccuracyError",
     "Fit",
     "InputError",
+    "SavedPrior",
     "Subspace",
     "__version__",
     "backtest",
@@ -34,6 +36,7 @@ __all__ = [
     "backtest_rates",
     "decision",
     "james_stein",
+    "load",
     "paper",
     "priors",
     "risk",
@@ -48,12 +51,14 @@ _HOMES = {
     "AccuracyError": "errors",
     "Fit": "fit.result",
     "InputError": "errors",
+    "SavedPrior": "saved.prior",
     "Subspace": "model.targets",
     "backtest": "fit.backtest",
     "backtest_counts": "fit.backtest",
     "backtest_means": "fit.backtest",
     "backtest_rates": "fit.backtest",
     "james_stein": "paper.stein",
+    "load": "saved.prior",
     "shrink": "fit.shrink",
     "shrink_counts": "fit.counts",
     "shrink_means": "fit.means",

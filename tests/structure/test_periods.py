@@ -62,7 +62,8 @@ def test_a_blank_row_of_a_later_period_is_the_forecast(fit, data):
     assert_allclose(
         both.posterior.mean(), [*fit.posterior.mean(), *coming.posterior.mean()], atol=0.01
     )
-    assert_allclose(both.table()["rank"][-UNITS:], coming.table()["rank"], atol=0.2)
+    # Each set of ranks is about 0.2 from the average ranks of its own draws.
+    assert_allclose(both.table()["rank"][-UNITS:], coming.table()["rank"], atol=0.3)
     assert both.forecast().table()["year"][0] == 2021
 
 

@@ -6,17 +6,19 @@ import operator
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.chunks import Chunks, InMemory, fieldwise
 from shrinkcast.numerics.groups import Groups
 
 MOST_COLUMNS = 150
 MOST_GROUPS = 100_000
+NO_CHUNKS = InMemory(Chunk(None, 0))
 
 
 def _tally(labels: list[Hashable], code: Ints) -> Counter[Hashable]:
@@ -65,10 +67,16 @@ class _Numeric:
 @dataclass(frozen=True)
 class _Categories:
     tally: Counter[Hashable]
+    saved: dict[Hashable, int] | None = None
+    """What a saved prior has in place of the tally."""
+
+    @cached_property
+    def places(self) -> dict[Hashable, int]:
+        return self.saved or _places(self.tally)
 
     @property
     def width(self) -> int:
-        return len(self.tally)
+        return len(self.places)
 
     def __add__(self, other: _Categories) -> _Categories:
         return _Categories(self.tally + other.tally)
@@ -83,7 +91,7 @@ class _Categories:
 
     def encode(self, chunk: Chunk, column: Column, out: Floats, needed: Bools | bool) -> None:
         blank, labels = chunk.unlabelled(column), self.labels(chunk, column, needed)
-        place = _recode(chunk, column, *labels, _places(self.tally), ~blank)
+        place = _recode(chunk, column, *labels, self.places, ~blank)
         out[place, np.arange(chunk.size)] = 1
         out[:, blank] = np.nan
 
@@ -109,6 +117,18 @@ class Coding:
             if isinstance(coding, _Categories) and (lone := list(coding.tally.values()).count(1))
         ]
 
+    @classmethod
+    def of_categories(cls, categories: list[dict[Hashable, int] | None]) -> Coding:
+        coding = cls(NO_CHUNKS, [])
+        coding.codings = tuple(_Categories(Counter(), c) if c else _Numeric() for c in categories)
+        coding.width = sum(own.width for own in coding.codings)
+        return coding
+
+    @property
+    def categories(self) -> list[dict[Hashable, int] | None]:
+        """Each covariate's numbered categories, or None if it is a number."""
+        return [own.places if isinstance(own, _Categories) else None for own in self.codings]
+
     def contrasts(self, columns: Sequence[Column]) -> tuple[Floats, dict[str, Floats]]:
         """The coded covariates of a baseline, and each term's change from it, by name.
 
@@ -119,7 +139,7 @@ class Coding:
             if isinstance(coding, _Numeric):
                 changes[column.name] = axes[begin]
             else:
-                places = _places(coding.tally)
+                places = dict(coding.places)
                 usual = max(places, key=coding.tally.__getitem__)
                 origin = axes[begin + places.pop(usual)]
                 baseline += origin
@@ -168,6 +188,12 @@ class Grouping:
             keys = chunks.reduce(lambda chunk: set(_keys(chunk, columns)[0]), operator.or_)
             _check_groups(columns, len(keys))
             self.places = _places(keys)
+
+    @classmethod
+    def of_places(cls, width: int, places: dict[Hashable, int]) -> Grouping:
+        grouping = cls(NO_CHUNKS, [])
+        grouping.width, grouping.places = width, places
+        return grouping
 
     def __call__(self, chunk: Chunk, columns: list[Column]) -> Groups:
         if len(columns) != self.width:

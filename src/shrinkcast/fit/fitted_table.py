@@ -14,6 +14,7 @@ from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.parameters.table import Parameters
 from shrinkcast.fit.parameters.units import parameters_of
 from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.remembered import Remembered
 from shrinkcast.fit.sources import Source
 from shrinkcast.fit.summary import Totals, describe
 from shrinkcast.model.fitted import FittedPrior
@@ -39,7 +40,7 @@ class FittedTable:
         """The table that the model was fitted to, and its reader."""
         new_rows: NewRows | LabelledRows | None = None
         if training is not None and reader.labelling:
-            new_rows = LabelledRows(reader, training[1](training[0].whole()))
+            new_rows = LabelledRows.of(reader, *training)
         elif training is not None:
             new_rows = NewRows.of(source, reader, *training)
         self.chunk_model = ChunkModel(reader, model, new_rows)
@@ -76,7 +77,9 @@ class FittedTable:
     @cached_property
     def learned(self) -> Parameters:
         """What the model learned about the population."""
-        return parameters_of(self.model, self.training[1])
+        source, reader = self.training
+        saved = isinstance(source, Remembered) and source.parameters
+        return saved or parameters_of(self.model, reader)
 
     def parameters(self, level: float = 0.95) -> dict[str, Any]:
         return self.learned.columns(level)

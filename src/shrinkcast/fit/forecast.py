@@ -9,6 +9,7 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Column, require_column
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.remembered import Remembered
 from shrinkcast.fit.subtables import some_rows
 from shrinkcast.model.structure.labels import PERIOD, series_keys
 from shrinkcast.numerics.keys import last_of_each
@@ -19,7 +20,8 @@ def coming_rows(
 ) -> dict[str, Any]:
     """The arguments of `predict`. The next data's `size` may come among the `keywords`."""
     source, reader = fitted.training
-    columns, clock = reader.columns, reader.labelling.clock if reader.labelling else None
+    columns = source.labels if isinstance(source, Remembered) else reader.columns
+    clock = reader.labelling.clock if reader.labelling else None
     if clock is None or columns.unit is None or columns.period is None:
         raise InputError(
             "forecast needs a fit with unit and period. For the next measurements of the same "
@@ -33,6 +35,8 @@ def coming_rows(
     size = keywords.get(size_next, size)
 
     rows = reader(source.whole())
+    if isinstance(source, Remembered) and not source.latest.measured.any():
+        raise InputError("this prior was fitted to one period, so it keeps no units to forecast")
     key = series_keys(rows.labels, rows.groups)
     first = np.unique(key, return_index=True)[1]
     latest = last_of_each(key, rows.labels[PERIOD])[np.argsort(first)]

@@ -13,6 +13,8 @@ from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.labelling import refuse_repeats
 from shrinkcast.fit.new_rows import Matched
 from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.remembered import Remembered, Usual
+from shrinkcast.fit.sources import Source
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, UNIT
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
@@ -30,7 +32,17 @@ class LabelledRows:
 
     reader: Reader[Any]
     fitted: Any
-    """All the rows of the fit."""
+    """All the rows of the fit, or the latest ones of a saved prior."""
+    usual: Usual
+    saved: bool
+
+    @classmethod
+    def of(cls, reader: Reader[Any], fitted: Source, fitted_reader: Reader[Any]) -> LabelledRows:
+        if isinstance(fitted, Remembered):
+            return cls(reader, fitted.latest, fitted.usual, saved=True)
+        chunk = fitted.whole()
+        usual = chunk.once((fitted_reader, Usual), lambda: Usual.of(fitted, fitted_reader))
+        return cls(reader, fitted_reader(chunk), usual, saved=False)
 
     def __call__(self, chunk: Chunk) -> Matched:
         return chunk.once(self, lambda: self._read(chunk))
@@ -81,6 +93,14 @@ class LabelledRows:
         if not measured.size:
             return np.full(chunk.size, NONE)
         own, group = fitted.labels[:, measured], fitted.groups.code[measured]
+        if self.saved:
+            ever = labels.copy()
+            ever[PERIOD] = np.inf
+            last = _nearest(own, part[group], ever, part[groups.code])
+            advice = "Give each unit only later periods, or fit the whole table again."
+            past = (last != NONE) & (labels[PERIOD] <= own[PERIOD, last])
+            self._refuse(chunk, past, "the saved prior has in this period or a later one", advice)
+            return np.full(chunk.size, NONE)
         found = _nearest(own, group, labels, groups.code)
         parts = Groups(part[group], int(part.max()) + 1)
         one_period = (parts.max(own[PERIOD]) == parts.min(own[PERIOD]))[part[groups.code]]
@@ -91,15 +111,10 @@ class LabelledRows:
         return np.where(same, measured[found], NONE)
 
     def _covariates(self, chunk: Chunk, groups: Groups, nearest: Ints, period: Floats) -> Floats:
-        reader, fitted = self.reader, self.fitted
-        count = np.maximum(fitted.groups.sum(1.0 * fitted.measured), 1)
-        average = [fitted.groups.sum(z * fitted.measured) / count for z in fitted.covariates]
-        default = np.reshape(average, (-1, groups.count))[:, groups.code]
-        since = np.where(
-            nearest == NONE, np.mean(fitted.labels[PERIOD]), fitted.labels[PERIOD, nearest]
-        )
-        default = np.where(nearest == NONE, default, fitted.covariates[:, nearest])
-        default += _steady_slopes(fitted)[:, None] * (period - since)
+        reader, fitted, usual, new = self.reader, self.fitted, self.usual, nearest == NONE
+        since = np.where(new, usual.period, fitted.labels[PERIOD, nearest])
+        default = np.where(new, usual.covariates[:, groups.code], fitted.covariates[:, nearest])
+        default += usual.slopes[:, None] * (period - since)
         if not reader.columns.covariates:
             return default
         given = reader.coding(chunk, reader.columns.covariates, needed=nearest == NONE)
@@ -130,19 +145,6 @@ class LabelledRows:
             labels, code = chunk.labels(unit)
             name = reprlib.repr(labels[code[at_fault.argmax()]])
             chunk.refuse(unit, at_fault, f"has a name that {problem} ({name})", advice)
-
-
-def _steady_slopes(fitted: Any) -> Floats:
-    """Each covariate's change in a step, if it is the same for every unit, as with a year or an
-    age; otherwise 0."""
-    order = np.lexsort(fitted.labels[[PERIOD, UNIT]])
-    steps = np.diff(fitted.labels[PERIOD, order]) * (np.diff(fitted.labels[UNIT, order]) == 0)
-    slopes = np.diff(fitted.covariates[:, order])[:, steps > 0] / steps[steps > 0]
-    if not slopes.size:
-        return np.zeros(len(slopes))
-    # Months and years differ in length, so a count of days is only nearly steady.
-    usual = np.median(slopes, axis=1)
-    return np.where(np.ptp(slopes, axis=1) <= 0.15 * np.abs(usual), usual, 0)
 
 
 def _sized_like(rows: Any, nearest: Any) -> Any:

@@ -11,8 +11,8 @@ from shrinkcast.errors import InputError, counted, name_rows
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.known_units import UNKNOWN, KnownUnits
 from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.remembered import Remembered, Usual
 from shrinkcast.fit.sources import Source
-from shrinkcast.model.rows import Rows
 from shrinkcast.numerics.arrays import Bools, Floats
 
 
@@ -41,7 +41,11 @@ class NewRows:
         cls, source: Source, reader: Reader[Any], fitted: Source, fitted_reader: Reader[Any]
     ) -> NewRows:
         known = average = None
-        if fitted_reader.columns.unit and reader.columns.unit:
+        if (
+            fitted_reader.columns.unit
+            and reader.columns.unit
+            and not isinstance(fitted, Remembered)
+        ):
             known = KnownUnits(
                 fitted,
                 fitted_reader.columns.unit,
@@ -50,8 +54,7 @@ class NewRows:
                 reader.columns.unit,
             )
         if reader.coding.width and not reader.columns.covariates:
-            count, *sums = fitted.chunks.map(fitted_reader).reduce(_covariate_sums)
-            average = np.array(sums) / np.maximum(count, 1)
+            average = Usual.of(fitted, fitted_reader).covariates
         return cls(reader, known, average)
 
     def __call__(self, chunk: Chunk) -> Matched:
@@ -82,9 +85,3 @@ class NewRows:
         if earlier is not None:
             rows = reader.continuing(chunk, rows, earlier)
         return Matched(rows, earlier, is_known)
-
-
-def _covariate_sums(rows: Rows) -> Floats:
-    """(1 + k, groups): the number of measured rows, and the sums of their covariates."""
-    terms = np.vstack([np.ones(rows.se.size), rows.covariates]) * rows.measured
-    return np.array([rows.groups.sum(term) for term in terms])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ def moderating(reader: Reader[Estimates], chunks: Chunks[Chunk]) -> Reader[Estim
     prior = VariancePrior.learn(errors.map(lambda se: se._replace(sd=se.sd * _factor(se, power))))
     if not prior.total_df.any():
         return None
-    return replace(reader, make_rows=partial(_moderated, reader.make_rows, power, prior))
+    return replace(reader, make_rows=ReadModerated(reader.make_rows, power, prior))
 
 
 def _standard_errors(chunk: Chunk, column: Column, rows: Estimates) -> Spreads:
@@ -59,20 +58,24 @@ def _factor(errors: Spreads, power: Floats) -> Floats:
     return (errors.df + 1) ** (errors.groups.broadcast(power) / 2)
 
 
-def _moderated(
-    make_rows: MakeRows[Estimates],
-    power: Floats,
-    prior: VariancePrior,
-    chunk: Chunk,
-    columns: dict[str, Column],
-    *fields: Any,
-) -> Estimates:
-    rows = make_rows(chunk, columns, *fields)
-    if "df" not in columns:
-        return rows
-    errors = _standard_errors(chunk, columns["df"], rows)
-    factor = _factor(errors, power)
-    se = prior.moderated_sd(errors._replace(sd=errors.sd * factor)) / factor
-    se = np.where((errors.df > 0) & np.isfinite(se), se, rows.se)
-    given = np.isfinite(chunk.numbers(columns["se_next"])) if "se_next" in columns else False
-    return replace(rows, se=se, se_next=np.where(given, rows.se_next, se))
+@dataclass(frozen=True, eq=False)
+class ReadModerated:
+    read: MakeRows[Estimates]
+    power: Floats
+    prior: VariancePrior
+
+    def __call__(
+        self,
+        chunk: Chunk,
+        columns: dict[str, Column],
+        *fields: Any,
+    ) -> Estimates:
+        rows = self.read(chunk, columns, *fields)
+        if "df" not in columns:
+            return rows
+        errors = _standard_errors(chunk, columns["df"], rows)
+        factor = _factor(errors, self.power)
+        se = self.prior.moderated_sd(errors._replace(sd=errors.sd * factor)) / factor
+        se = np.where((errors.df > 0) & np.isfinite(se), se, rows.se)
+        given = np.isfinite(chunk.numbers(columns["se_next"])) if "se_next" in columns else False
+        return replace(rows, se=se, se_next=np.where(given, rows.se_next, se))

@@ -151,6 +151,12 @@ class Fit:
         """
         return some_rows(self._fitted.training[0], [], np.arange(0), self._fitted.parameters(level))
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write what was learned, and none of the rows, as JSON that `sc.load` reads."""
+        from shrinkcast.saved.prior import save
+
+        save(self._fitted, path)
+
     def effects(self, name: str | None = None, level: float = 0.95) -> Any:
         """The shrunk effects of one of the fit's `levels`, as a table with a row for each label.
 

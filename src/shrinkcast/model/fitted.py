@@ -149,6 +149,11 @@ class FittedPrior:
         assert self.nodes is not None
         return self.prior.for_fitted_rows(self.likelihood, self.nodes, self.design)
 
+    @property
+    def nodes_for_unseen(self) -> Nodes:
+        factor = self.prior.for_unseen_rows(nodes := self.fewer_nodes(), self.design)
+        return nodes if factor is None else nodes.reweighted(factor)
+
     @cached_property
     def nodes_for_new_units(self) -> Nodes:
         assert self.nodes is not None
@@ -179,9 +184,7 @@ class FittedPrior:
 
         `earlier` has the row of the fit for each unit that was in it, and a blank for the rest.
         """
-        self._refuse_if_improper()
-        if any(isinstance(centre.target, Subspace) for centre in self.design.centres):
-            raise InputError("toward has no values for new rows; give covariates instead")
+        self.refuse_if_unable_to_predict()
         shrunk, nobody = self.shrunk[rows.groups.code], np.zeros(rows.se.size, dtype=bool)
         new = self.likelihood.standardise(self.design, rows, nobody)
         known, before = nobody, new
@@ -238,6 +241,11 @@ class FittedPrior:
 
     def next_unit(self, rows: Rows) -> Floats | float:
         return self.likelihood.next_unit(self.design, rows)
+
+    def refuse_if_unable_to_predict(self) -> None:
+        self._refuse_if_improper()
+        if any(isinstance(centre.target, Subspace) for centre in self.design.centres):
+            raise InputError("toward has no values for new rows; give covariates instead")
 
     def _refuse_if_improper(self) -> None:
         if self.refusal:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.wording import in_groups
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.labelled_rows import LabelledRows
+from shrinkcast.fit.remembered import Remembered
 from shrinkcast.model.structure.labels import FIRST_LEVEL
 from shrinkcast.numerics.arrays import Ints
 from shrinkcast.numerics.chunks import fieldwise
@@ -18,10 +20,21 @@ from shrinkcast.numerics.chunks import fieldwise
 
 def predicted_notes(fitted: FittedTable) -> list[str]:
     """The notes that apply to new rows."""
-    chunk_model, new_rows = fitted.chunk_model, fitted.chunk_model.new_rows
+    new_rows, source = fitted.chunk_model.new_rows, fitted.training[0]
     assert new_rows is not None
-    if isinstance(new_rows, LabelledRows):
-        return _labelled_notes(fitted, new_rows)
+    labelled = isinstance(new_rows, LabelledRows)
+    notes = _labelled_notes(fitted, new_rows) if labelled else _flat_notes(fitted, new_rows)
+    keeps_none = isinstance(source, Remembered) and not source.latest.measured.any()
+    if keeps_none and fitted.reader.columns.unit and fitted.totals.measured < fitted.totals.rows:
+        notes.append(
+            "A saved prior keeps its units only where there are periods, so a row with a name but "
+            "no value got the prior of a new unit."
+        )
+    return notes
+
+
+def _flat_notes(fitted: FittedTable, new_rows: Any) -> list[str]:
+    chunk_model = fitted.chunk_model
     unshrunk, unit = ~fitted.model.shrunk, fitted.reader.columns.unit
 
     def count(chunk: Chunk) -> tuple[Ints, NameSketch]:
@@ -62,7 +75,7 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     return [*(note for note, applies in notes.items() if applies), *repeated]
 
 
-def _labelled_notes(fitted: FittedTable, new_rows: LabelledRows) -> list[str]:
+def _labelled_notes(fitted: FittedTable, new_rows: Any) -> list[str]:
     """For a fit with levels, periods or metrics."""
     reader, (rows, earlier, known) = fitted.reader, new_rows(fitted.source.whole())
     assert reader.labelling is not None

@@ -13,7 +13,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats
 
 LEVELS = np.array([0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999])
-PROBABILITIES = np.concatenate([1 - LEVELS[::-1], [1], 1 + LEVELS]) / 2
+PROBABILITIES = np.round(np.concatenate([1 - LEVELS[::-1], [1], 1 + LEVELS]) / 2, 9)
 """Those of the quantiles that are kept. Other levels are interpolated between them."""
 COLUMNS = ("term", "estimate", "low", "high")
 MOST_PRINTED = 12
