@@ -35,7 +35,10 @@ def test_imports_point_down(layer):
         module = ast.parse(path.read_text("utf-8"))
         assert set().union(*map(imported_layers, module.body)) <= allowed, path
         # A result's plot, report and save methods import theirs when called.
-        assert set().union(*map(imported_layers, ast.walk(module))) <= allowed | {"report", "saved"}, path
+        assert set().union(*map(imported_layers, ast.walk(module))) <= allowed | {
+            "report",
+            "saved",
+        }, path
 
 
 def import_graph(folder, root):

@@ -42,7 +42,7 @@ def _write_array(values: Any) -> Any:
 def array(dtype: type) -> Codec:
     def read(data: Any) -> Any:
         if isinstance(data, dict):
-            return np.empty(data["empty"] if 0 in data["empty"] else None, dtype)  # type: ignore[arg-type]
+            return np.empty(data["empty"] if 0 in data["empty"] else None, dtype)
         return np.array(data, dtype)
 
     return Codec(lambda values: _write_array(np.asarray(values, dtype)), read)
@@ -96,7 +96,7 @@ def each(codec: Codec, kind: Callable[[Any], Any] = list) -> Codec:
 
 
 def optional(codec: Codec) -> Codec:
-    return Codec(*(lambda x, f=f: None if x is None else f(x) for f in codec))  # type: ignore[arg-type]
+    return Codec(*(lambda x, f=f: None if x is None else f(x) for f in codec))
 
 
 def mapping(key: Codec, value: Codec, names: tuple[str, str]) -> Codec:

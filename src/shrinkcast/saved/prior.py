@@ -62,7 +62,10 @@ def save(fitted: FittedTable, path: str | PathLike[str]) -> None:
         used = {
             level for own in learned_effects(fitted) for part in own.parts for level in part.levels
         }
-        levels = [labels if level in used else {} for level, labels in enumerate(labelling.levels)]
+        levels = [
+            labels if level in used or len(labels) == 1 else {}
+            for level, labels in enumerate(labelling.levels)
+        ]
         units = labelling.units if remembered["latest_rows"] else labelling.units and {}
         reader = replace(reader, labelling=replace(labelling, units=units, levels=levels))
     learned = PARAMETERS.write(fitted.learned)

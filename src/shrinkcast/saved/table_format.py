@@ -57,7 +57,7 @@ def write_remembered(fitted: FittedTable) -> dict[str, Any]:
     parts = [part.number for own in effects for part in own.parts if part.states is not None]
     latest = None
     if parts:
-        rows = source.latest if isinstance(source, Remembered) else reader(source.whole())
+        rows: Any = source.latest if isinstance(source, Remembered) else reader(source.whole())
         kept = _latest(rows, np.isin(effects[0].structure.part[rows.groups.code], parts))
         sizes = {name: getattr(rows, name, None) for name in SIZES}
         columns = {
@@ -82,8 +82,9 @@ def _latest(rows: Any, wanted: Any) -> Ints:
 
 def read_remembered(data: dict[str, Any], reader: Reader[Any], learned: Parameters) -> Remembered:
     count, unit, labelling = len(reader.grouping.places), reader.columns.unit, reader.labelling
+    names: list[Any] = [None]
     if data["latest_rows"] is None:
-        groups, names = Groups(np.zeros(1, np.intp), count), [None]
+        groups = Groups(np.zeros(1, np.intp), count)
         rows = reader.blank_rows(groups, np.zeros((reader.coding.width, 1)), 0)
         if labelling:
             rows = replace(rows, labels=-np.ones((PERIOD + 1 + len(labelling.levels), 1)))
