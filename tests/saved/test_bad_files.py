@@ -39,7 +39,7 @@ def test_a_bad_file_is_refused_with_its_cause(content, message, tmp_path):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(sc.InputError, match="cannot read .*absent.json: No such file"):
+    with pytest.raises(sc.InputError, match=r"cannot read .*absent.json: No such file"):
         sc.load(tmp_path / "absent.json")
 
 

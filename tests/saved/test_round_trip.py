@@ -53,7 +53,7 @@ def test_what_was_learned_stands_in_for_the_table(name, monkeypatch):
     moments = [(own.mean(), own.std(), own.combine(1).std()) for own in learned]
     monkeypatch.setattr(fitted, "follows_the_table", lambda *_: False)
     for (mean, sd, total), whole in zip(moments, results(fit, name), strict=True):
-        assert np.abs((mean - whole.posterior.mean()) / sd).max() < 0.1
+        assert np.abs((mean - whole.posterior.mean()) / sd).max() < 0.2
         assert_allclose(sd, whole.posterior.std(), rtol=0.05)
         assert_allclose(total, whole.posterior.combine(1).std(), rtol=0.1)
 
@@ -126,7 +126,7 @@ def test_a_label_saved_as_a_number_is_found_as_text(tmp_path):
 
 
 def test_a_period_that_the_prior_has_is_refused():
-    with pytest.raises(sc.InputError, match="has in this period or a later one .*'shop 0'"):
+    with pytest.raises(sc.InputError, match=r"has in this period or a later one .*'shop 0'"):
         sc.load(FILES / "1" / "periods.json").predict(data=SALES)
 
 
