@@ -11,6 +11,7 @@ from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.own_df import moderating
 from shrinkcast.fit.pooled_variance import check_pooled_variance, with_pooled_variance
 from shrinkcast.fit.result import Fit
+from shrinkcast.fit.selected import check_selected, with_selection
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
@@ -28,6 +29,7 @@ def shrink(
     margin: Any = None,
     confidence: Any = 0.95,
     log: bool = False,
+    selected: float | None = None,
     se_next: Any = None,
     data: Any = None,
     unit: Any = None,
@@ -66,6 +68,9 @@ def shrink(
             distribution, or from Student's t if `df` or `pooled_df` is given.
         log: The estimates and limits are ratios, and `se`, `se_next` and `cov` are of their logs.
             The logs are fitted, and the results are ratios again. A mean is then geometric.
+        selected: Only rows with |estimate|/se over this, such as 1.96, were reported. Each row's
+            marginal is then divided by its chance of being reported, and the prior is symmetric
+            about 0. That undoes the winner's curse, but no theorem applies.
         se_next: The standard errors of the next measurements. The default is `se`.
         data: A pandas, Polars, Arrow or Dask table, or a Polars LazyFrame.
         unit: The units' names, for plots and reports.
@@ -96,6 +101,9 @@ def shrink(
     check_pooled_variance(pooled_df, variance, df)
     read = ReadEstimates(bool(log), pooled_df)
     asked = Asked(levels, period, metric, error_correlation)
+    errors = {"cov": cov, "cov_next": cov_next, "df": df, "pooled_df": pooled_df}
+    centres = {"covariates": covariates, "precision_trend": precision_trend}
+    check_selected(selected, **errors, **centres, **asked._asdict())
     prior, likelihood = prior_or_default(prior, asked), NormalLikelihood()
     if asked.anything and any(given is not None for given in (cov, cov_next, pooled_df)):
         raise InputError(
@@ -117,6 +125,8 @@ def shrink(
             prior, read, data, values, matrices, covariates, unit
         )
     likelihood = replace(with_pooled_variance(likelihood, pooled_df, variance), ratios=read.log)
+    if selected is not None:
+        prior, likelihood = with_selection(selected, prior, likelihood, source, reader)
     table = source.chunks.map(reader)
     trend: Trend = "precision" if precision_trend else None
     return Fit(source, reader, fit_prior(prior, likelihood, table, trend, reader.structure))

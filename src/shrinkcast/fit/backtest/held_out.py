@@ -127,7 +127,7 @@ class Split:
         values[: matched.size] = later.count if is_count else later.estimate
         steady = np.unique(rows.labels[PERIOD, rows.measured]).size == 1
         rows = replace(rows, groups=rows.groups.take(last), **first)
-        return Periods(fit, rows, values, coming.predictive, steady, self.notes)
+        return Periods(fit, rows, values, coming.predictive, steady, self.notes, later)
 
     def _call(self, function: Callable[..., Fit], rows: Bools, options: dict[str, Any]) -> Fit:
         """Apply it to some rows. A refusal names them by their places in the whole table."""

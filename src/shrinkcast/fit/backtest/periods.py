@@ -27,6 +27,8 @@ class Periods(NamedTuple):
     steady: bool = True
     """Whether the fit takes the true values to stay as they are."""
     notes: tuple[str, ...] = ()
+    held_out: Any = None
+    """The rows that `forecast` is of, if they were held out of the table."""
 
     @classmethod
     def of(cls, fit: Fit, later: Floats) -> Periods:

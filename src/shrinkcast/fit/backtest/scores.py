@@ -41,13 +41,6 @@ class Record:
         error, log_density, at_most = forecast.evaluate(outcomes, later)[:, ~np.isnan(later)]
         return cls(error, log_density, forecast.log_joint(later), at_most, at_most)
 
-    @classmethod
-    def of_counts(cls, found: Floats, size: Floats) -> Record:
-        """From the `outcomes` of counts in these sizes, as if the units were independent."""
-        error, log_mass, at_most = found
-        below = np.maximum(at_most - np.exp(log_mass), 0)
-        return cls(error / size, log_mass, float(log_mass.sum()), below, at_most)
-
     def covered(self, tails: tuple[float, float]) -> Floats:
         """1 where the later value is in the interval between these quantiles, ends included."""
         return ((self.at_most >= tails[0]) & (self.below < tails[1])).astype(float)
