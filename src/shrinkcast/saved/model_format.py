@@ -139,11 +139,12 @@ def _write_nodes(measuring: Nodes, unseen: Nodes) -> dict[str, Any]:
     columns = {
         "group": INTS.write(measuring.groups.code),
         "weight": FLOATS.write(measuring.weight),
-        "unseen_weight": None if np.array_equal(weight, measuring.weight) else FLOATS.write(weight),
+        "branch": INTS.write(measuring.branch),
     }
     for name, key in NODE_COLUMNS.items():
         columns[key] = optional(TRANSPOSED).write(getattr(measuring.values, name))
-    columns["branch"] = INTS.write(measuring.branch)
+    same = np.array_equal(weight, measuring.weight)
+    columns["unseen_weight"] = None if same else FLOATS.write(weight)
     # The height is nearly always the first coefficient, or else 0.
     usual = Nodes.of(
         measuring.groups, weight, measuring.values, len(measuring.values.coefficients) > 0
