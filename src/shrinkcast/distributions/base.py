@@ -12,6 +12,7 @@ from shrinkcast.distributions.independent import total_of
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankReference
+from shrinkcast.distributions.ratios import Ratios
 from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
@@ -41,11 +42,14 @@ class Distribution:
         return f"<distribution of {counted(len(self), 'unit')}>"
 
     def mean(self) -> Floats:
-        """The mean of each unit; NaN where it does not exist."""
+        """The mean of each unit; NaN where it does not exist. For ratios it is geometric."""
         return self._joint.moments[0].copy()
 
     def std(self) -> Floats:
-        """The standard deviation of each unit; NaN where it does not exist."""
+        """The standard deviation of each unit; NaN where it does not exist.
+
+        For ratios it is that of the log, times the geometric mean.
+        """
         return self._joint.moments[1].copy()
 
     def var(self) -> Floats:
@@ -81,8 +85,12 @@ class Distribution:
         return low, high
 
     def lfsr(self) -> Floats:
-        """The local false sign rate, min(P(unit ≤ 0), P(unit > 0)) (Stephens, 2017)."""
-        return self._at("y", 0.0, lambda block, y: np.minimum(block.cdf(y), block.sf(y)))
+        """The local false sign rate, min(P(unit ≤ 0), P(unit > 0)) (Stephens, 2017).
+
+        For ratios, 1 takes the place of 0.
+        """
+        neutral = self._joint.neutral if isinstance(self._joint, Ratios) else 0.0
+        return self._at("y", neutral, lambda block, y: np.minimum(block.cdf(y), block.sf(y)))
 
     def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
         """Joint draws, of shape (size, units). `random_state` is a seed or a NumPy generator."""
@@ -98,10 +106,16 @@ class Distribution:
         return -np.inf if np.isinf(y).any() else float(self._joint.log_joint(y))
 
     def combine(self, weights: ArrayLike) -> Distribution:
-        """The distribution of Σ weightᵢ · unitᵢ, such as a total or a difference, as one unit."""
+        """The distribution of Σ weightᵢ · unitᵢ, such as a total or a difference, as one unit.
+
+        Ratios and lifts are combined through their logs, so weights of 1 and −1 give the ratio of
+        two ratios, or the lift of one arm over another.
+        """
         weights = self._one_each("weights", weights)
         if not np.isfinite(weights).all() or not weights.any():
             raise InputError("weights must be finite, and not all zero")
+        if isinstance(ratios := self._joint, Ratios):
+            return Distribution(Ratios(total_of(ratios.base, weights), ratios.transform))
         return distribution_of(total_of(self._joint, weights))
 
     def expected_rank(self) -> Floats:
