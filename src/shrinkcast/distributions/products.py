@@ -94,6 +94,10 @@ class Product(Joint):
         of_both = np.expm1(np.log1p(relative) + (second - 2 * first).clip(0))
         return np.array([share * _exp(first), of_both, share, relative])
 
+    def log_size_for(self, mean: Floats) -> Floats:
+        """The value of `log_sizes` that gives each unit this true mean, at its expected share."""
+        return np.where(self.logged, np.log(mean / self._truth[2]), mean)
+
     @cached_property
     def _noise(self) -> Floats:
         """For the next mean: a shift, which is half a value if some are 0, and the variance that
