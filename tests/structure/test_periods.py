@@ -220,3 +220,11 @@ def test_forecast_needs_periods_and_whole_steps(fit):
         sc.shrink([1, 2, 3, 4, 5], 1).forecast()
     with pytest.raises(InputError, match="steps must be a whole number"):
         fit.forecast(steps=0)
+
+
+@pytest.mark.parametrize(("steps", "day"), [(1, 15), (5, 19), (6, 22)])
+def test_a_panel_of_weekdays_is_forecast_on_a_weekday(steps, day):
+    days = [date(2024, 1, day) for day in (4, 5, 8, 9, 10, 11, 12)]
+    x = np.random.default_rng(0).normal(size=28)
+    fit = sc.shrink(x, 1, unit=np.arange(4).repeat(7), period=days * 4)
+    assert fit.forecast(steps=steps).table()["period"][0] == date(2024, 1, day)

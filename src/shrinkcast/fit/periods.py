@@ -33,6 +33,8 @@ class Clock:
     """The last period that has data, as the user wrote it. It is at 0."""
     step: float
     """The median gap between successive periods, in months, days or the user's own numbers."""
+    weekdays: bool
+    """Whether the periods are days that pass over the weekends."""
 
     @classmethod
     def of(cls, chunk: Chunk, column: Column, measured: Bools) -> Clock:
@@ -46,7 +48,9 @@ class Clock:
         seen = np.unique(code[measured] if measured.any() else code)
         gaps = np.diff(np.unique(numbers[seen] if seen.size > 1 else numbers))
         step = np.sort(gaps)[(gaps.size - 1) // 2] if gaps.size else 12.0 if monthly else 1.0
-        return cls(dated, monthly, month_end, labels[seen[numbers[seen].argmax()]], float(step))
+        latest, daily = labels[seen[numbers[seen].argmax()]], dated and not monthly and step == 1
+        weekdays = daily and np.ptp(numbers) > 4 and all(time.weekday() < 5 for time in times)
+        return cls(dated, monthly, month_end, latest, float(step), bool(weekdays))
 
     def __call__(self, chunk: Chunk, column: Column) -> Floats:
         """Each row's period, in steps after the latest."""
@@ -64,6 +68,9 @@ class Clock:
             time = time.replace(
                 year, month + 1, last_day if self.month_end else min(time.day, last_day)
             )
+        elif self.weekdays:
+            weeks, day = divmod(time.weekday() + later, 5)
+            time += timedelta(7 * weeks + day - time.weekday())
         else:
             time += timedelta(later) if self.dated else later
         return _written_like(self.latest, time)

@@ -91,6 +91,7 @@ CLOCK = record(
     # A pandas Period is kept as the time at which it starts.
     latest=Codec(lambda label: LABEL.write(getattr(label, "start_time", label)), LABEL.read),
     step=PLAIN,
+    weekdays=PLAIN,
 )
 LABELLING = record(
     Labelling,
