@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.distributions.ratios import Ratios
+from shrinkcast.distributions.shortfall import shortfall
 from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
@@ -79,6 +81,10 @@ class Distribution:
             raise InputError("q must be a probability between 0 and 1")
         return self._at("q", q, lambda block, q: block.ppf(q))
 
+    def median(self) -> Floats:
+        """The median of each unit."""
+        return self.ppf(0.5)
+
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The ends of each unit's equal-tailed interval."""
         low, high = self.ppf(np.array(tails(level))[:, None])
@@ -89,8 +95,23 @@ class Distribution:
 
         For ratios, 1 takes the place of 0.
         """
-        neutral = self._joint.neutral if isinstance(self._joint, Ratios) else 0.0
-        return self._at("y", neutral, lambda block, y: np.minimum(block.cdf(y), block.sf(y)))
+        return self._at("y", self._neutral, lambda block, y: np.minimum(block.cdf(y), block.sf(y)))
+
+    def expected_loss(self, threshold: ArrayLike | None = None) -> Floats:
+        """E max(threshold − unit, 0): what shipping a unit is expected to lose by being wrong.
+
+        It is in the units' own scale, and the default threshold is no effect: 0, or 1 for ratios.
+        A/B platforms ship when it falls below what they can tolerate (Stucchio, 2015).
+
+        >>> import shrinkcast as sc
+        >>> posterior = sc.shrink([0.0], 2**0.5, prior=sc.priors.Normal(0, 2**0.5)).posterior
+        >>> posterior.expected_loss(0).round(4)  # 1/√(2π), for a standard normal
+        array([0.3989])
+        """
+        threshold = _numbers("threshold", self._neutral if threshold is None else threshold)
+        if np.isinf(threshold).any():
+            raise InputError("threshold must be finite")
+        return self._at("threshold", threshold, partial(shortfall, whole=self._joint.whole))
 
     def rvs(self, size: int = 1, random_state: Any = None) -> Floats:
         """Joint draws, of shape (size, units). `random_state` is a seed or a NumPy generator."""
@@ -126,6 +147,43 @@ class Distribution:
     def prob_best(self) -> Floats:
         """The probability that each unit is the highest of its group, to about 0.01."""
         return self._joint.prob_best()
+
+    def rank_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The best and the worst rank of each unit's equal-tailed interval; 1 is the highest.
+
+        Ranks are within the group, and are whole numbers, so the interval holds a little more than
+        `level`. Ties between counts are broken at random.
+
+        >>> import shrinkcast as sc
+        >>> sc.shrink([0, 10, 10.1, 20], 1).posterior.rank_interval(0.9)
+        (array([4., 2., 2., 1.]), array([4., 3., 3., 1.]))
+        """
+        ends = tails(level)
+        best, worst = self._joint.of_ranks(lambda ranks: ranks.interval(ends))
+        return best, worst
+
+    def prob_top(self, k: int) -> Floats:
+        """The probability that each unit is among the k highest of its group.
+
+        >>> import shrinkcast as sc
+        >>> sc.shrink([0, 10, 10, 20], 1).posterior.prob_top(2).round(1)
+        array([0. , 0.5, 0.5, 1. ])
+        """
+        return self._prob_among(k, 1)
+
+    def prob_bottom(self, k: int) -> Floats:
+        """The probability that each unit is among the k lowest of its group."""
+        return self._prob_among(k, -1)
+
+    def _prob_among(self, k: int, side: int) -> Floats:
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+            raise InputError(f"k must be a whole number of units, at least 1; got {k!r}")
+        k = min(int(k), len(self))
+        return self._joint.of_ranks(lambda ranks: [ranks.prob_top(k)], side)[0]
+
+    @property
+    def _neutral(self) -> float:
+        return self._joint.neutral if isinstance(self._joint, Ratios) else 0.0
 
     def _at(
         self, name: str, values: ArrayLike, at: Callable[[Marginals, Floats], Floats]

@@ -21,6 +21,7 @@ class Independent(Joint):
     marginals: FiniteMixture
     upper: Floats | None = None
     whole: bool = False
+    dependent = False
 
     def blocks(self) -> Blocks:
         return [(slice(None), self.marginals)]

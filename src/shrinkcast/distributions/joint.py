@@ -10,9 +10,15 @@ import numpy as np
 
 from shrinkcast.distributions.best import counted_wins, integrated_wins
 from shrinkcast.distributions.marginals import MOST_RANKED, Components, Marginals
+from shrinkcast.distributions.rank_spread import DrawnRanks, IndependentRanks
 from shrinkcast.distributions.ranks import RankComponents, RankReference
+from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+
+VALUES_DRAWN, FEWEST_DRAWS, MOST_DRAWS = 2_000_000, 400, 10_000
+"""Ranks are drawn if the budget of values allows the most draws, since draws carry the doubt about
+the prior as well. For counts and `dependent` units, the fewest are enough to be worth it."""
 
 Summary = Callable[..., Sequence[Floats] | Floats]
 """(a block's `Marginals`, *arguments for its units) → several values for each of those units."""
@@ -29,6 +35,8 @@ class Joint(ABC):
     """The greatest value of each unit, for rates and counts, whose least is 0."""
     whole: bool = False
     """Whether the values are whole numbers."""
+    dependent: bool = True
+    """Whether the units may share more than their prior, so that their ranks are best drawn."""
 
     @abstractmethod
     def blocks(self) -> Blocks: ...
@@ -94,6 +102,35 @@ class Joint(ABC):
         The result is (3, components, count, units).
         """
         return np.repeat(self.normals[:, :, None, units], count, axis=2)
+
+    def draw_comparable(self, count: int, generator: np.random.Generator) -> Floats:
+        """Joint draws on any increasing scale."""
+        return self.draw(count, generator)
+
+    def of_ranks(
+        self, summary: Callable[[IndependentRanks | DrawnRanks], Sequence[Floats]], side: int = 1
+    ) -> Floats:
+        """Summarise the ranks from the highest, or from the lowest if `side` is −1."""
+        count = min(VALUES_DRAWN // len(self), MOST_DRAWS)
+        if self.whole and count < FEWEST_DRAWS:
+            raise InputError(
+                f"the ranks of next counts are drawn, for at most {VALUES_DRAWN // FEWEST_DRAWS:,} "
+                "units; those of the posterior have no limit"
+            )
+        known = np.isfinite(self.normals.sum(axis=(0, 1)))
+        ranks: IndependentRanks | DrawnRanks = DrawnRanks(np.empty((1, 0), dtype=np.intp))
+        if known.any() and count >= (FEWEST_DRAWS if self.whole or self.dependent else MOST_DRAWS):
+            generator = np.random.default_rng(0)
+            draws = side * self.draw_comparable(count, generator)[:, known]
+            # Less than 1 of noise breaks the ties between counts at random.
+            draws += generator.random(draws.shape) if self.whole else 0
+            ranks = DrawnRanks.of(self.groups.take(known), draws)
+        elif known.any():
+            ranks = IndependentRanks.of(self.groups.take(known), self.normals[..., known], side)
+        values = summary(ranks)
+        result = np.full((len(values), len(self)), np.nan)
+        result[:, known] = values
+        return result
 
     def prob_best(self) -> Floats:
         # No normal approximation gives the chance of a tie between whole numbers.

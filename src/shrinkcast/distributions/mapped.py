@@ -72,6 +72,7 @@ class Mapped(Joint, Generic[M]):
 
     def __init__(self, base: Joint, transform: M) -> None:
         self.base, self.transform, self.groups = base, transform, base.groups
+        self.dependent = base.dependent
 
     def marginals(self, base: Marginals, transform: M) -> Marginals:
         return MappedMarginals(base, transform)

@@ -78,7 +78,7 @@ class Product(Joint):
     """If the distribution is of the next means, their numbers of values or, if not `logged`, se."""
 
     def __post_init__(self) -> None:
-        self.groups = self.log_sizes.groups
+        self.groups, self.dependent = self.log_sizes.groups, self.log_sizes.dependent
 
     def forecast(self, size: Floats) -> Product:
         return replace(self, count=size)

@@ -19,6 +19,7 @@ class Stacked(Joint):
     def __init__(self, groups: Groups, parts: list[tuple[Ints, Joint]]) -> None:
         self.groups, self.parts = groups, parts
         self.whole = parts[0][1].whole
+        self.dependent = any(part.dependent for _, part in parts)
         if parts[0][1].upper is not None:
             self.upper = self._assembled(lambda part: np.asarray(part.upper))
 

@@ -50,6 +50,7 @@ class Student(Joint):
 
     groups: Groups
     marginals: StudentMarginals
+    dependent = False
 
     def blocks(self) -> Blocks:
         return [(slice(None), self.marginals)]

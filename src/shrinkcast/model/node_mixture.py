@@ -43,6 +43,7 @@ class NodeMixture(Joint):
     next_size: Floats | None = None
     merged: list[tuple[slice | Ints, Merged]] = field(default_factory=list)
     """It is filled when first needed, and is shared with the forecast."""
+    dependent = False
 
     def __post_init__(self) -> None:
         self.groups, greatest = self.rows.groups, self.likelihood.greatest(self.next_size)

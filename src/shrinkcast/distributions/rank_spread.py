@@ -1,0 +1,185 @@
+"""The distribution of each unit's rank within its group, beyond its mean.
+
+Given that a unit's value is y, its rank is 1 plus the number of other units above y. For
+independent units that number is a sum of Bernoulli variables, whose cumulants are sums over the
+group. So no table is ever drawn, and the work grows as n log n.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from shrinkcast.distributions.marginals import NormalMixture, Pair
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.normal import cdf
+
+STEP_BUDGET, FEWEST_STEPS, MOST_STEPS = 1_000_000, 4, 256
+"""The budget is in units × steps. In a large table, the steps' errors cancel over the units."""
+CUT_BUDGET, FEWEST_CUTS, MOST_CUTS = 2_000_000, 24, 200
+UNITS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentRanks:
+    groups: Groups
+    normals: Floats
+    """(3, components, units): the weights, means and sds of units that all have a distribution."""
+
+    @classmethod
+    def of(cls, groups: Groups, normals: Floats, side: int) -> IndependentRanks:
+        """Without empty groups and unused components, on a scale where squares cannot overflow."""
+        present, code = np.unique(groups.code, return_inverse=True)
+        weight, mean, sd = normals[:, normals[0].any(axis=1)]
+        scale = np.median(sd[0]) or 1
+        scaled = [weight, side * mean / scale, np.maximum(sd / scale, 1e-100)]
+        return cls(Groups(code, present.size), np.array(scaled, order="C"))
+
+    def interval(self, tails: tuple[float, float]) -> Pair:
+        """The rank at each of the unit's own quantiles, moved out for the noise of the others.
+
+        The two distances from the median rank are added as independent normal errors would be.
+        """
+        weight, mean, sd = self.normals
+        ones, z = np.ones(sd.shape[1]), ndtri(tails[1])
+        own = NormalMixture(weight, mean, sd**2, 0 * ones, ones)
+
+        def others_above(q: float) -> Floats:
+            return self._steps.at(self.groups, own.ppf(q * ones)) - _cumulants(np.array([1 - q]))
+
+        middle, ends = others_above(0.5)[0], []
+        for side, q in ((-1, tails[1]), (1, tails[0])):
+            count, variance, third = others_above(q)
+            variance = np.maximum(variance, 1e-12)
+            noise = z * np.sqrt(variance)
+            noise += (side * (z * z - 1) / 6 * third / variance).clip(-noise, noise)
+            rank = 1 + middle + side * np.hypot(count - middle, noise)
+            ends.append(np.rint(rank).clip(1, self.groups.broadcast(self.groups.sizes)))
+        return ends[0], ends[1]
+
+    def prob_top(self, k: int) -> Floats:
+        """∫ P(fewer than k others are above y) dF(y), by the trapezium rule."""
+        size = self.groups.code.size
+        cuts = self._steps.cuts(k, int(np.clip(CUT_BUDGET // size, FEWEST_CUTS, MOST_CUTS)))
+        pieces = [slice(at, at + UNITS_AT_ONCE) for at in range(0, size, UNITS_AT_ONCE)]
+        (weight, mean, sd), code = self.normals, self.groups.code
+        chance, above, few_enough = np.zeros(size), np.ones(size), np.zeros(size)
+        for cut in cuts:
+            before, own = above.copy(), np.empty((3, size))
+            for at in pieces:
+                z = ((mean[:, at] - cut[code[at]]) / sd[:, at]).clip(-12, 12).astype(np.float32)
+                above[at] = np.einsum("kn,kn->n", weight[:, at], cdf(z))
+                own[:, at] = _cumulants(above[at].clip(0, 1))
+            totals = np.array([self.groups.sum(each) for each in own])
+            for at in pieces:
+                now = _at_most(k - 1, totals.take(code[at], axis=1) - own[:, at])
+                chance[at] += (before[at] - above[at]) * (few_enough[at] + now) / 2
+                few_enough[at] = now
+        chance += above * (few_enough + 1) / 2
+        return np.where(self.groups.broadcast(self.groups.sizes) <= k, 1, chance.clip(0, 1))
+
+    @cached_property
+    def _steps(self) -> _Steps:
+        """Each unit's cdf as equal steps, which are shared among its components by weight."""
+        (weight, mean, sd), size = self.normals, self.groups.code.size
+        count = int(np.clip(STEP_BUDGET // size, FEWEST_STEPS, MOST_STEPS))
+        unit, reached = np.arange(size), weight.cumsum(axis=0)
+        points = np.empty((size, count))
+        for step in range(count):
+            at = (step + hash_uniform(unit * count + step)) / count * reached[-1]
+            chosen = (at > reached[:-1]).sum(axis=0) * size + unit
+            within = (reached.take(chosen) - at) / np.maximum(weight.take(chosen), 1e-300)
+            z = ndtri(within.clip(1e-12, 1 - 1e-12))
+            points[:, step] = mean.take(chosen) + sd.take(chosen) * z
+        points.sort(axis=1)
+        return _Steps.of(self.groups, points)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """The cumulants of the number of a group's units above y, as step functions of y."""
+
+    values: Floats
+    """Where the steps of all the groups are, ascending."""
+    keys: Ints
+    """Each step's group and its place among the `values`, as one number, ascending."""
+    later: Floats
+    """(3, steps + 1): the sums over the steps from each key on."""
+    ends: Ints
+    """Where each group's keys end."""
+
+    @classmethod
+    def of(cls, groups: Groups, points: Floats) -> _Steps:
+        count, order = points.shape[1], np.argsort(points, axis=None)
+        keys = np.sort(groups.code[order // count] * (order.size + 1) + np.arange(order.size))
+        changes = -np.diff(_cumulants(np.linspace(1, 0, count + 1)))
+        later = np.zeros((3, order.size + 1))
+        step = order[keys % (order.size + 1)] % count
+        later[:, -2::-1] = changes.take(step[::-1], axis=1).cumsum(axis=1)
+        return cls(points.take(order), keys, later, groups.sizes.cumsum() * count)
+
+    def at(self, groups: Groups, y: Floats) -> Floats:
+        # Searches in ascending order stay in the processor's cache.
+        order, place = np.argsort(y), np.empty(y.size, dtype=np.intp)
+        keys = groups.code[order] * (self.keys.size + 1) + np.searchsorted(self.values, y[order])
+        place[order] = np.searchsorted(self.keys, keys)
+        return self.later[:, place] - self.later[:, groups.broadcast(self.ends)]
+
+    def cuts(self, k: int, count: int) -> Floats:
+        """(count, groups): quantiles of the values that ranks k and k + 1 take, ascending."""
+        target = ndtr(np.linspace(-2.2, 2.2, count))[:, None]
+        target = (target - target[0]) / (target[-1] - target[0]) * (1 - 2e-6) + 1e-6
+        low, high = np.append(0, self.ends[:-1]) + 0 * target.astype(np.intp), self.ends - 1
+        while (low < high).any():
+            middle = np.minimum((low + high) // 2, high)
+            above = self.later[:, middle + 1] - self.later[:, None, self.ends]
+            short = (_at_most(k - 1, above) + _at_most(k, above) < 2 * target) & (low < high)
+            low, high = np.where(short, middle + 1, low), np.where(short, high, middle)
+        return np.sort(self.values[self.keys[high] % (self.keys.size + 1)], axis=0)
+
+
+def _cumulants(chance: Floats) -> Floats:
+    """The first three of a Bernoulli variable."""
+    variance = chance * (1 - chance)
+    return np.array([chance, variance, variance * (1 - 2 * chance)])
+
+
+def _at_most(count: int, cumulants: Floats) -> Floats:
+    """The cdf of a sum of Bernoulli variables, as that of the shifted gamma with its cumulants.
+
+    Wilson and Hilferty's (1931) cube root makes that normal.
+    """
+    mean, variance, third = cumulants
+    variance = np.maximum(variance, 1e-9)
+    sd = np.sqrt(variance)
+    z, skew = (count + 0.5 - mean) / sd, (third / variance).clip(-1, 1) / sd
+    root = np.cbrt(np.maximum(1 + skew * z / 2, 0))
+    return ndtr(np.where(root > 0, 3 * z / (1 + root + root * root) + skew / 6, 40 * z))
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnRanks:
+    """The same answers from joint draws, for counts and for units that depend on each other."""
+
+    ranks: Ints
+    """(draws, units)."""
+
+    @classmethod
+    def of(cls, groups: Groups, draws: Floats) -> DrawnRanks:
+        order, ranks = np.argsort(-draws), np.empty(draws.shape, np.intp)
+        order = np.take_along_axis(order, np.argsort(groups.code[order], kind="stable"), axis=1)
+        first = (groups.sizes.cumsum() - groups.sizes).repeat(groups.sizes)
+        np.put_along_axis(ranks, order, np.arange(1, first.size + 1) - first[None], axis=1)
+        return cls(ranks)
+
+    def interval(self, tails: tuple[float, float]) -> Pair:
+        low, high = np.quantile(self.ranks, tails, axis=0, method="inverted_cdf").astype(float)
+        return low, high
+
+    def prob_top(self, k: int) -> Floats:
+        return (self.ranks <= k).mean(axis=0)
