@@ -98,7 +98,7 @@ def bcg() -> pd.DataFrame:
     reach = np.exp(1.959964 * np.sqrt((1 / cases + 1 / spared).sum(axis=1)))
     return pd.DataFrame(
         {
-            "trial": "trial " + trials["Study"].astype(str) + ", " + trials["Year"].astype(str),
+            "trial": "trial " + trials["Study"].astype(str) + trials["Year"].map(" ({})".format),
             "odds_ratio": ratio,
             "low": ratio / reach,
             "high": ratio * reach,

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution, distribution_of, tails
+from shrinkcast.fit.choosing.selection import Selection, as_boolean, select, selected_name
+from shrinkcast.fit.choosing.value_of_test import value_of_test
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.named_rows import blank_rows, outlier_notes
@@ -173,6 +175,53 @@ class Fit:
         """
         return effects_table(self._fitted, name, level)
 
+    @progress("Choosing")
+    def select(self, above: Any = None, below: Any = None, fdr: float = 0.1) -> Bools:
+        """Whether to pick each row, so that about `fdr` of each group's picks are false, or fewer.
+
+        A pick is false unless its true value is strictly beyond the threshold. Each row gets a
+        chance of being false, under a prior that lets true values lie exactly at the threshold
+        (Stephens, 2017). Rows are taken from the surest, for as long as those chances average no
+        more than `fdr` and the next row is more likely right than wrong.
+
+        Args:
+            above: The threshold, in the units of the results: a number, or one for each row. The
+                default is no effect, which is 0, or 1 for ratios. Rates and counts have none.
+            below: In place of `above`, to pick low values.
+            fdr: The false discovery rate.
+
+        >>> import shrinkcast as sc
+        >>> fit = sc.shrink([-1.2, 0.3, 5.1, 1.4, -0.6, 4.4, 0.1, -4.8], 1)
+        >>> fit.select(above=0).nonzero()[0].tolist(), fit.select(below=0).nonzero()[0].tolist()
+        ([2, 5], [7])
+        """
+        return select(self._fitted, above, below, fdr)
+
+    def value_of_test(self, se: Any, above: Any = None, below: Any = None) -> Any:
+        """The expected gain from testing a new unit, and shipping it if it then looks better.
+
+        It is E max(E[μ | x] − above, 0), for a unit like that of `predict()` and a measurement x.
+        So it is measured against not shipping, which is taken to be worth `above`. Less its value
+        at `se=math.inf`, it is the expected value of sample information (Raiffa and Schlaifer,
+        1961). For ratios and lifts the gain is in their logs, and so is about a relative gain.
+
+        Args:
+            se: The test's standard error, or an array of them. For rates and counts, its trials
+                or exposure.
+            above: What a unit must be worth to ship, as in `select`.
+            below: In its place, if low values are the better ones.
+
+        Returns:
+            A value for each `se`. With `by` or `metric` there is a last axis for the groups, in
+            the order of the rows of `predict().table()`.
+
+        >>> import shrinkcast as sc
+        >>> fit = sc.shrink([0.3, -0.8], 1, prior=sc.priors.Normal(0, 1))
+        >>> fit.value_of_test([2, 1, 0.1]).round(3)  # 1/√(2π (1 + se²))
+        array([0.178, 0.282, 0.397])
+        """
+        return value_of_test(self.predict()._fitted, se, above, below)
+
     @cached_property
     def guarantee(self) -> Guarantee:
         """What is proved about this fit, and for which rows."""
@@ -225,21 +274,31 @@ class Fit:
         return result_names(self._fitted.source.names, self._fitted.model.likelihood.signed)
 
     @progress("Making the table")
-    def table(self, level: float = 0.95) -> Any:
+    def table(
+        self, level: float = 0.95, above: Any = None, below: Any = None, fdr: float | None = None
+    ) -> Any:
         """The input's rows and columns, in a table of its kind, with the results added.
 
         `shrunk`, `shrunk_sd`, `shrunk_low` and `shrunk_high` describe the true value, and
         `next_sd`, `next_low` and `next_high` the next measurement, with intervals at `level`.
-        `rank` is the expected rank within the group, 1 being the highest.
+        `rank` is the expected rank within the group, 1 being the highest. Given `above`, `below` or
+        `fdr`, a last column `selected` has the picks of `select`.
         """
-        ends, names = tails(level), self.result_names
+        ends, names, rule = tails(level), self.result_names, None
+        if any(given is not None for given in (above, below, fdr)):
+            rule = Selection.of(self._fitted, above, below, fdr)
+            names = names | {"selected": selected_name(self._fitted.source.names)}
         chunk_model, reference = self._fitted.chunk_model, self._fitted.rank_reference
 
         def results(chunk: Chunk) -> dict[str, Floats]:
-            columns = chunk_model(chunk).results(ends, reference)
+            part = chunk_model(chunk)
+            columns = part.results(ends, reference)
+            if rule:
+                columns["selected"] = rule(part).astype(float)
             return {name: columns[result] for result, name in names.items()}
 
-        return self._fitted.source.extended(list(names.values()), results)
+        table = self._fitted.source.extended(list(names.values()), results)
+        return as_boolean(table, names["selected"]) if rule else table
 
     @property
     def target_weights(self) -> Floats:

@@ -42,6 +42,10 @@ class SavedPrior:
         """What was learned about the population, as a Polars table."""
         return self._fit.parameters(level)
 
+    def value_of_test(self, se: Any, above: Any = None, below: Any = None) -> Any:
+        """The expected gain from testing a new unit, and shipping it if it then looks better."""
+        return self._fit.value_of_test(se, above, below)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the prior again, in today's format."""
         self._fit.save(path)

@@ -90,11 +90,13 @@ class Shared(Joint):
         return np.array([weight, mean, np.sqrt(np.maximum(left, LEAST_OWN_SHARE * sd**2))])
 
     def prob_best(self) -> Floats:
-        draw = self.draw if self.whole else self._draw_normals
-        return counted_wins(self.groups, draw, self.moments, VALUES_DRAWN // (1 + 9 * self.whole))
+        values = VALUES_DRAWN // (1 + 9 * self.whole)
+        return counted_wins(self.groups, self.draw_comparable, self.moments, values)
 
-    def _draw_normals(self, count: int, generator: np.random.Generator) -> Floats:
+    def draw_comparable(self, count: int, generator: np.random.Generator) -> Floats:
         """Draws on the scale that units are ranked on, which are far quicker than rates."""
+        if self.whole:
+            return self.draw(count, generator)
         weight, mean, sd = self.marginals.normals
         chosen = draw_components(weight, count, generator)
         return chosen_values(mean, chosen) + chosen_values(sd, chosen) * self._scores(
