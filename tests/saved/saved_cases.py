@@ -103,6 +103,9 @@ CASES = {
         [{"estimate": [0.5, NAN, 9], "se": 1}],
     ),
     "ratios": flat("ratio", low="low", high="high", log=True),
+    "selected": estimates(
+        rows=SALES.filter(pl.col("x").abs() > 1.96 * pl.col("se")), selected=1.96
+    ),
     "rates": flat("k", "n", function=sc.shrink_rates, size_trend=True),
     "counts": flat("k", "n", function=sc.shrink_counts, covariates="z"),
     "censored": flat("hidden", "n", function=sc.shrink_counts),

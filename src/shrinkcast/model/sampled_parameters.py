@@ -191,7 +191,10 @@ def _with_effects(
         )
     # Without periods, a unit's effect on a metric and the row's own term are one thing.
     own_bulk = _wider(of_rows[:, metric] if terms.periods else total[:, metric, metric])
-    shift, variance = own.shift - own.mean_shift, own.variance - own.variance[0] + own_bulk
+    # The tails fade with the bulk, so that they set no floor under the spread.
+    fade = np.minimum(own_bulk / np.median(own_bulk), 1)
+    shift = np.sqrt(fade) * (own.shift - own.mean_shift)
+    variance = fade * (own.variance - own.variance[0]) + own_bulk
     return Population(coefficients, own.share, shift, variance, np.inf, shared)
 
 

@@ -15,6 +15,7 @@ from shrinkcast.fit.variances import VariancePrior
 from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
 from shrinkcast.likelihoods.counts import CountLikelihood
 from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.likelihoods.selected import SelectedLikelihood
 from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
 from shrinkcast.model.centre import Centre
 from shrinkcast.model.claims import Claim, unproved
@@ -213,6 +214,7 @@ TWO_PART = record(
 LIKELIHOOD = one_of(
     # The errors of new rows are independent of a fitted table's, so its covariance is not needed.
     normal=((NormalLikelihood, CorrelatedLikelihood), record(NormalLikelihood, **NORMAL)),
+    selected=(SelectedLikelihood, record(SelectedLikelihood, **NORMAL, threshold=PLAIN)),
     counts=(CountLikelihood, record(CountLikelihood, family=FAMILY, censored=PLAIN)),
     stabilised=(
         StabilisedLikelihood,
