@@ -18,6 +18,7 @@ AWKWARD_NAMES = [
     "東京 São",
     "_hidden",
 ]
+LONG_NAME = "checkout_redesign_2026_mobile_holdout_variant_b_final_rerun"
 
 
 def noisy_table(p, groups=1):
@@ -40,6 +41,18 @@ def awkward_fit():
     other = table.with_columns(pl.lit("other").alias("<u>$g_$"), se=1000 * pl.col("se"))
     data = pl.concat([other.with_columns(pl.lit("<s>$k_$").alias("<u>$g_$")), table])
     return sc.shrink("$a_$<b>", "se", data=data, unit="name", by="<u>$g_$")
+
+
+@cache
+def scaled_groups():
+    """Seven groups, each a hundred times the scale of the one before."""
+    scale, number = 100.0 ** (pl.col("group") - 3), pl.row_index() // 7
+    table = noisy_table(140, 7).with_columns(
+        pl.col("lift", "se") * scale,
+        group=pl.format("scale {}", "group"),
+        test=pl.when(number == 3).then(pl.lit(LONG_NAME)).otherwise(pl.format("test {}", number)),
+    )
+    return fit_of(table, by="group")
 
 
 def _means():
@@ -72,6 +85,10 @@ BUILDERS = {
     "correlated": lambda: sc.shrink(SCHOOLS[0], cov=np.diag(np.square(SCHOOLS[1])) + 50),
     "mixture": lambda: sc.shrink(
         *SCHOOLS, prior=sc.priors.Mixture([sc.priors.Harmonic(toward=t) for t in (0, 10)])
+    ),
+    "ratios": lambda: sc.shrink(np.exp(SCHOOLS[0]) ** 0.1, np.divide(SCHOOLS[1], 20), log=True),
+    "ranges": lambda: sc.shrink_counts(
+        [12, "<10", "<10", 14, 31, ">40", 25], [4, 2, 3, 8, 9, 9, 7]
     ),
     "rates": _rates,
     "stabilised rates": lambda: _rates(stabilize=True, trials_next=50),

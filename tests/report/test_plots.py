@@ -120,6 +120,39 @@ def test_a_few_groups_get_a_panel_each_and_many_share_one():
     pyplot.close("all")
 
 
+def test_a_forest_has_the_studies_in_order_the_pooled_mean_and_a_new_study():
+    fit = example("ratios")
+    ax, table = plot(fit, "forest", level=0.9), fit.table(0.9)
+    assert names(ax) == [*(f"row {k + 1}" for k in range(8)), "Pooled mean", "New study"]
+    np.testing.assert_allclose(line(ax, "raw")[0], table["estimate"])
+    np.testing.assert_allclose(line(ax, "shrunk")[0], table["shrunk"])
+    pooled = fit.parameters(0.9)["low", "estimate", "high"].row(0)
+    np.testing.assert_allclose(ax.patches[0].get_xy()[:3, 0], pooled)
+    new = fit.predict().table(0.9)["shrunk_low", "shrunk_high"].row(0)
+    np.testing.assert_allclose(ax.collections[-1].get_segments()[0][:, 0], new)
+
+
+def test_a_forest_has_each_groups_own_mean_and_none_with_covariates():
+    fit = example("two groups")
+    mean = fit.parameters().filter(group=1, term="mean")["estimate"].item()
+    assert plot(fit, "forest", group=1).patches[0].get_xy()[1, 0] == pytest.approx(mean)
+    assert not plot(fit_of(noisy_table(20, 3), covariates="group"), "forest").patches
+
+
+def test_ratios_are_drawn_on_a_log_axis():
+    fit = example("ratios")
+    assert {plot(fit, kind).get_xscale() for kind in (*KINDS, "forest")} == {"log"}
+    y, density = line(plot(fit, "forecast", unit=2), "naive")
+    expected = stats.norm.pdf(np.log(y), -0.3, 0.8 * 2**0.5)
+    np.testing.assert_allclose(density, expected, atol=1e-4)
+
+
+def test_a_censored_count_has_an_interval_and_no_dot():
+    ax = plot(example("ranges"), "estimates")
+    assert np.isnan(line(ax, "raw")[0]).sum() == 3
+    assert all(np.ptp(segment[:, 0]) > 0 for segment in ax.collections[0].get_segments())
+
+
 def test_a_unit_without_a_name_is_chosen_by_position():
     assert "row 3" in plot(example("tiny numbers"), "forecast", unit=2).get_title("left")
 
@@ -142,7 +175,10 @@ def test_users_text_is_never_mathematics(kind):
 @pytest.mark.parametrize(
     ("fit", "options", "words"),
     [
-        ("eight", {"kind": "forest"}, "kind must be one of"),
+        ("eight", {"kind": "violin"}, "kind must be one of"),
+        ("many groups", {"kind": "forest"}, "one group="),
+        ("unseen units", {"kind": "forest"}, "not for new rows"),
+        ("more than a page lists", {"kind": "forest"}, "room for 200"),
         ("eight", {"level": 95}, "level must be between"),
         ("eight", {"top": 0}, "top must be"),
         ("eight", {"ax": "left"}, "ax must be"),

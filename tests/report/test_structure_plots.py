@@ -81,8 +81,10 @@ def test_the_page_gives_the_coming_periods_forecast(fit, tmp_path):
     for shown in (fit.forecast(), fit):
         shown.report(tmp_path / "page.html")
         page = (tmp_path / "page.html").read_text("utf-8")
-        assert "Forecast for 2024: sales" in page and NAME not in page
-        assert page.count("over the periods") == 2 and page.count("effects of one level") == 1
+        assert "Forecast for 2024 (95%)" in page and NAME not in page
+        assert (
+            page.count("numbers over the periods") == 2 and page.count("effects of one level") == 1
+        )
     assert f"{own['next_low']:.2f} to {own['next_high']:.2f}".replace("-", "−") in page
 
 
@@ -103,6 +105,7 @@ def test_requests_that_cannot_be_drawn_are_refused(fit):
     flat = sc.shrink([1, 2, 3, 4, 5], 1)
     for shown, kind, options, words in (
         (flat, "history", {}, "unit and period"),
+        (fit, "forest", {}, "without periods"),
         (flat, "effects", {}, "with levels"),
         (fit, "effects", {"level": "region"}, "name='region'"),
         (fit, "effects", {"name": "shop"}, "no level 'shop'"),

@@ -11,6 +11,7 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.fit.backtest.result import KEY
 from shrinkcast.fit.backtest.scores import PROBABILITIES
+from shrinkcast.report.lay_notes import lay_notes
 from shrinkcast.report.listing import Listing
 from shrinkcast.report.rendering import render, write_page
 
@@ -77,7 +78,14 @@ def write_backtest(backtest: Backtest, path: str | PathLike[str]) -> None:
 
     image = as_image(partial(plot_calibration, backtest))
     title = "How the forecasts did on the later period"
-    write_page(path, "backtest.html", title=title, image=image, **_values(backtest))
+    write_page(
+        path,
+        "backtest.html",
+        title=title,
+        image=image,
+        notes=lay_notes(backtest.notes),
+        **_values(backtest),
+    )
 
 
 def _values(backtest: Backtest) -> dict[str, Any]:

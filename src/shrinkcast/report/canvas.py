@@ -5,18 +5,20 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from shrinkcast.numerics.arrays import Floats
 
-RAW, SHRUNK, GUIDE = "#c9822b", "#1f5fa8", "#6b7480"
+RAW, SHRUNK, GUIDE, FORECAST = "#c9822b", "#1f5fa8", "#6b7480", "#2a7f62"
 SIZE = (5.4, 4.6)
 HISTORY_HEIGHT = 3.5
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -29,7 +31,10 @@ def finish(ax: Axes, title: str, xlabel: str, ylabel: str = "") -> None:
     ax.set_xlabel(xlabel, **AS_TYPED)
     ax.set_ylabel(ylabel, **AS_TYPED)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.locator_params(axis="x", nbins=5)
+    if ax.get_xscale() == "linear":
+        # Very small and very large numbers have long labels.
+        long = not 0.02 < np.ptp(ax.get_xlim()) < 1e4
+        ax.locator_params(axis="x", nbins=3 if long else 5)
     if ax.get_legend_handles_labels()[0]:
         spacing: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, **spacing)
@@ -48,6 +53,46 @@ def limits(needed: ArrayLike, wanted: ArrayLike = ()) -> tuple[float, float]:
     reach = reach[(reach >= low - room) & (reach <= high + room)]
     margin = 0.04 * np.ptp(reach) or 0.04 * abs(low) or 1.0
     return float(reach.min() - margin), float(reach.max() + margin)
+
+
+def set_range(ax: Axes, log: bool, needed: ArrayLike, wanted: ArrayLike = ()) -> None:
+    """The horizontal `limits`, on a linear or a log scale."""
+    if not log:
+        ax.set_xlim(limits(needed, wanted))
+        return
+    with np.errstate(divide="ignore"):
+        low, high = np.exp(limits(np.log(needed), np.log(wanted)))
+    ax.set(xscale="log", xlim=(low, high))
+    label_log_axis(ax.xaxis)
+
+
+def label_log_axis(axis: Axis) -> None:
+    """With plain numbers, and a few of them however wide or narrow its range is."""
+    low, high = sorted(axis.get_view_interval())
+    steps = (1, 2, 5) if high < 300 * low else (1,)
+    axis.set_major_locator(MaxNLocator(5) if high < 5 * low else LogLocator(subs=steps, numticks=7))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:,.10g}")
+
+
+def even_steps(ax: Axes, count: int) -> tuple[Floats, Floats]:
+    """The edges of bins that look equally wide, and their middles."""
+    space = np.geomspace if ax.get_xscale() == "log" else np.linspace
+    points = space(*ax.get_xlim(), 2 * count + 1)
+    return points[::2], points[1::2]
+
+
+def bin_widths(ax: Axes, edges: Floats) -> Floats:
+    """As they look, so that area stands for probability on a log scale too."""
+    return np.diff(np.log(edges) if ax.get_xscale() == "log" else edges)
+
+
+def draw_thresholds(ax: Axes, thresholds: Iterable[float]) -> None:
+    """Those that are within the limits."""
+    low, high = ax.get_xlim()
+    for x in thresholds:
+        if low <= x <= high:
+            ax.axvline(x, color=GUIDE, linewidth=0.8, zorder=0)
 
 
 def _finite(values: ArrayLike) -> Floats:
@@ -76,5 +121,7 @@ def as_image(draw: Callable[[Axes], object], size: tuple[float, float] = SIZE) -
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(size, layout="constrained")
         draw(figure.subplots())
-        figure.savefig(svg, format="svg", dpi=144, metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            svg, format="svg", dpi=144, transparent=True, metadata={"Date": None, "Creator": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -57,4 +57,6 @@ def _scale(fitted: FittedTable) -> str:
     likelihood = fitted.model.likelihood
     if isinstance(likelihood, CountLikelihood):
         return "the log odds" if likelihood.family.top == 1 else "the log of the rate"
+    if getattr(likelihood, "exponential", None):
+        return f"the log of {measures(fitted)[0]}"
     return measures(fitted)[0] if likelihood.signed else "the stabilised rate"

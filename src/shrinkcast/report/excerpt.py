@@ -10,18 +10,21 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.counts.censored import ENDLESS
 from shrinkcast.distributions.counts.marginals import CountMixture
+from shrinkcast.distributions.mapped import MappedMarginals
 from shrinkcast.distributions.marginals import Marginals, NormalMixture
+from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.likelihoods.counts import Counts
-from shrinkcast.model.rows import Estimates
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.model.rows import Rows
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.report.periods import coming, places_in
 from shrinkcast.report.selection import Selection, cut
-from shrinkcast.report.text import plain
+from shrinkcast.report.text import LONGEST_FULL_NAME, plain
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,20 @@ class Excerpt:
     group: Ints
     name: NDArray[np.object_]
     estimate: Floats
+    """NaN for a blank row, and for a count that is known only to lie in a range."""
+    least: Floats
+    most: Floats
+    """The ends of that range as rates; NaN for other rows."""
     se: Floats
+    """For ratios and lifts, that of the log."""
     raw_low: Floats
     raw_high: Floats
     size: Floats
     """The trials or exposure; NaN except for counts."""
     top: Floats
     """The greatest possible rate; NaN except for counts."""
+    neutral: Floats
+    """1 for ratios and 0 for lifts, whose logs were fitted; NaN otherwise."""
     shrunk: Floats
     shrunk_sd: Floats
     next_unit: Floats
@@ -68,6 +78,22 @@ class Excerpt:
     @property
     def are_counts(self) -> bool:
         return not np.isnan(self.top).all()
+
+    @property
+    def measured(self) -> Bools:
+        return np.isfinite(self.estimate) | np.isfinite(self.least)
+
+    @property
+    def exponential(self) -> Exponential | None:
+        return None if np.isnan(self.neutral).all() else Exponential(self.neutral[0])
+
+    @property
+    def are_ratios(self) -> bool:
+        return self.exponential == RATIOS
+
+    @property
+    def raw_interval(self) -> Floats:
+        return np.array([self.raw_low, self.raw_high])
 
     def true_interval(self, level: float) -> Floats:
         return self.posterior.quantiles(tails(level))
@@ -102,29 +128,47 @@ def _of_chunk(
     rows = cut(part.rows, chunk.size, here)
     later, there = (ahead, places_in(ahead.rows, part.rows, here)) if ahead else (part, here)
     next_unit = np.broadcast_to(part.model.next_unit(later.rows), later.rows.se.size)[there]
+    bounds = np.full((2, here.size), np.nan)
     if isinstance(rows, Counts):
+        ends = np.where(rows.bounds < ENDLESS, rows.bounds, np.inf)
+        np.divide(ends, rows.size, out=bounds, where=rows.censored)
         size, top, (low, high) = rows.size, rows.family.top, rows.raw_interval(level)
         naive: Marginals = CountMixture(rows.rates(), next_unit)
     else:
         size, top = np.full(here.size, np.nan), np.nan
-        low, high = rows.estimate + ndtri(tails(level))[:, None] * rows.se
-        naive = _naive_estimate(rows)
+        low, high = part.shown(rows.estimate + ndtri(tails(level))[:, None] * rows.se)
+        naive = NormalMixture.single(rows.estimate, np.hypot(rows.se, rows.se_next))
+    neutral = np.nan
+    if isinstance(part.posterior, Ratios):
+        naive, neutral = MappedMarginals(naive, part.posterior.transform), part.posterior.neutral
     return Excerpt(
         row=here + chunk.first_row,
         group=part.rows.groups.code[here],
         name=np.array(_names(chunk, chunk_model.reader.columns, part, here), dtype=object),
-        estimate=rows.estimate,
+        estimate=part.shown(exact_estimates(rows)),
+        least=bounds[0],
+        most=np.minimum(bounds[1], top),
         se=rows.se,
         raw_low=low,
         raw_high=high,
         size=size,
         top=np.full(here.size, top),
+        neutral=np.full(here.size, neutral),
         shrunk=part.posterior.moments[0, here],
         shrunk_sd=part.posterior.moments[1, here],
         next_unit=next_unit,
         posterior=Selection.of(part.posterior, here),
         predictive=Selection.of(later.predictive, there),
         naive=Selection.whole(naive, here.size),
+    )
+
+
+def exact_estimates(rows: Rows) -> Floats:
+    """Without the stand-ins for censored counts, which nobody observed."""
+    return (
+        np.where(rows.censored, np.nan, rows.estimate)
+        if isinstance(rows, Counts)
+        else rows.estimate
     )
 
 
@@ -143,13 +187,9 @@ def _names(chunk: Chunk, columns: Columns, part: ChunkPosterior, here: Ints) -> 
     else:
         extra = columns.levels[:2]
     parts = zip(names, *(labels_at(chunk, column, here) for column in extra), strict=True)
-    return [plain(each) for each in parts]
+    return [plain(each, LONGEST_FULL_NAME) for each in parts]
 
 
 def labels_at(chunk: Chunk, column: Column, rows: Ints) -> list[str]:
     labels, code = chunk.labels(column)
-    return [plain(labels[place]) for place in code[rows]]
-
-
-def _naive_estimate(rows: Estimates) -> Marginals:
-    return NormalMixture.single(rows.estimate, np.hypot(rows.se, rows.se_next))
+    return [plain(labels[place], LONGEST_FULL_NAME) for place in code[rows]]

@@ -13,13 +13,12 @@ from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.result import fitted_table
 from shrinkcast.model.structure.labels import PERIOD, UNIT
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.report.canvas import AS_TYPED, RAW, SHRUNK, finish
+from shrinkcast.report.canvas import AS_TYPED, FORECAST, RAW, SHRUNK, finish, label_log_axis
 from shrinkcast.report.excerpt import Excerpt, excerpt, labels_at
 from shrinkcast.report.periods import coming, original
 from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import group_names, measures, views
 
-FORECAST = "#2a7f62"
 LETTERS_ALONG_AXIS = 44
 MOST_PERIODS_AS_VECTORS = 100
 
@@ -85,6 +84,9 @@ def draw_history(fitted: FittedTable, unit: int, group: int, level: float, ax: A
     quantity = f"{' / '.join(measures(tables[0]))}\n({percent(level)} intervals)"
     finish(ax, title, plain(period and period.name), quantity)
     _name_periods(ax, ticks)
+    if points.are_ratios:
+        ax.set_yscale("log")
+        label_log_axis(ax.yaxis)
 
 
 def _draw_path(ax: Axes, x: Floats, points: Excerpt, level: float) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shrinkcast.fit.result import Fit, fitted_table
-from shrinkcast.report.listing import detailed
+from shrinkcast.report.listing import of_units
 from shrinkcast.report.rendering import render
 from shrinkcast.report.views import groups_to_show, views
 
@@ -15,13 +15,12 @@ def fit_html(fit: Fit) -> str:
     fitted = fitted_table(fit)
     groups = groups_to_show(fitted) if fitted.reader.columns.metric else [None]
     shown = views(fitted, groups, max(SHOWN_AT_EACH_END // len(groups), 1), level=0.95)
-    first, *rest = (detailed(fitted, view) for view in shown)
     return render(
         "fit_notebook.html",
         fit=fit,
         totals=fitted.totals,
         summary=fitted.describe(),
-        units=sum(rest, first),
+        units=of_units(fitted, shown),
         columns=fitted.reader.columns,
         new=fitted.new,
     )

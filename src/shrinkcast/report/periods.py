@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.remembered import Remembered
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.model.structure.labels import PERIOD, series_keys
 from shrinkcast.numerics.arrays import Bools, Ints
@@ -19,6 +21,18 @@ def in_latest_period(rows: Any, among: Bools | bool = True) -> Bools:
         groups.max(np.where(chosen, period, -np.inf)) for chosen in (among & rows.measured, among)
     )
     return among & (period == np.where(np.isfinite(measured), measured, last)[groups.code])
+
+
+def shown_rows(part: ChunkPosterior) -> Bools:
+    """All the rows or, in a fit with periods, those of the latest: no two are ranked together."""
+    if part.new or part.rows.labels is None:
+        return np.ones(part.rows.se.size, dtype=bool)
+    return in_latest_period(part.rows)
+
+
+def from_saved_prior(fitted: FittedTable) -> bool:
+    """Then the rows that were fitted are gone, and with them their histories and their notes."""
+    return isinstance(fitted.training[0], Remembered)
 
 
 def original(fitted: FittedTable) -> Fit:

@@ -17,8 +17,9 @@ from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.report.canvas import HISTORY_HEIGHT, SIZE
 from shrinkcast.report.effects_plot import draw_effects, levels_to_show
 from shrinkcast.report.excerpt import excerpt
+from shrinkcast.report.forest_plot import MOST_STUDIES, check_forest, draw_forest
 from shrinkcast.report.history_plot import draw_history, series_to_show
-from shrinkcast.report.periods import in_latest_period
+from shrinkcast.report.periods import from_saved_prior, in_latest_period
 from shrinkcast.report.table_plots import draw_distribution, draw_funnel
 from shrinkcast.report.text import plain
 from shrinkcast.report.unit_plots import draw_estimates, draw_forecast
@@ -26,7 +27,7 @@ from shrinkcast.report.views import View, group_names, groups_to_show, measures,
 
 KINDS = ("estimates", "funnel", "forecast", "distribution")
 """Those that every fit has."""
-ALL_KINDS = (*KINDS, "history", "effects")
+ALL_KINDS = (*KINDS, "forest", "history", "effects")
 MOST_AT_EACH_END = 100
 MOST_PANELS = 24
 ANY = ...
@@ -51,8 +52,10 @@ def plot_fit(
         kind: "estimates" for raw against shrunk estimates, with both intervals; "funnel" for
             estimates against standard errors; "forecast" for one unit's next measurement,
             beside the naive forecast; "distribution" for the spread of the true values;
-            "history" for a unit's periods and its forecast; "effects" for those of a level.
-            In a fit with periods, the first four are of the latest period and the one after it.
+            "forest" for the studies of a meta-analysis, with the pooled mean and the prediction
+            interval for a new study; "history" for a unit's periods and its forecast; "effects"
+            for those of a level. In a fit with periods, the first four are of the latest period
+            and the one after it.
         ax: Where to draw. Without it there is a new figure, in which two to six groups get a
             panel each; an array of their axes is then returned.
         level: The intervals' level.
@@ -71,6 +74,8 @@ def plot_fit(
     """
     _check(kind, ax, level, unit, name, top)
     fitted = fitted_table(fit)
+    if kind in ("history", "effects") and from_saved_prior(fitted):
+        raise InputError(f"plot({kind!r}) needs the rows that were fitted; a saved prior has none")
     if group is not ANY:
         groups: Sequence[int | None] = [_group_number(fitted, group)]
     else:
@@ -89,32 +94,42 @@ def plot_fit(
         chosen = excerpt(fitted, np.array([_row_of(fitted, unit, groups[0])]), level)
         names = group_names(fitted)
         within = f" ({names[chosen.group[0]]})" if names else ""
-        ax = ax or _new_axes(1, SIZE[1])[0]
+        ax = ax or _new_axes(1, *SIZE)[0]
         title = f"{next_time(fitted)}: {plain(chosen.name[0] + within, 40)}"
         draw_forecast(ax, chosen, title, measures(fitted), level)
         return ax
+    if kind == "forest":
+        shown = views(fitted, groups, MOST_STUDIES // 2, level)
+        check_forest(fit, shown)
+        height = 2 + 0.28 * max(view.size for view in shown)
+        return _in_panels(ax, height, [partial(draw_forest, fit, view) for view in shown], 7.5)
     shown = views(fitted, groups, top, level)
     lines = max(len(view.ranked) for view in shown) if kind == "estimates" else 0
     drawings = [partial(draw, view=view, kind=kind, top=top) for view in shown]
     return _in_panels(ax, max(SIZE[1], 1.4 + 0.2 * lines), drawings)
 
 
-def _in_panels(ax: Axes | None, height: float, drawings: Sequence[Callable[[Axes], None]]) -> Any:
+def _in_panels(
+    ax: Axes | None,
+    height: float,
+    drawings: Sequence[Callable[[Axes], None]],
+    width: float = SIZE[0],
+) -> Any:
     if len(drawings) > (1 if ax else MOST_PANELS):
         room = "ax holds one" if ax else f"the limit is {MOST_PANELS}"
         raise InputError(
             f"this plot has {len(drawings):,} panels, and {room}. Give group=, unit= or name=."
         )
-    axes = [ax] if ax else _new_axes(len(drawings), height)
+    axes = [ax] if ax else _new_axes(len(drawings), width, height)
     for panel, drawing in zip(axes, drawings, strict=True):
         drawing(panel)
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
-def draw(ax: Axes, view: View, kind: str, top: int) -> None:
+def draw(ax: Axes, view: View, kind: str, top: int, thresholds: Sequence[float] = ()) -> None:
     """One of the `KINDS` of plot, of one view."""
     if kind == "estimates":
-        draw_estimates(ax, view, top)
+        draw_estimates(ax, view, top, thresholds)
     elif kind == "funnel":
         draw_funnel(ax, view)
     elif kind == "distribution":
@@ -142,12 +157,12 @@ def _check(kind: str, ax: Any, level: float, unit: Any, name: Any, top: int) -> 
         raise InputError(f"top must be a whole number from 1 to {MOST_AT_EACH_END}; got {top!r}")
 
 
-def _new_axes(count: int, height: float) -> list[Axes]:
+def _new_axes(count: int, width: float, height: float) -> list[Axes]:
     from matplotlib import pyplot
 
     columns = min(count, 2)
     rows = -(-count // columns)
-    figure = pyplot.figure(figsize=(SIZE[0] * columns, height * rows), layout="constrained")
+    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 

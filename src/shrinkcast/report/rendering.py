@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shrinkcast._version import __version__
 from shrinkcast.files.atomic import atomic_write
-from shrinkcast.report.text import plain
+from shrinkcast.report.text import BLANK, chance, exactly, percent, plain
 
 
 @cache
@@ -21,8 +21,9 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters["plain"] = plain
-    jinja.globals["version"] = __version__
+    jinja.filters |= {each.__name__: each for each in (chance, exactly, percent, plain)}
+    jinja.filters["commas"] = "{:,}".format
+    jinja.globals |= {"version": __version__, "blank": BLANK}
     return jinja
 
 

@@ -42,8 +42,10 @@ class Selection:
         return cls([(marginals, size)], np.zeros(size, dtype=np.intp), np.arange(size))
 
     def __add__(self, other: Selection) -> Selection:
-        block = np.append(self.block, other.block + len(self.blocks))
-        return Selection(self.blocks + other.blocks, block, np.append(self.place, other.place))
+        added = [] if other.blocks is self.blocks else other.blocks
+        block = np.append(self.block, other.block + len(self.blocks) * bool(added))
+        blocks = self.blocks + added if added else self.blocks
+        return Selection(blocks, block, np.append(self.place, other.place))
 
     def __getitem__(self, units: Ints) -> Selection:
         return Selection(self.blocks, self.block[units], self.place[units])
@@ -56,16 +58,20 @@ class Selection:
         """(points, units)."""
         return self._on_grid(lambda marginals, y: marginals.cdf(y), points)
 
+    def cdf_at(self, points: Floats) -> Floats:
+        """Each unit's at its own point."""
+        return self._on_grid(lambda marginals, y: marginals.cdf(y), points[None])[0]
+
     def _on_grid(self, function: Summary, grid: Floats) -> Floats:
-        values = np.empty((grid.size, self.block.size))
+        """`grid` is (points,) or (points, units)."""
+        values = np.empty((len(grid), self.block.size))
+        grid = np.broadcast_to(grid.reshape(len(grid), -1), values.shape)
         for block in np.unique(self.block):
             units = np.flatnonzero(self.block == block)
             # One copy of the units for each point, so that a block is one call.
             marginals, size = self.blocks[block]
-            copies = cut(marginals, size, np.tile(self.place[units], grid.size))
-            values[:, units] = np.reshape(
-                function(copies, grid.repeat(units.size)), (grid.size, -1)
-            )
+            copies = cut(marginals, size, np.tile(self.place[units], len(grid)))
+            values[:, units] = np.reshape(function(copies, grid[:, units].ravel()), (len(grid), -1))
         return values
 
 

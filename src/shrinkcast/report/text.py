@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.printable import UNPRINTABLE
 
-LONGEST_NAME = 60
+LONGEST_NAME, LONGEST_FULL_NAME = 60, 2000
 BLANK = "–"
 
 
@@ -31,8 +32,22 @@ def plain(value: Any, longest: int = LONGEST_NAME) -> str:
     return UNPRINTABLE.sub(" ", text)
 
 
+def natural_order(name: str) -> list[str | float]:
+    """A key that sorts the numbers in names by value.
+
+    >>> sorted(["week 10", "week 9"], key=natural_order)
+    ['week 9', 'week 10']
+    """
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [float(part) if k % 2 else part for k, part in enumerate(parts)]
+
+
 def percent(level: float) -> str:
     return f"{100 * level:.6g}%"
+
+
+def exactly(number: float) -> str:
+    return f"{number:z,.15g}".replace("-", "−")
 
 
 def chance(probability: float) -> str:
@@ -73,5 +88,11 @@ class Digits:
             text = f"{number:z,.{np.clip(self.decimals, 0, 7)}f}"
         return text.replace("-", "−")
 
+    def change(self, number: float) -> str:
+        """With a plus sign, unless it rounds to nothing."""
+        return "+" * bool(number >= 0.5 * 10.0 ** -max(self.decimals, 0)) + self(number)
+
     def span(self, low: float, high: float) -> str:
+        if high == np.inf:
+            return f"{self(low)} or more"
         return BLANK if np.isnan(low) else f"{self(low)} to {self(high)}"

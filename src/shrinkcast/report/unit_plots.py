@@ -1,7 +1,10 @@
 """Plots of named units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.numerics.arrays import Floats
@@ -10,10 +13,14 @@ from shrinkcast.report.canvas import (
     GUIDE,
     RAW,
     SHRUNK,
+    bin_widths,
+    draw_thresholds,
+    even_steps,
     finish,
     limits,
     mark_beyond,
     say_why_empty,
+    set_range,
 )
 from shrinkcast.report.excerpt import Excerpt
 from shrinkcast.report.selection import Selection
@@ -26,24 +33,33 @@ OFFSET = np.float64(0.18)
 """How far a unit's two intervals lie above and below its name."""
 
 
-def draw_estimates(ax: Axes, view: View, each: int) -> None:
+def draw_estimates(ax: Axes, view: View, each: int, thresholds: Sequence[float]) -> None:
     """The top and bottom units, each with its raw and its shrunk interval."""
     units = view.ends(each)
     hidden, gap = view.size - len(units), min(each, int(np.isfinite(units.shrunk).sum()))
     line = name_lines(ax, view.names(units), hidden, gap)
-    raw, true = np.array([units.raw_low, units.raw_high]), units.true_interval(view.level)
+    draw_raw_and_shrunk(ax, units, line, view.level)
+    draw_thresholds(ax, thresholds or [1.0] * units.are_ratios)
+    title = view.titled("The top and the bottom" if hidden else "Raw and shrunk estimates", 32)
+    finish(ax, title, f"{view.quantity}, with {percent(view.level)} intervals")
+
+
+def draw_raw_and_shrunk(
+    ax: Axes, units: Excerpt, line: Floats, level: float, also: ArrayLike = ()
+) -> None:
+    """Both intervals of each unit, about its `line`, within limits that have room for `also`."""
+    raw, true = units.raw_interval, units.true_interval(level)
+    # A unit without an estimate can have an interval many times as wide as the others.
+    needed = np.concatenate([true[:, units.measured], units.shrunk, also], axis=None)
+    set_range(ax, units.are_ratios, needed, [raw, true])
+    raw[1, np.isinf(raw[1])] = ax.get_xlim()[1]
     for y, middle, ends, colour, label in (
         (line - OFFSET, units.estimate, raw, RAW, "raw"),
         (line + OFFSET, units.shrunk, true, SHRUNK, "shrunk"),
     ):
-        if np.isfinite(middle).any():
+        if np.isfinite(ends).any():
             draw_intervals(ax, y, middle, ends, colour, label)
-    # A unit without an estimate can have an interval many times as wide as the others.
-    needed = np.append(true[:, np.isfinite(units.estimate)], units.shrunk)
-    ax.set_xlim(limits(needed, [raw, true]))
     mark_beyond(ax, units.estimate, line - OFFSET)
-    title = view.titled("The top and the bottom" if hidden else "Raw and shrunk estimates", 32)
-    finish(ax, title, f"{view.quantity}, with {percent(view.level)} intervals")
 
 
 def name_lines(ax: Axes, names: list[str], hidden: int, gap: int) -> Floats:
@@ -81,20 +97,22 @@ def draw_forecast(ax: Axes, unit: Excerpt, title: str, measures: list[str], leve
 def _draw_densities(ax: Axes, unit: Excerpt, measured: bool, level: float) -> None:
     ends = [0.002, 0.998] if measured else [0.02, 0.98]
     forecasts = [unit.predictive, unit.naive] if measured else [unit.predictive]
-    low, high = limits([forecast.quantiles(ends) for forecast in forecasts])
+    reach = [forecast.quantiles(ends) for forecast in forecasts]
     if unit.are_counts:
+        low, high = limits(reach)
         low, high = max(np.floor(low), 0), min(np.ceil(high), unit.top[0] * unit.next_unit[0])
         width = (high - low) // MOST_BARS + 1
         edges = np.arange(low, high + width + 0.5, width) - 0.5
+        middles = (edges[1:] + edges[:-1]) / 2
         ax.locator_params(axis="x", integer=True)
     else:
-        edges = np.linspace(low, high, 301)
-    middles = (edges[1:] + edges[:-1]) / 2
+        set_range(ax, unit.are_ratios, reach)
+        edges, middles = even_steps(ax, 300)
     # A count's chance is drawn as a flat step across its bar.
     x, copies = (edges.repeat(2)[1:-1], 2) if unit.are_counts else (middles, 1)
 
     def density(forecast: Selection) -> Floats:
-        return (np.diff(forecast.cdf(edges)[:, 0]) / np.diff(edges)).repeat(copies)
+        return (np.diff(forecast.cdf(edges)[:, 0]) / bin_widths(ax, edges)).repeat(copies)
 
     if measured:
         ax.plot(x, density(unit.naive), color=RAW, linestyle="--", label="naive")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,9 @@ from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.model.structure.labels import PERIOD
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.hashing import hash_uniform
-from shrinkcast.report.excerpt import Excerpt, excerpt, labels_at
-from shrinkcast.report.periods import coming, in_latest_period
-from shrinkcast.report.text import Digits, plain
+from shrinkcast.report.excerpt import Excerpt, exact_estimates, excerpt, labels_at
+from shrinkcast.report.periods import coming, shown_rows
+from shrinkcast.report.text import LONGEST_FULL_NAME, Digits, plain
 
 MOST_APART = 6
 """More groups than this are shown together."""
@@ -24,14 +24,16 @@ MOST_METRICS_APART = 12
 """Metrics have their own scales and are never shown together, so any more are left out."""
 SAMPLED = 2000
 RAW_EXTREMES = 10
+BLANKS_NAMED = 5
 
 
 @dataclass(frozen=True)
 class View:
     """One group, or the whole table."""
 
+    group: int | None
     title: str
-    """The group, or nothing."""
+    """The group's name, or nothing."""
     measures: list[str]
     level: float
     size: int
@@ -41,6 +43,8 @@ class View:
     """Every unit, or a random sample."""
     raw_extremes: Excerpt
     """The highest and lowest raw estimates, from the top down."""
+    blanks: Excerpt
+    """The first few units that were not measured."""
     group_names: Sequence[str]
     """Of all the groups, if this view mixes them."""
     period: str
@@ -59,7 +63,16 @@ class View:
 
     @cached_property
     def digits(self) -> Digits:
-        return Digits.for_errors(self.sample.shrunk_sd)
+        return self.group_digits[self.ranked.group[0]]
+
+    @cached_property
+    def group_digits(self) -> dict[int, Digits]:
+        """For each group that has a ranked unit, since groups need not share a scale."""
+        units = self.ranked + self.sample
+        return {
+            group: Digits.for_errors(units.shrunk_sd[units.group == group])
+            for group in set(self.ranked.group.tolist())
+        }
 
     @property
     def leader(self) -> Excerpt:
@@ -69,10 +82,9 @@ class View:
     def names(self, units: Excerpt) -> list[str]:
         """Names that tell the units apart, with their groups if need be."""
         if not self.group_names:
-            return list(units.name)
-        return [
-            f"{n} ({self.group_names[g]})" for n, g in zip(units.name, units.group, strict=True)
-        ]
+            return list(map(plain, units.name))
+        pairs = zip(units.name, units.group, strict=True)
+        return [f"{plain(name)} ({plain(self.group_names[group])})" for name, group in pairs]
 
     def ends(self, each: int) -> Excerpt:
         """The top and bottom of the ranking; all of it, if those meet."""
@@ -84,23 +96,36 @@ class View:
 
 def group_names(fitted: FittedTable) -> list[str]:
     """By group number; none without `by`."""
-    return (
-        [plain(label) for label in fitted.reader.grouping.places]
-        if fitted.reader.grouping.width
-        else []
-    )
+    grouping = fitted.reader.grouping
+    return [plain(label, LONGEST_FULL_NAME) for label in grouping.places if grouping.width]
+
+
+def group_heading(fitted: FittedTable) -> str:
+    names = tuple(column.name for column in fitted.training[1].columns.by)
+    return "Group" if names == ("by",) else plain(names)
 
 
 def measures(fitted: FittedTable) -> list[str]:
     """What the estimates are of, in the user's own words: for counts, two columns."""
-    # The rows of a forecast have no columns of measurements.
-    columns = (fitted.training[1] if fitted.reader.labelling else fitted.reader).columns.values
+    # New rows may have no columns of measurements.
+    columns = fitted.training[1].columns.values
     keywords = (
         ["mean"]
         if "mean" in columns
         else fitted.reader.keywords[: 1 if fitted.model.likelihood.signed else 2]
     )
     return [plain(columns[keyword].name, 30) for keyword in keywords]
+
+
+def parameters_in(fitted: FittedTable, view: View) -> list[tuple[str, str, Floats]]:
+    """Each term learned for the view's group, its scale, and its estimate with its interval."""
+    *by, terms, estimates, lows, highs = fitted.parameters(view.level).values()
+    label = [own[0] for own in fitted.training[1].by_values(np.array([view.group or 0])).values()]
+    return [
+        (terms[at], fitted.learned.scale[at], np.array([estimates[at], lows[at], highs[at]]))
+        for at in np.flatnonzero(highs > lows)
+        if [column[at] for column in by] == label
+    ]
 
 
 def groups_to_show(fitted: FittedTable) -> Sequence[int | None]:
@@ -128,33 +153,48 @@ def _only_period(fitted: FittedTable, rows: Any) -> str:
     return periods.pop() if len(periods) == 1 else ""
 
 
-def views(fitted: FittedTable, groups: Sequence[int | None], each: int, level: float) -> list[View]:
+def views(
+    fitted: FittedTable,
+    groups: Sequence[int | None],
+    each: int,
+    level: float,
+    sampled: int = SAMPLED,
+) -> list[View]:
     """Views that keep `each` units from either end of their rankings, in two passes.
 
     Those of a fit with periods are of its latest period.
     """
     latest = bool(fitted.reader.columns.period) and not fitted.new
+
+    def shortlist_each(part: ChunkPosterior) -> list[_Shortlist]:
+        rows, shown, found = part.rows, shown_rows(part), []
+        every = part.posterior.moments[0], exact_estimates(rows), rows.measured
+        for group in groups:
+            here = np.flatnonzero(shown if group is None else shown & (rows.groups.code == group))
+            if latest:
+                # Groups that are shown together must be of one period.
+                here = here[rows.labels[PERIOD, here] == rows.labels[PERIOD, here].max()]
+            values = np.array([column[here] for column in every])
+            found.append(
+                _Shortlist(here.size, each, sampled, here + rows.first_row, values).pruned()
+            )
+        return found
+
     shortlists = fitted.posteriors.reduce(
-        lambda part: [_Shortlist.of(part, group, each, latest) for group in groups],
-        lambda left, right: list(map(_Shortlist.merge, left, right)),
+        shortlist_each, lambda left, right: list(map(_Shortlist.merge, left, right))
     )
     units = excerpt(fitted, np.concatenate([shortlist.row for shortlist in shortlists]), level)
-    names, by = (
-        group_names(fitted),
-        plain(tuple(column.name for column in fitted.reader.columns.by)),
-    )
+    names, by, heading = group_names(fitted), group_heading(fitted), next_time(fitted)
 
     def view(group: int | None, shortlist: _Shortlist) -> View:
-        title = (
-            ""
-            if group is None
-            else f"{by if fitted.reader.columns.by else 'Group'}: {names[group]}"
-        )
+        title = "" if group is None else f"{by}: {names[group]}"
         mixed = names if group is None and len(names) > 1 else ()
-        ranked, sample, extremes = (units.at(shortlist.row[at]) for at in shortlist.choices())
-        shown = shortlist.size, ranked, sample, extremes, mixed
-        when = _only_period(fitted, shortlist.row), next_time(fitted)
-        return View(title, measures(fitted), level, *shown, *when)
+        ranked, sample, extremes, blanks = (
+            units.at(shortlist.row[at]) for at in shortlist.choices()
+        )
+        shown = shortlist.size, ranked, sample, extremes, blanks, mixed
+        when = _only_period(fitted, shortlist.row), heading
+        return View(group, title, measures(fitted), level, *shown, *when)
 
     return list(map(view, groups, shortlists))
 
@@ -165,45 +205,29 @@ class _Shortlist:
 
     size: int
     each: int
+    sampled: int
     row: Ints
-    shrunk: Floats
-    estimate: Floats
-
-    @classmethod
-    def of(cls, part: ChunkPosterior, group: int | None, each: int, latest: bool) -> _Shortlist:
-        rows = part.rows
-        here = (
-            np.arange(rows.se.size) if group is None else np.flatnonzero(rows.groups.code == group)
-        )
-        if latest:
-            here = here[in_latest_period(rows)[here]]
-            # Groups that are shown together must be of one period.
-            here = here[rows.labels[PERIOD, here] == rows.labels[PERIOD, here].max()]
-        values = part.posterior.moments[0][here], rows.estimate[here]
-        return cls(here.size, each, here + rows.first_row, *values)._pruned()
+    values: Floats
+    """(3, rows): the shrunk estimates, the raw ones, and whether there was a measurement."""
 
     def merge(self, other: _Shortlist) -> _Shortlist:
-        return _Shortlist(
-            self.size + other.size,
-            self.each,
-            np.append(self.row, other.row),
-            np.append(self.shrunk, other.shrunk),
-            np.append(self.estimate, other.estimate),
-        )._pruned()
+        row, values = np.append(self.row, other.row), np.hstack([self.values, other.values])
+        return replace(self, size=self.size + other.size, row=row, values=values).pruned()
 
-    def choices(self) -> tuple[Ints, Ints, Ints]:
-        """Where the ranked rows, the sample and the raw extremes are."""
-        ranked = np.append(
-            _both_ends(self.shrunk, self.each), np.flatnonzero(np.isnan(self.shrunk))
+    def choices(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """Where the ranked rows, the sample, the raw extremes and the first blanks are."""
+        shrunk, raw, measured = self.values
+        ranked = np.append(_both_ends(shrunk, self.each), np.flatnonzero(np.isnan(shrunk)))
+        return (
+            ranked[: 2 * self.each],
+            _least(hash_uniform(self.row), self.sampled),
+            _both_ends(raw, min(RAW_EXTREMES, self.sampled)),
+            np.flatnonzero(measured == 0)[:BLANKS_NAMED],
         )
-        sample = _least(hash_uniform(self.row), SAMPLED)
-        return ranked[: 2 * self.each], sample, _both_ends(self.estimate, RAW_EXTREMES)
 
-    def _pruned(self) -> _Shortlist:
+    def pruned(self) -> _Shortlist:
         kept = np.unique(np.concatenate(self.choices()))
-        return _Shortlist(
-            self.size, self.each, self.row[kept], self.shrunk[kept], self.estimate[kept]
-        )
+        return replace(self, row=self.row[kept], values=self.values[:, kept])
 
 
 def _least(values: Floats, count: int) -> Ints:
