@@ -21,7 +21,7 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.model.structure.joint import Shared
 from shrinkcast.numerics.arrays import Floats, Ints
 
-MOST_LEVERAGE = 0.9
+MOST_LEVERAGE, MODE_STEPS = 0.9, 4
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _on_model_scale(
 def _prior_from_others(model: FittedPrior, rows: StandardisedRows, fitted: bool) -> Floats:
     """The prior at the average node. A `fitted` row's own pull on its centre is taken out, as in
     a deleted residual, since many covariates would otherwise seem to predict pure noise."""
-    average = _average_node(model.fewer_nodes())
+    average = _average_node(model.fewer_nodes() if fitted else model.nodes_for_unseen)
     by_group = average.map(lambda array: array.T[..., None])
     prior = np.empty((3, average.kinds, rows.x.size))
     for block in rows.groups.blocks(len(rows.design) ** 2):
@@ -114,7 +114,11 @@ def _average_node(nodes: Nodes) -> Hyperparameters:
 
     Variances are averaged as standard deviations, since their posteriors have long tails.
     """
-    groups, values = nodes.groups, nodes.values
+    groups, values, everywhere = nodes.groups, nodes.values, nodes
+    # The bulk and the slab can swap places, so only the nodes around one mode are averaged.
+    for _ in range(MODE_STEPS):
+        apart = nodes.level - groups.sum(nodes.weight * nodes.level)[groups.code]
+        nodes = everywhere.reweighted((1 + apart**2 / (1 + values.variances.sum(axis=0))) ** -4)
 
     def mean(array: Floats) -> Floats:
         sums = [groups.sum(nodes.weight * row) for row in array]

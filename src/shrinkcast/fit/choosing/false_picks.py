@@ -36,10 +36,13 @@ CENTRES = np.concatenate([[0], 0 * _WIDTHS, _SHIFTS, -_SHIFTS])
 SDS = np.concatenate([[0], _WIDTHS, 0.4 * _SHIFTS, 0.4 * _SHIFTS])
 """The point mass and the slabs, in median standard errors from the threshold. None is narrow
 enough to pass for the point mass."""
-REWARD = 6.0 * np.eye(CENTRES.size + 1)[0]
-"""The log likelihood that the weights will give up to put everything on the point mass."""
+PEAKS = np.array([0.0, 1.0, 2.0])
+"""The fitted prior comes in versions, in which any peak at the threshold that is narrower than this
+is made a point mass. The wider ones suit whole levels or units that have no effect."""
 RESOLUTION = 3.0
-"""n rows cannot tell a spread from none if it is under this times n^(−1/4) standard errors."""
+"""n rows cannot tell a peak from a point if it is under this times n^(−1/4) wide."""
+REWARD = 6.0 * np.eye(CENTRES.size + PEAKS.size)[0]
+"""The log likelihood that the weights will give up to put everything on the point mass."""
 ROWS_FOR_TWO_MOMENTS = 20
 """A normal prior learns nothing of a point mass, so its table stands for no more rows than this."""
 ROWS_AT_ONCE = 2000
@@ -138,7 +141,7 @@ def _evidence(
     """
     result = np.empty((1 + bool(side), REWARD.size, own.places.size))
     code, fixed = own.measurements[0].groups.code, CENTRES.size
-    width = RESOLUTION * model.design.count.clip(1) ** -0.25
+    widths = np.maximum(PEAKS[:, None, None], RESOLUTION * model.design.count.clip(1) ** -0.25)
     for begin in range(0, code.size, ROWS_AT_ONCE):
         at = np.arange(begin, min(begin + ROWS_AT_ONCE, code.size))
         # Each row is a group of its own, since the rows of a block may differ in their scales.
@@ -146,13 +149,11 @@ def _evidence(
         blocks = [_with_cautious_noise(likelihood, block) for block in blocks]
         (share, centre, variance), threshold = own.prior[..., at], own.threshold[at]
         direction = np.sign(blocks[0].scale.ravel())
-        at_threshold = share * _peak(centre - threshold, variance, width[code[at]])
-        share = np.vstack([at_threshold.sum(axis=0), share - at_threshold])
+        at_threshold = share * _peak(centre - threshold, variance, widths[..., code[at]])
+        share = np.hstack([at_threshold.sum(axis=1, keepdims=True), share - at_threshold])
         centre = np.vstack([threshold + direction * CENTRES[:, None], centre])
         variance = np.vstack([(SDS**2)[:, None].repeat(at.size, axis=1), variance])
-        pair = prior = likelihood.conjugate(
-            blocks[0], centre[..., None, None], variance[..., None, None]
-        )
+        pair = likelihood.conjugate(blocks[0], centre[..., None, None], variance[..., None, None])
         logs = np.zeros(centre.shape)
         for block in blocks:
             logs += _log_marginals(likelihood, block, pair)
@@ -160,7 +161,7 @@ def _evidence(
         logs -= logs[:fixed].max(axis=0)
         values, scale = np.exp(logs.clip(-300, 300)), np.zeros((REWARD.size, at.size))
         if likelihood.reporting is not None and not new:
-            reported = _log_marginals(likelihood.reporting, blocks[0], prior)
+            reported = _log_reported(likelihood.reporting, blocks[0], centre, variance)
             scale = np.log(_combined(np.exp(reported.clip(-600)), share) + 1e-280)
         result[0][:, at] = _combined(values, share)
         if side:
@@ -176,10 +177,21 @@ def _log_marginals(likelihood: Likelihood, block: RowBlock, pair: tuple[Floats, 
         return np.where(np.isinf(block.noise), 0, likelihood.log_marginal(block, pair))[..., 0, 0]
 
 
+def _log_reported(
+    reporting: Likelihood, block: RowBlock, centre: Floats, variance: Floats
+) -> Floats:
+    """That likelihood takes a prior to be centred on the row's location."""
+    moved = block._replace(location=block.location + block.scale * centre[..., None, None])
+    return _log_marginals(reporting, moved, (centre, variance[..., None, None])).reshape(
+        centre.shape
+    )
+
+
 def _combined(values: Floats, share: Floats) -> Floats:
-    """With the fitted prior's kinds, and its part at the threshold, summed into one component."""
+    """With the fitted prior's kinds, and its part at the threshold, summed for each version."""
     fixed = CENTRES.size
-    return np.vstack([values[:fixed], share[0] * values[0] + (share[1:] * values[fixed:]).sum(0)])
+    versions = share[:, 0] * values[0] + np.einsum("vkn,kn->vn", share[:, 1:], values[fixed:])
+    return np.vstack([values[:fixed], versions])
 
 
 def _peak(centre: Floats, variance: Floats, width: Floats) -> Floats:
