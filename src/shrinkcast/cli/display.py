@@ -10,6 +10,7 @@ from shrinkcast.cli.job import OBSERVATIONS, Job
 from shrinkcast.cli.layout import Column, print_columns
 from shrinkcast.cli.text import tell
 from shrinkcast.errors import counted
+from shrinkcast.fit.arms import LiftReader
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.model.rows import Rows
 from shrinkcast.model.structure.labels import PERIOD
@@ -37,6 +38,10 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     columns = described.values
     inputs = {r: columns[r].name for r in roles if r in columns and columns[r].values is None}
     inputs = {} if fitted.new else inputs
+    if isinstance(fitted.reader, LiftReader):
+        named = fitted.reader.raw.values
+        unit = {role: named[role].name for role in ("test", "arm") if role in named}
+        inputs = {"lift": columns["lift"].name}
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index
     keyed = groups | unit | period | levels | inputs | fit.result_names
@@ -52,8 +57,7 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     labels = groups | period | (unit or {"row": "row"}) | levels
     names = [Column(name, _cells(rows[key], str)) for key, name in labels.items()]
     rules = rows["part"].is_last_distinct().to_list()
-    ratios = getattr(fitted.model.likelihood, "ratios", False)
-    numbers = _number_columns(rows, inputs, job.options.level, ratios)
+    numbers = _number_columns(rows, inputs, job.options.level, fitted.model.likelihood.ratios)
     if period and not fitted.new:  # There, "next" is a repeat within the row's own period.
         numbers = [column for column in numbers if not column.heading.startswith("next, ")]
     print_columns(names, numbers, rules)

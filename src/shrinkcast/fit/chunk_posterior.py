@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,11 @@ from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.distributions.ratios import Ratios, logs_of
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.estimates import CovarianceReader
 from shrinkcast.fit.labelled_rows import LabelledRows
 from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
+from shrinkcast.likelihoods.correlated.new_rows import BlockedRows
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
 
@@ -63,7 +65,11 @@ class ChunkModel:
         if self.new_rows is None:
             return ChunkPosterior(self.model, self.reader(chunk), new=False)
         matched = self.new_rows(chunk)
-        return ChunkPosterior(self.model, matched.rows, new=True, earlier=matched.earlier)
+        part = ChunkPosterior(self.model, matched.rows, new=True, earlier=matched.earlier)
+        if isinstance(self.reader, CovarianceReader):
+            part = replace(part, rows=self.reader.correlated(part.rows))
+            len(part.posterior)  # So that `predict` itself refuses a matrix that it cannot use.
+        return part
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,8 @@ class ChunkPosterior:
 
     @cached_property
     def posterior(self) -> Joint:
+        if isinstance(self.rows, BlockedRows):
+            return self.rows.posterior(self.model, self.earlier, self.new)
         if self.new:
             return self.model.predict(self.rows, self.earlier)
         return self.model.posterior(self.rows)

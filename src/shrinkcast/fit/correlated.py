@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.errors import InputError
-from shrinkcast.fit.covariance import read_covariance
+from shrinkcast.fit.covariance import covariance_of
 from shrinkcast.fit.estimates import ReadEstimates, open_estimates
-from shrinkcast.fit.inputs import gather
-from shrinkcast.fit.limits import ERRORS
 from shrinkcast.fit.reader import Reader
-from shrinkcast.fit.sources import InMemorySource, Source
+from shrinkcast.fit.sources import Source
 from shrinkcast.likelihoods.correlated.covariances import Covariances
 from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood, NumberedEstimates
 from shrinkcast.model.prior import Prior
@@ -28,23 +25,11 @@ def open_correlated(
     unit: Any,
 ) -> tuple[Source, Reader[Any], CorrelatedLikelihood]:
     """`open_table`, where each of `matrices` that is given stands in for the se of that key."""
-    table, _ = gather(data, {"estimate": values["estimate"]})
-    if not isinstance(table, InMemorySource):
-        raise InputError("with cov, data must be held in memory; collect or compute it first")
-    indexed = values["estimate"] if data is None else data
-    labels, size = indexed.index if hasattr(indexed, "iloc") else None, table.whole().size
     values, read = dict(values), {}
     for key, given in matrices.items():
-        name = key.replace("se", "cov")
-        if given is None:
-            continue
-        for other in ERRORS if key == "se" else [key]:
-            if values[other] is not None:
-                raise InputError(f"give {other} or {name}, not both")
-        read[key] = read_covariance(name, given, labels)
-        if len(read[key]) != size:
-            raise InputError(f"{name} is for {len(read[key]):,} units, but there are {size:,}")
-        values[key] = np.sqrt(read[key].diagonal())
+        if given is not None:
+            read[key] = covariance_of(key.replace("se", "cov"), given, data, values)
+            values[key] = np.sqrt(read[key].diagonal())
     source, reader = open_estimates(
         ReadNumbered(**vars(make_rows)), make_rows.log, data, values, covariates, None, unit
     )

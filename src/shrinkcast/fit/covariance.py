@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, name_rows
+from shrinkcast.fit.inputs import gather
+from shrinkcast.fit.limits import ERRORS
+from shrinkcast.fit.sources import InMemorySource
 from shrinkcast.likelihoods.correlated.covariances import symmetric
 from shrinkcast.numerics.arrays import Floats
 
@@ -15,6 +18,22 @@ ROUNDING = 1e-6
 """How far from symmetric the correlations may be, as when a matrix was saved as text."""
 LEAST_NEW_VARIANCE = 1e-11
 """A unit with less than this share of its variance unexplained by the others is their sum."""
+
+
+def covariance_of(name: str, given: Any, data: Any, values: dict[str, Any]) -> Floats:
+    """`cov` or `cov_next`, checked against the table and the call's other numeric arguments."""
+    for other in ERRORS if name == "cov" else ["se_next"]:
+        if values.get(other) is not None:
+            raise InputError(f"give {other} or {name}, not both")
+    estimate = values.get("estimate")
+    table, _ = gather(data, {"estimate": estimate})
+    if not isinstance(table, InMemorySource):
+        raise InputError("with cov, data must be held in memory; collect or compute it first")
+    indexed: Any = estimate if data is None else data
+    matrix = read_covariance(name, given, indexed.index if hasattr(indexed, "iloc") else None)
+    if len(matrix) != (size := table.whole().size) and indexed is not None:
+        raise InputError(f"{name} is for {len(matrix):,} units, but there are {size:,}")
+    return matrix
 
 
 def read_covariance(name: str, given: Any, labels: Any = None) -> Floats:

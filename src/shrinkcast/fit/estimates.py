@@ -9,11 +9,13 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.fit.covariance import covariance_of
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.limits import ERRORS, USUAL_CONFIDENCE, half_width, kind_of_error, quantile
 from shrinkcast.fit.reader import FLAT, MakeRows, Reader, open_table
 from shrinkcast.fit.sources import Source
+from shrinkcast.likelihoods.correlated.new_rows import CorrelatedRows
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
@@ -86,6 +88,9 @@ class EstimateReader(Reader[Estimates]):
         self, fitted: Source, /, *measured: Any, **given: Any
     ) -> tuple[Source, Reader[Estimates]]:
         given |= zip(KEYWORDS[:2], measured, strict=False)
+        if (cov := given.pop("cov", None)) is not None:
+            cov = covariance_of("cov", cov, given.get("data"), given)
+            given |= {"se": np.sqrt(cov.diagonal()), "df": None}
         kind, data, own = kind_of_error(given, self.log), given.get("data"), self.columns.values
         if kind is None and data is not None:
             defaults = self._defaults(gather(data, {})[0].names, None)
@@ -100,8 +105,26 @@ class EstimateReader(Reader[Estimates]):
                 raise InputError("the fit's rows each had a confidence, so predict needs one too")
             given["confidence"] = level.name if level.values is None else level.values
         reader = replace(self, keywords=_led_by(kind or "se"))
+        if cov is not None:
+            reader = CovarianceReader(**_fields_of(reader), cov=cov)
         extra = [None] * len(measured) if len(measured) > 2 else []
         return Reader.for_new_rows(reader, fitted, *extra, **given)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CovarianceReader(EstimateReader):
+    """Reads new rows whose errors have this covariance."""
+
+    cov: Floats
+
+    def correlated(self, rows: Estimates) -> CorrelatedRows:
+        columns = {field.name: getattr(rows, field.name) for field in fields(Estimates)}
+        same_again = "se_next" not in self.columns.values
+        return CorrelatedRows(**columns, covariance=self.cov, same_again=same_again)
+
+
+def _fields_of(reader: Reader[Estimates]) -> dict[str, Any]:
+    return {field.name: getattr(reader, field.name) for field in fields(reader)}
 
 
 def estimate_values(log: Any, **given: Any) -> dict[str, Any]:
@@ -130,8 +153,7 @@ def open_estimates(
             "and high instead, or margin."
         )
     source, reader = open_table(make_rows, data, values, covariates, by, unit, asked)
-    parts = {field.name: getattr(reader, field.name) for field in fields(reader)}
-    return source, replace(EstimateReader(**parts), keywords=KEYWORDS, log=log)
+    return source, replace(EstimateReader(**_fields_of(reader)), keywords=KEYWORDS, log=log)
 
 
 def _led_by(error: str) -> tuple[str, ...]:

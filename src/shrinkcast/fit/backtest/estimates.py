@@ -20,6 +20,7 @@ from shrinkcast.fit.estimates import KEYWORDS, ReadEstimates, estimate_values
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.fit.shrink import shrink
+from shrinkcast.numerics.arrays import Ints
 from shrinkcast.priors import Uniform
 from shrinkcast.progress import progress
 
@@ -89,7 +90,11 @@ def _total_df(fit: Fit) -> float:
 
 
 def score_estimates(
-    periods: Periods, level: float, df: float, naive: Joint | None = None
+    periods: Periods,
+    level: float,
+    df: float,
+    naive: Joint | None = None,
+    clusters: Ints | None = None,
 ) -> Backtest:
     """Score a fit whose rows have normal errors, estimated on `df` degrees of freedom in all."""
     fit, rows, ours = periods.fit, periods.first, logs_of(periods.forecast)
@@ -100,8 +105,10 @@ def score_estimates(
     plug_in = reml_forecast(rows, trend if trend == "precision" else None)
     records = [Record.of_continuous(each, later[: len(each)]) for each in (ours, naive, plug_in)]
     naive_sd = naive_sd[~np.isnan(later)]
+    clusters = None if clusters is None else clusters[~np.isnan(later)]
     squares = (records[1].error / naive_sd) ** 2
     changed = change_notes(squares, "the standard errors imply", WIDEN, df) * periods.steady
     if ours is not periods.forecast:
         notes.append("The errors and the log scores are those of the logs of the ratios.")
-    return Backtest(fit, records, naive_sd, level, "REML", [*changed, *notes, *periods.notes])
+    notes = [*changed, *notes, *periods.notes]
+    return Backtest(fit, records, naive_sd, level, "REML", notes, clusters)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.errors import Fault, InputError, counted
+from shrinkcast.errors import InputError, counted
+from shrinkcast.fit.arms import naming_rows
 from shrinkcast.fit.backtest.periods import Periods
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.error_correlation import read_error_correlation
@@ -131,12 +132,8 @@ class Split:
 
     def _call(self, function: Callable[..., Fit], rows: Bools, options: dict[str, Any]) -> Fit:
         """Apply it to some rows. A refusal names them by their places in the whole table."""
-        try:
+        with naming_rows(np.flatnonzero(rows)):
             return function(**self._arguments(rows) | options)
-        except InputError as error:
-            if isinstance(fault := error.args[0], Fault):
-                error.args = (replace(fault, rows=np.flatnonzero(rows)[fault.rows].tolist()),)
-            raise
 
     def _arguments(self, rows: Bools) -> dict[str, Any]:
         """The keywords of a call for some of the rows."""

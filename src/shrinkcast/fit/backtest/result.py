@@ -14,7 +14,7 @@ from shrinkcast.distributions.base import tails
 from shrinkcast.errors import counted
 from shrinkcast.fit.backtest.scores import PROBABILITIES, Record, Score, compare
 from shrinkcast.fit.result import Fit, fitted_table
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, Ints
 
 METHODS = Score._fields[:3]
 FORMATS = {"squared_error": (".3g", "+.2g", ".1g"), "coverage": (".1%", "+z.1%", ".1%")}
@@ -41,9 +41,10 @@ class Backtest:
         level: float,
         plug_in: str,
         notes: list[str],
+        clusters: Ints | None = None,
     ) -> None:
         self.fit, self.level, self.units = fit, level, naive_sd.size
-        self.scores = compare(records, naive_sd, tails(level))
+        self.scores = compare(records, naive_sd, tails(level), clusters)
         self.notes = [*notes, *fit.notes]
         self.labels = dict(zip(METHODS, ("shrinkcast", "naive", f"{plug_in} plug-in"), strict=True))
         self._records = records

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, Ints
 
 PROBABILITIES = np.arange(101) / 100
 NARROWEST_STEP = 1e-6
@@ -100,30 +100,39 @@ class Score(NamedTuple):
         return size + ("less" if ours < theirs else "more")
 
     @classmethod
-    def of(cls, each_unit: Sequence[Floats], means: Sequence[float] | None = None) -> Score:
-        """The standard errors are those of paired differences between independent units."""
+    def of(
+        cls,
+        each_unit: Sequence[Floats],
+        clusters: Ints | None,
+        means: Sequence[float] | None = None,
+    ) -> Score:
+        """The standard errors are those of paired differences between independent units, or
+        independent `clusters` of them."""
         ours, *others = means or [float(values.mean()) for values in each_unit]
-        errors = [_standard_error(each_unit[0] - values) for values in each_unit[1:]]
+        errors = [_standard_error(each_unit[0] - values, clusters) for values in each_unit[1:]]
         (naive, plug_in), (naive_se, plug_in_se) = others, errors
         return cls(ours, naive, plug_in, ours - naive, naive_se, ours - plug_in, plug_in_se)
 
 
-def _standard_error(values: Floats) -> float:
-    return float(values.std(ddof=1) / np.sqrt(values.size)) if values.size > 1 else np.nan
+def _standard_error(values: Floats, clusters: Ints | None) -> float:
+    sums = values - values.mean()
+    if clusters is not None:
+        sums = np.bincount(clusters, sums)[np.unique(clusters)].astype(float)
+    return float(sums.std(ddof=1) * np.sqrt(sums.size) / values.size) if sums.size > 1 else np.nan
 
 
 def compare(
-    records: Sequence[Record], naive_sd: Floats, tails: tuple[float, float]
+    records: Sequence[Record], naive_sd: Floats, tails: tuple[float, float], clusters: Ints | None
 ) -> dict[str, Score]:
     """Score our record, the naive one and the plug-in's, in that order."""
 
     def score(each_unit: Callable[[Record], Floats]) -> Score:
-        return Score.of([each_unit(record) for record in records])
+        return Score.of([each_unit(record) for record in records], clusters)
 
     joint = [record.log_joint / naive_sd.size for record in records]
     return {
         "log_score": score(lambda record: record.log_density),
-        "joint_log_score": Score.of([record.log_density for record in records], joint),
+        "joint_log_score": Score.of([record.log_density for record in records], clusters, joint),
         "squared_error": score(lambda record: record.error**2),
         "weighted_error": score(lambda record: (record.error / naive_sd) ** 2),
         "coverage": score(lambda record: record.covered(tails)),
