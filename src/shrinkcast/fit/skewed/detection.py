@@ -54,17 +54,17 @@ class Skew(NamedTuple):
         shrinkage_factor = noise / (noise + groups.broadcast(between) + 1e-300)
         skewness = np.where(n > 2, moments.skewness_of_mean, groups.broadcast(direction))
         harmful = np.abs(average(skewness * shrinkage_factor, n > 1, groups)) > HARMLESS_SKEWNESS
-        severe = np.abs(average(skewness, moments.sd * (n > 2) > 0, groups)) > SEVERE_SKEWNESS
+        of_values, of_logs = (
+            np.nan_to_num(average(each.skewness_of_mean, each.sd * (each.count > 2) > 0, groups))
+            for each in (moments, logs)
+        )
+        severe = np.abs(of_values) > SEVERE_SKEWNESS
         units, positive = groups.take(n > 0).sizes, groups.take(logs.count > 0).sizes
         enough = positive - columns >= np.where(positive < units, FEWEST_WITH_AMOUNTS, 4)
         variance = np.nan_to_num(average(logs.sd**2, (logs.count - 1).clip(0), groups), nan=1)
         enough &= groups.sum(logs.count) >= VALUES_A_LOG_VARIANCE * variance
         amounts = ((direction > 0) & (harmful | severe)) | _noise_in_proportion(moments, groups)
         # Values that are skewed far above zero are as skewed on the log scale.
-        of_values, of_logs = (
-            np.nan_to_num(average(each.skewness_of_mean, each.sd * (each.count > 2) > 0, groups))
-            for each in (moments, logs)
-        )
         amounts &= (direction <= 0) | (of_logs <= of_values / 2)
         logged = amounts & enough & may_log & (groups.min(moments.low) >= 0)
         # Covariates can explain the spread between the units, and so make any skewness harmful.

@@ -32,6 +32,8 @@ LEAST_SD = 1e-6
 """Of the logs. It stands in when every positive value is the same."""
 SKEWNESS_PRIOR_COUNT = 30
 """The skewness of the logs is shrunk toward 0, as if by so many more values."""
+GAMMA_SHAPES = np.geomspace(1e4, 0.04, 400)
+LOG_GAMMA_SKEWNESS = -polygamma(2, GAMMA_SHAPES) / polygamma(1, GAMMA_SHAPES) ** 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +67,14 @@ class SizeNoise:
             gap = np.log(values.mean * values.count / k) - logs.mean
         table = np.ones((3, groups.count, MOST_SIMULATED))
         for group in np.flatnonzero(needed):
-            own = (groups.code == group) & (k > 1)
+            own = groups.block(np.array([group])).flat
             shape = _Shape(sd[group], np.clip(skewness[group], -1.99, 1.98))
-            table[:, group] = _matched(shape, count[group], k[own], gap[own]).simulated()[:3]
+            table[:, group] = _matched(shape, count[group], k[own], gap[own]).noise()
         variances = VariancePrior.learn(InMemory(Spreads(groups, logs.sd, df)))
         bias, variance, relative = table
         doubt = 2 / np.maximum(groups.sum(df), 2) + 2 / 3 * sd**2 / (count + SKEWNESS_PRIOR_COUNT)
-        return cls(
-            sd,
-            overall.mean + LUCKY_SDS * overall.sd,
-            variances,
-            bias,
-            variance,
-            relative[:, 0],
-            doubt,
-        )
+        highest = overall.mean + LUCKY_SDS * overall.sd
+        return cls(sd, highest, variances, bias, variance, relative[:, 0], doubt)
 
     def capped_total(self, values: Moments, logs: Moments, groups: Groups) -> Floats:
         """Each unit's total. Its largest value is cut down if neither its others nor its group's
@@ -113,18 +108,24 @@ class _Shape(NamedTuple):
     sd: float
     skewness: float
 
-    def simulated(self) -> Floats:
-        """For each k: the bias and the variance of the log of a capped mean, the relative variance
-        of one value, and the average gap between the log of the mean and the mean of the logs."""
-        values, k = (
-            np.exp(self.sd * _standard_logs(self.skewness)),
-            np.arange(1, MOST_SIMULATED + 1),
-        )
-        drawn, mean = values[_orders()], values.mean()
+    def noise(self) -> Floats:
+        """For each k: the bias and the variance of the log of a capped mean, and the relative
+        variance of one value."""
+        drawn, k = self._drawn(MOST_SIMULATED)
+        mean = drawn[0].mean()
         cut = (np.maximum.accumulate(drawn) - np.exp(self.sd * LUCKY_SDS)).clip(0)
-        means = drawn.cumsum(axis=0) / k[:, None]
-        logs, gap = np.log((means - cut / k[:, None]) / mean), np.log(means).mean(axis=1)
-        return np.array([-logs.mean(axis=1), logs.var(axis=1), 0 * k + values.var() / mean**2, gap])
+        logs = np.log((drawn.cumsum(axis=0) - cut) / k[:, None] / mean)
+        return np.array([-logs.mean(axis=1), logs.var(axis=1), 0 * k + drawn[0].var() / mean**2])
+
+    def gaps(self, k: Ints) -> Floats:
+        """The average gap between the log of the mean of k values and the mean of their logs."""
+        drawn, every_k = self._drawn(k.max())
+        return (np.log(drawn.cumsum(axis=0)).mean(axis=1) - np.log(every_k))[k - 1]
+
+    def _drawn(self, most: int) -> tuple[Floats, Ints]:
+        """(`most`, `SAMPLES`) values, and how many each sample has by each row."""
+        values = np.exp(self.sd * _standard_logs(self.skewness))
+        return values[_orders()[:most]], np.arange(1, most + 1)
 
 
 def _matched(shape: _Shape, count: float, k: Floats, gap: Floats) -> _Shape:
@@ -132,13 +133,12 @@ def _matched(shape: _Shape, count: float, k: Floats, gap: Floats) -> _Shape:
 
     The skewness of the logs is mostly about the smallest values, and the gap about the largest.
     """
-    place, first = np.minimum(k, MOST_SIMULATED).astype(np.intp) - 1, shape.skewness
+    sizes, gap = np.minimum(k[k > 1], MOST_SIMULATED).astype(np.intp), gap[k > 1]
+    first = shape.skewness
     doubt = 6 * (1 + 3 * first**2) / (count + SKEWNESS_PRIOR_COUNT)
-    for _ in range(STEPS * (k.size > 2)):
-        here, above = (
-            shape._replace(skewness=shape.skewness + d).simulated()[3, place] for d in (0, 0.01)
-        )
-        slope, noise = np.mean(above - here) / 0.01, np.var(gap - here, ddof=1) / k.size + 1e-300
+    for _ in range(STEPS * (gap.size > 2)):
+        here, above = (shape._replace(skewness=shape.skewness + d).gaps(sizes) for d in (0, 0.01))
+        slope, noise = np.mean(above - here) / 0.01, np.var(gap - here, ddof=1) / gap.size + 1e-300
         miss = np.mean(gap - here) + slope * (shape.skewness - first)
         skewness = first + doubt * slope * miss / (doubt * slope**2 + noise)
         shape = shape._replace(skewness=float(np.clip(skewness, -1.99, 1.98)))
@@ -147,8 +147,7 @@ def _matched(shape: _Shape, count: float, k: Floats, gap: Floats) -> _Shape:
 
 def _standard_logs(skewness: float) -> Floats:
     """Evenly spaced quantiles of the log of a gamma, or of minus that, with this skewness."""
-    shapes = np.geomspace(1e4, 0.04, 400)
-    shape = np.interp(abs(skewness), -polygamma(2, shapes) / polygamma(1, shapes) ** 1.5, shapes)
+    shape = np.interp(abs(skewness), LOG_GAMMA_SKEWNESS, GAMMA_SHAPES)
     logs = np.log(gammaincinv(shape, np.arange(0.5, SAMPLES) / SAMPLES))
     return (logs - logs.mean()) / logs.std() * (-1 if skewness > 0 else 1)
 

@@ -8,6 +8,7 @@ levels, periods and metrics. It is the two-part model of Duan, Manning, Morris a
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,10 @@ class TwoPartLikelihood(NormalLikelihood):
         shares, has_zeros = None, self.has_zeros[rows.groups.code]
         if self.shares and has_zeros.any():
             own, before = (each and _positives(each, self.has_zeros) for each in (rows, earlier))
-            shares = self.shares.predict(own, before) if new else self.shares.posterior(own)
+            if new:
+                shares = self.shares.predict(own, before)
+            else:  # Anchoring changes only the sizes, so the trial's shares serve the fit too.
+                shares = rows.once(self.shares, partial(self.shares.posterior, own))
         logs = Moments(*(rows if earlier is None else earlier).logs)
         relative = self.noise.relative_variance[rows.groups.code]
         relative = relative * self.noise.own_factor(logs, rows.groups)
