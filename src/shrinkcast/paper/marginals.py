@@ -8,11 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError
-from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.paper.flats import Target
 from shrinkcast.paper.setting import Setting, paired, points, positive, require_prior
 from shrinkcast.paper.stein import JamesStein
@@ -143,8 +140,7 @@ def _of_profile(
 def _of_posterior(prior: Prior, z: Floats, ratio: Floats, setting: Setting) -> Marginal:
     """The derivatives come from the posterior's first two moments, by Tweedie's formulas."""
     copies = z.reshape(-1, setting.size)
-    rows = setting.rows(copies)
-    fitted = fit_prior(setting.repeated(prior, len(copies)), NormalLikelihood(), InMemory(rows))
+    fitted, rows = setting.fit(prior, copies)
     if not fitted.shrunk.all():
         return Marginal(np.zeros(z.shape[:-1])[()], 0 * z, 0 * z)
     standardised = fitted.design.standardise(rows, rows.measured)

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkcast.errors import InputError, name_rows
+from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.fitted import FittedPrior, fit_prior
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.targets import Subspace, as_target, finite_numbers
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.mixture.prior import Mixture
 from shrinkcast.priors.normal import Normal
@@ -31,6 +34,20 @@ class Setting:
     def of(cls, size: int, se: ArrayLike, se_next: ArrayLike | None = None) -> Setting:
         now = positive("se", se, size)
         return cls(now, now if se_next is None else positive("se_next", se_next, size))
+
+    @classmethod
+    def around(
+        cls, mu: ArrayLike, se: ArrayLike, se_next: ArrayLike | None
+    ) -> tuple[Floats, Setting]:
+        """The true values too. Far enough from zero, adding the noise would not change a double."""
+        mu = vector("mu", mu)
+        setting = cls.of(mu.size, se, se_next)
+        if (too_far := np.abs(mu) / FURTHEST > setting.se).any():
+            raise InputError(
+                f"mu is over {FURTHEST:.0e} standard errors from zero in {name_rows(too_far)}; "
+                "move the origin"
+            )
+        return mu, setting
 
     @classmethod
     def of_vectors(cls, se: ArrayLike, se_next: ArrayLike | None) -> Setting:
@@ -60,15 +77,6 @@ class Setting:
     def equal(self) -> bool:
         return _constant(self.se) and self.proportional
 
-    def check_true_values(self, mu: Floats) -> None:
-        """Far enough from zero, adding the noise would not change a double."""
-        too_far = np.abs(mu) / FURTHEST > self.se
-        if too_far.any():
-            raise InputError(
-                f"mu is over {FURTHEST:.0e} standard errors from zero in {name_rows(too_far)}; "
-                "move the origin"
-            )
-
     def pooled(self, x: Floats, y: Floats) -> Floats:
         """w, equation (14)."""
         return y + self.pooled_share * (x - y)
@@ -78,18 +86,25 @@ class Setting:
         sd = np.hypot(self.se, self.se_next)
         return -(((y - x) / sd) ** 2 / 2 + np.log(np.sqrt(2 * np.pi) * sd)).sum(axis=-1)
 
-    def rows(self, x: Floats, factor: Floats | float = 1.0) -> Estimates:
-        """Each row of the (copies, p) array x as a group, with its standard errors × `factor`."""
+    def fit(
+        self, prior: Prior, x: Floats, factor: Floats | float = 1.0, df: float | None = None
+    ) -> tuple[FittedPrior, Estimates]:
+        """Fit each row of the (copies, p) array x as a group, with its standard errors × `factor`.
+
+        With `df`, the scale of those standard errors is integrated out.
+        """
         groups = Groups(np.arange(len(x)).repeat(self.size), len(x))
         se, se_next = (
             np.broadcast_to(s * factor, x.shape).ravel() for s in (self.se, self.se_next)
         )
-        return Estimates(groups, np.empty((0, x.size)), 0, x.ravel(), se, se_next)
+        rows = Estimates(groups, np.empty((0, x.size)), 0, x.ravel(), se, se_next)
+        likelihood = NormalLikelihood() if df is None else NormalLikelihood().with_unknown_scale(df)
+        return fit_prior(self._repeated(prior, len(x)), likelihood, InMemory(rows)), rows
 
-    def repeated(self, prior: Any, copies: int) -> Any:
-        """The prior for a table of `rows`, with a copy of its target for each group."""
+    def _repeated(self, prior: Any, copies: int) -> Any:
+        """The prior with a copy of its target for each group."""
         if isinstance(prior, Mixture):
-            return Mixture([self.repeated(each, copies) for each in prior.priors], prior.weights)
+            return Mixture([self._repeated(each, copies) for each in prior.priors], prior.weights)
         target = self.target(getattr(prior, "toward", None))
         if not isinstance(target, Subspace):
             return prior

@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 from shrinkcast.errors import InputError
 from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.paper.setting import Setting, require_prior, vector
+from shrinkcast.paper.setting import Setting, require_prior
 from shrinkcast.paper.stein import JamesStein
 from shrinkcast.priors.mixture.prior import Mixture, priors_in
 from shrinkcast.priors.normal import Normal
 from shrinkcast.priors.spherical.base import require_between
 from shrinkcast.priors.spherical.profiles import Flat
+from shrinkcast.priors.uniform import Uniform
 from shrinkcast.risk import integrals
 from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.quadratic import normal_errors
 from shrinkcast.risk.results import Risk
-from shrinkcast.risk.simulation import checked_draws, mean_log_ratio, measured
+from shrinkcast.risk.simulation import checked_draws, measured
 from shrinkcast.risk.symmetry import Symmetry, symmetry_of
 
 
@@ -59,9 +60,7 @@ def kl_gain(
     >>> round(kl_gain(sc.priors.Harmonic(toward=0), [0] * 5, 1, 0.2**0.5).value, 6)
     2.687639
     """
-    mu = vector("mu", mu)
-    setting = Setting.of(mu.size, se, se_next)
-    setting.check_true_values(mu)
+    mu, setting = Setting.around(mu, se, se_next)
     df = None if isinstance(pooled_df, float) and pooled_df == np.inf else pooled_df
     forecaster = Forecaster(prior, setting, df, variance, assumed_variance)
     return forecaster.gain(mu, checked_draws(draws, mu.size), random_state)
@@ -149,11 +148,16 @@ class Forecaster(Comparison):
     def _batch(self, mu: Floats, count: int, generator: np.random.Generator) -> float:
         setting = self.setting
         x, y = (measured(mu, se, count, generator) for se in (setting.se, setting.se_next))
-        if self.df is None:
-            return mean_log_ratio(self.prior, x, y, setting, np.sqrt(self.assumed), None)
-        factor = np.sqrt(generator.chisquare(self.df, (count, 1)) / self.df)
+        factor: Floats | float = np.sqrt(self.assumed)
+        if self.df is not None:
+            factor = np.sqrt(generator.chisquare(self.df, (count, 1)) / self.df)
         integrated = self.df if self.variance == "integrate" else None
-        return mean_log_ratio(self.prior, x, y, setting, factor, integrated)
+
+        def log_density(prior: Prior) -> float:
+            fitted, rows = setting.fit(prior, x, factor, integrated)
+            return fitted.forecast(rows, fitted.posterior(rows)).log_joint(y.ravel())
+
+        return float(log_density(self.prior) - log_density(Uniform())) / count
 
 
 def _naive_risks(setting: Setting) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from shrinkcast.priors.normal import Normal
 from shrinkcast.risk.gain import Comparison
 from shrinkcast.risk.integrals import expect
 from shrinkcast.risk.results import Risk
-from shrinkcast.risk.simulation import checked_draws, measured, posterior_means, simulate
+from shrinkcast.risk.simulation import checked_draws, measured, simulate
 from shrinkcast.risk.symmetry import Symmetry, symmetry_of
 
 
@@ -45,13 +45,11 @@ def squared_error(
     >>> round(squared_error(sc.priors.Harmonic(toward=0), [0] * 10, 1).value, 9)
     2.0
     """
-    mu = vector("mu", mu)
-    estimator = Estimator.of(rule, Setting.of(mu.size, se, se_next), weights)
-    estimator.setting.check_true_values(mu)
-    draws = checked_draws(draws, mu.size)
+    mu, setting = Setting.around(mu, se, se_next)
+    estimator, draws = Estimator.of(rule, setting, weights), checked_draws(draws, mu.size)
 
     def batch(count: int, generator: np.random.Generator) -> float:
-        x = measured(mu, estimator.setting.se, count, generator)
+        x = measured(mu, setting.se, count, generator)
         return estimator.mean_loss(estimator.estimates(x), mu)
 
     return estimator.exact_risk(mu) or simulate(batch, draws, mu.size, random_state)
@@ -76,9 +74,8 @@ def squared_error_gain(
     >>> round(squared_error_gain(sc.priors.Harmonic(toward=0), [0] * 10, 2, weights=1 / 4).value, 9)
     8.0
     """
-    mu = vector("mu", mu)
-    estimator = Estimator.of(rule, Setting.of(mu.size, se, se_next), weights)
-    estimator.setting.check_true_values(mu)
+    mu, setting = Setting.around(mu, se, se_next)
+    estimator = Estimator.of(rule, setting, weights)
     return estimator.gain(mu, checked_draws(draws, mu.size), random_state)
 
 
@@ -96,6 +93,10 @@ class Estimator(Comparison):
             rule = JamesStein()
         if isinstance(rule, JamesStein):
             setting = Setting(setting.se, setting.se)
+        elif not isinstance(rule, Prior) and (not callable(rule) or isinstance(rule, type)):
+            raise InputError(
+                f"rule must be a prior, such as Harmonic(), or a function of x; got {rule!r}"
+            )
         return cls(rule, setting, positive("weights", weights, setting.size))
 
     @property
@@ -115,7 +116,13 @@ class Estimator(Comparison):
 
     def estimates(self, x: Floats) -> Floats:
         """δ for each row of the (copies, p) array x."""
-        return _estimator(self.rule, self.setting)(x)
+        if isinstance(self.rule, Prior):
+            fitted, rows = self.setting.fit(self.rule, x)
+            return fitted.posterior(rows).moments[0].reshape(x.shape)
+        results = [vector("the rule's result", self.rule(each)) for each in x]
+        if wrong := [result.size for result in results if result.size != self.setting.size]:
+            raise InputError(f"rule must return {x.shape[1]} estimates; it returned {wrong[0]}")
+        return np.array(results)
 
     def mean_loss(self, estimates: Floats, mu: Floats) -> float:
         return float(np.mean((estimates - mu) ** 2 @ self.weights))
@@ -145,23 +152,6 @@ def normal_errors(prior: Normal, mu: Floats, setting: Setting) -> tuple[Floats, 
     setting.target(prior.mean)
     kept = 1 / (1 + (setting.se / prior.sd) ** 2)
     return kept, (kept * setting.se) ** 2 + ((1 - kept) * (mu - prior.mean)) ** 2
-
-
-def _estimator(rule: Any, setting: Setting) -> Callable[[Floats], Floats]:
-    if isinstance(rule, Prior):
-        return partial(posterior_means, rule, setting=setting)
-    if not callable(rule) or isinstance(rule, type):
-        raise InputError(
-            f"rule must be a prior, such as Harmonic(), or a function of x; got {rule!r}"
-        )
-
-    def estimate(x: Floats) -> Floats:
-        result = vector("the rule's result", rule(x))
-        if result.size != x.size:
-            raise InputError(f"rule must return {x.size} estimates; it returned {result.size}")
-        return result
-
-    return lambda copies: np.array([estimate(x) for x in copies])
 
 
 def _of_one_target(symmetry: Symmetry, mu: Floats, weights: Floats) -> Risk:

@@ -1,4 +1,4 @@
-"""Risks by simulation. A batch of replications is fitted at once, as the groups of one table."""
+"""Risks by simulation, in batches of replications."""
 
 from __future__ import annotations
 
@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
-from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.model.fitted import fit_prior
-from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.chunks import InMemory
-from shrinkcast.paper.setting import Setting
-from shrinkcast.priors.uniform import Uniform
 from shrinkcast.progress import progress
 from shrinkcast.risk.results import Risk
 
@@ -54,26 +48,3 @@ def measured(mu: Floats, se: Floats, count: int, generator: np.random.Generator)
     """(count, p) measurements in mirror-image pairs, which cancels the noise that is linear."""
     noise = se * generator.standard_normal((count // 2, mu.size))
     return mu + np.concatenate([noise, -noise])
-
-
-def posterior_means(prior: Prior, x: Floats, setting: Setting) -> Floats:
-    rows = setting.rows(x)
-    fitted = fit_prior(setting.repeated(prior, len(x)), NormalLikelihood(), InMemory(rows))
-    return fitted.posterior(rows).moments[0].reshape(x.shape)
-
-
-def mean_log_ratio(
-    prior: Prior, x: Floats, y: Floats, setting: Setting, factor: Floats | float, df: float | None
-) -> float:
-    """The mean of log p(y | x) − log p_U(y | x), both with the standard errors × `factor`.
-
-    With `df`, both integrate the scale of those standard errors out.
-    """
-    rows = setting.rows(x, factor)
-    likelihood = NormalLikelihood() if df is None else NormalLikelihood().with_unknown_scale(df)
-
-    def log_density(prior: Prior) -> float:
-        fitted = fit_prior(prior, likelihood, InMemory(rows))
-        return fitted.forecast(rows, fitted.posterior(rows)).log_joint(y.ravel())
-
-    return float(log_density(setting.repeated(prior, len(x))) - log_density(Uniform())) / len(x)
