@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from shrinkcast.decision import Problem
     from shrinkcast.decision.summary import Summary
+    from shrinkcast.files.problem_toml import ProblemFile
 
 
 def decide(problem: Path, /, *, regret: bool | None = None) -> None:
@@ -24,55 +24,44 @@ def decide(problem: Path, /, *, regret: bool | None = None) -> None:
     regret
         Minimise the largest regret instead of the largest risk. Overrides the file's `regret`.
     """
-    from shrinkcast.decision import Problem
-    from shrinkcast.decision.summary import Summary, label
     from shrinkcast.files.problem_toml import read_problem
 
     given = read_problem(problem)
-    regret = given.regret if regret is None else regret
-    solution = given.problem.minimax(regret)
-    sections = [Summary([label(given.title)], [])] if given.title else []
-    sections.append(solution.summary())
-    if isinstance(given.problem, Problem):
-        compared = [("minimax", solution.rule)]
-        if given.prior is not None:
-            compared.append(("Bayes", given.problem.bayes(given.prior)))
-            sections.append(_bayes_section(given.problem, given.prior, regret))
-        sections.append(_risk_section(given.problem, [*compared, *given.rules.items()], regret))
-        sections += _verdicts(given.problem, given.rules)
-    _show(sections)
+    _show(list(_answers(given, given.regret if regret is None else regret)))
 
 
-def _bayes_section(problem: "Problem", prior: list[float], regret: bool) -> "Summary":
-    from shrinkcast.decision.summary import Summary, measure, rule_table
+def _answers(given: "ProblemFile", regret: bool) -> Iterator["Summary"]:
+    """The minimax rule and, for tables, the Bayes rule, the risks and a verdict on each rule."""
+    from shrinkcast.decision import Problem
+    from shrinkcast.decision.summary import Summary, Table, label, measure, rule_table
 
-    risk = problem.bayes_risk(prior, regret=regret)
-    table = rule_table("Bayes rule", problem.outcomes, problem.actions, problem.bayes(prior))
-    return Summary([f"Bayes {measure(regret)} under your prior: {risk:.6g}."], [table])
+    problem, solution, word = given.problem, given.problem.minimax(regret), measure(regret)
+    if given.title:
+        yield Summary([label(given.title)], [])
+    yield solution.summary()
+    if not isinstance(problem, Problem):
+        return
 
+    found = {"minimax": solution.rule}
+    if given.prior is not None:
+        found["Bayes"] = problem.bayes(given.prior)
+        risk = problem.bayes_risk(given.prior, regret=regret)
+        table = rule_table("Bayes rule", problem.outcomes, problem.actions, found["Bayes"])
+        yield Summary([f"Bayes {word} under your prior: {risk:.6g}."], [table])
 
-def _risk_section(problem: "Problem", rules: list[tuple[str, Any]], regret: bool) -> "Summary":
-    from shrinkcast.decision.summary import Summary, Table, label, measure
+    rules = [*found.values(), *given.rules.values()]
+    risks = [[f"{risk:.6g}" for risk in problem.risk(rule, regret=regret)] for rule in rules]
+    header = ("state", *found, *map(label, given.rules))
+    rows = list(zip(map(label, problem.states), *risks, strict=True))
+    yield Summary([], [Table(f"{word.capitalize()} in each state", header, rows)])
 
-    risks = [problem.risk(rule, regret=regret) for _, rule in rules]
-    rows = [
-        (label(state), *(f"{risk[position]:.6g}" for risk in risks))
-        for position, state in enumerate(problem.states)
-    ]
-    header = ("state", *(label(name) for name, _ in rules))
-    return Summary([], [Table(f"{measure(regret).capitalize()} in each state", header, rows)])
-
-
-def _verdicts(problem: "Problem", rules: dict[str, Any]) -> Iterator["Summary"]:
-    from shrinkcast.decision.summary import Summary, label, rule_table
-
-    for name, rule in rules.items():
-        verdict = problem.admissibility(rule)
-        if verdict.better_rule is None:
+    for name, rule in given.rules.items():
+        better = problem.admissibility(rule).better_rule
+        if better is None:
             yield Summary([f'"{label(name)}" is admissible: no rule dominates it.'], [])
         else:
             title = "A rule that is never worse, and sometimes better"
-            table = rule_table(title, problem.outcomes, problem.actions, verdict.better_rule)
+            table = rule_table(title, problem.outcomes, problem.actions, better)
             yield Summary([f'"{label(name)}" is inadmissible.'], [table])
 
 

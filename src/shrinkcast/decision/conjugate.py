@@ -78,10 +78,8 @@ class BetaPrior:
 
     def update(self, successes: int, trials: int) -> "BetaPrior":
         """The posterior, Beta(a + successes, b + failures)."""
-        successes, trials = (
-            checks.count(successes, "successes", 0),
-            checks.count(trials, "trials", 0),
-        )
+        successes = checks.count(successes, "successes", least=0)
+        trials = checks.count(trials, "trials", least=0)
         if successes > trials:
             raise InputError(f"successes ({successes}) cannot exceed trials ({trials})")
         return BetaPrior(self.a + successes, self.b + (trials - successes))

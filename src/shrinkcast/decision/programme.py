@@ -175,16 +175,8 @@ class RuleProgramme:
         values = np.c_[np.ones(size), self._entries(self.states, outcomes, actions).T]
         rows = np.tile(len(self.rule) - 1 + np.arange(height), (size, 1))
         rows[:, 0] = outcomes
-        self.highs.addCols(
-            size,
-            self.mean_risk[outcomes, actions],
-            np.zeros(size),
-            np.full(size, np.inf),
-            values.size,
-            height * np.arange(size),
-            rows.ravel(),
-            values.ravel(),
-        )
+        bounds = np.zeros(size), np.full(size, np.inf)
+        self.highs.addCols(size, self.mean_risk[outcomes, actions], *bounds, *_packed(values, rows))
         self.outcomes, self.actions = np.r_[self.outcomes, outcomes], np.r_[self.actions, actions]
 
     def _add_states(self, excess: Floats, above: float) -> bool:
@@ -196,16 +188,15 @@ class RuleProgramme:
         # Neighbours on a grid say nearly the same thing, so a spread does more than the top few.
         spread = neglected[:: 1 + neglected.size // STATES_PER_ROUND]
         states = np.union1d(spread, [excess.argmax()])
-        size, width = states.size, self.outcomes.size + 1
+        size, columns = states.size, np.arange(self.outcomes.size + 1)
         values = np.c_[-np.ones(size), self._entries(states, self.outcomes, self.actions)]
-        self.highs.addRows(
-            size,
-            np.full(size, -np.inf),
-            self.ceiling[states],
-            values.size,
-            width * np.arange(size),
-            np.tile(np.arange(width), size),
-            values.ravel(),
-        )
+        bounds = np.full(size, -np.inf), self.ceiling[states]
+        self.highs.addRows(size, *bounds, *_packed(values, columns))
         self.states = np.r_[self.states, states]
         return True
+
+
+def _packed(values: Floats, places: Ints) -> tuple[int, Ints, Ints, Floats]:
+    """Rows of coefficients with their places, in the compressed form that HiGHS takes."""
+    starts = values.shape[1] * np.arange(len(values))
+    return values.size, starts, np.broadcast_to(places, values.shape).ravel(), values.ravel()

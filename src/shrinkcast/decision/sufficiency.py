@@ -53,17 +53,12 @@ def first_confusion(likelihood: Floats, statistic: Ints) -> tuple[int, int] | No
     return None
 
 
-def group_totals(values: Floats, statistic: Ints) -> Floats:
-    """Add up the rows of `values`, one for each outcome, within each value of the statistic."""
-    totals = np.zeros((statistic.max() + 1, values.shape[1]))
-    np.add.at(totals, statistic, values)
-    return totals
-
-
 def conditional_mean(likelihood: Floats, statistic: Ints, values: Floats) -> Floats:
     """E[values(X) | T(X) = T(x)] for each outcome x, where T is sufficient."""
     # The conditional distribution is the same in every state, so any mixture of states gives it.
     # The floor matters only in a group of impossible outcomes, which it weights equally.
-    mass = np.maximum(likelihood.sum(axis=0), np.finfo(float).tiny)[:, None]
-    share = mass / group_totals(mass, statistic)[statistic]
-    return group_totals(share * values, statistic)[statistic]
+    mass = np.maximum(likelihood.sum(axis=0), np.finfo(float).tiny)
+    share = mass / np.bincount(statistic, mass)[statistic]
+    means = np.zeros((statistic.max() + 1, values.shape[1]))
+    np.add.at(means, statistic, share[:, None] * values)
+    return means[statistic]

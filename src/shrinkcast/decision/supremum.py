@@ -10,7 +10,6 @@ estimates its own from second differences.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +101,7 @@ def supremum(
     size = len(grid)
     low, width = points_of([t[:-1] for t in grid]), points_of([np.diff(t) for t in grid])
     stencil = points_of([np.array([0, 0.5, 1])] * size)
-    corners = np.array(list(product((0, 1), repeat=size)))
+    corners = points_of([np.arange(2.0)] * size)
     axes = tuple(range(1, size + 1))
     top = np.array([ticks[-1] for ticks in grid])
     best = Supremum(low[0], -np.inf, -np.inf)
