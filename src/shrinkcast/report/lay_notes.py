@@ -24,6 +24,9 @@ LAY_TERMS = {
     "Where a raw rate is shown for such a row, it is that of the range's middle, or of its only "
     "end.": "Such a row has no raw number, so the range of its rate is shown instead.",
     "two-sided p <": "a p-value under",
+    "the stabilised scale is biased": "the approximation that was used is biased",
+    "got a pooled variance": "got a noise level learned from all the units",
+    "with slopes learned": "with effects learned",
     "only censored counts": "only ranges for counts",
     "differ in level": "differ on average",
     "Under this prior": "In this model",

@@ -34,6 +34,7 @@ MOST_UNITS_LISTED = 2000
 MOST_GROUPS_LISTED = 500
 MOST_SECTIONS = 12
 MOST_EFFECTS_PLOTS = 24
+MOST_DOTS = 6000
 
 PLOTTED_AT_EACH_END = 8
 
@@ -123,7 +124,7 @@ def write_report(
         groups if sizes.size > 1 else [None],
         _at_each_end(sizes[groups]),
         level,
-        SAMPLED * MOST_SECTIONS // max(len(groups), MOST_SECTIONS) if apart else 1,
+        min(SAMPLED, MOST_DOTS // len(groups)) if apart else 1,
     )
     digits = {view.group or 0: view.digits for view in listed}
     sides = sides_of(fit, given, fdr, digits)
