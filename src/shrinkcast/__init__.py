@@ -14,8 +14,15 @@ from shrinkcast._version import __version__
 if TYPE_CHECKING:
     from shrinkcast import decision, paper, priors, risk
     from shrinkcast.errors import AccuracyError, InputError
-    from shrinkcast.fit.backtest import backtest, backtest_counts, backtest_means, backtest_rates
+    from shrinkcast.fit.backtest import (
+        backtest,
+        backtest_counts,
+        backtest_lifts,
+        backtest_means,
+        backtest_rates,
+    )
     from shrinkcast.fit.counts import shrink_counts, shrink_rates
+    from shrinkcast.fit.lifts import shrink_lifts
     from shrinkcast.fit.means import shrink_means
     from shrinkcast.fit.result import Fit
     from shrinkcast.fit.shrink import shrink
@@ -32,6 +39,7 @@ __all__ = [
     "__version__",
     "backtest",
     "backtest_counts",
+    "backtest_lifts",
     "backtest_means",
     "backtest_rates",
     "decision",
@@ -42,6 +50,7 @@ __all__ = [
     "risk",
     "shrink",
     "shrink_counts",
+    "shrink_lifts",
     "shrink_means",
     "shrink_rates",
 ]
@@ -55,12 +64,14 @@ _HOMES = {
     "Subspace": "model.targets",
     "backtest": "fit.backtest",
     "backtest_counts": "fit.backtest",
+    "backtest_lifts": "fit.backtest",
     "backtest_means": "fit.backtest",
     "backtest_rates": "fit.backtest",
     "james_stein": "paper.stein",
     "load": "saved.prior",
     "shrink": "fit.shrink",
     "shrink_counts": "fit.counts",
+    "shrink_lifts": "fit.lifts",
     "shrink_means": "fit.means",
     "shrink_rates": "fit.counts",
 }

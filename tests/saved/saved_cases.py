@@ -100,7 +100,7 @@ CASES = {
     "pooled_df": estimates(pooled_df=20),
     "correlated": (
         partial(sc.shrink, SALES["x"][:10], cov=np.eye(10) + 0.5),
-        [{"estimate": [0.5, NAN, 9], "se": 1}],
+        [{"estimate": [0.5, NAN, 9], "se": 1}, {"estimate": [0.5, 9], "cov": np.eye(2) + 1}],
     ),
     "ratios": flat("ratio", low="low", high="high", log=True),
     "selected": estimates(
@@ -110,6 +110,16 @@ CASES = {
     "counts": flat("k", "n", function=sc.shrink_counts, covariates="z"),
     "censored": flat("hidden", "n", function=sc.shrink_counts),
     "stabilised": flat("k", "n", function=sc.shrink_rates, stabilize=True),
+    "lifts": related(
+        "k",
+        "n",
+        function=sc.shrink_lifts,
+        rows=ALL.filter(pl.col("month") == date(2024, 1, 1)),
+        new=NEW,
+        test="shop",
+        arm="metric",
+        control="sales",
+    ),
     "means": means("name", covariates=["z", "age"]),
     "amounts": means("name", 60, skewed=True),
     "levels": related("x", "se", levels=["shop", "town", "clerk"], covariates="z", unit="name"),

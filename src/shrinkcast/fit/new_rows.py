@@ -44,6 +44,7 @@ class NewRows:
         if (
             fitted_reader.columns.unit
             and reader.columns.unit
+            and reader.knows_units
             and not isinstance(fitted, Remembered)
         ):
             known = KnownUnits(

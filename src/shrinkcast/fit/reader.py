@@ -42,6 +42,9 @@ class Reader(Generic[R]):
     labelling: Labelling | None = field(default=None, kw_only=True)
     """For a table with levels, periods or metrics, which is then a single chunk."""
 
+    knows_units = True
+    """Whether a new row that has the name of a fitted one is the same unit."""
+
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the table was read."""

@@ -95,7 +95,8 @@ class Fit:
         posterior, updated by the row's value if it has one, and needs no covariates or `by`.
         Any other row is a new unit. With no arguments there is one unseen unit for each group,
         at the fit's average covariates. With `levels`, `period` or `metric`, a row uses what the
-        fit knows of its labels, and other labels are new.
+        fit knows of its labels, and other labels are new. For estimates, `cov` gives the new rows
+        correlated errors, as when the arms of a test share a control.
 
         The result has a `posterior`, a `predictive`, a `table` and `notes` for those rows.
 

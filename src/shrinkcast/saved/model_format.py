@@ -14,6 +14,7 @@ from shrinkcast.fit.skewed.two_part import TwoPartLikelihood
 from shrinkcast.fit.variances import VariancePrior
 from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
 from shrinkcast.likelihoods.counts import CountLikelihood
+from shrinkcast.likelihoods.lifts import LiftLikelihood
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.likelihoods.selected import SelectedLikelihood
 from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
@@ -219,6 +220,15 @@ LIKELIHOOD = one_of(
     stabilised=(
         StabilisedLikelihood,
         record(StabilisedLikelihood, **NORMAL, top=("greatest_rate", FLOATS)),
+    ),
+    lifts=(
+        LiftLikelihood,
+        record(
+            LiftLikelihood,
+            **NORMAL,
+            correlation=("correlation_in_test", PLAIN),
+            centre_variance=FLOATS,
+        ),
     ),
     two_part=(TwoPartLikelihood, TWO_PART),
 )

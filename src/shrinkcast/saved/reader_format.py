@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkcast.fit.arms import LiftReader, ReadArms
 from shrinkcast.fit.case_mix import CaseMix
 from shrinkcast.fit.censored_counts import Censoring
 from shrinkcast.fit.coding import Coding, Grouping
@@ -144,6 +145,7 @@ MEASUREMENTS = one_of(
             exact_only=PLAIN,
         ),
     ),
+    arms=(ReadArms, record(ReadArms)),
     means=(ReadMeans, record(ReadMeans, {"unlisted": None})),
 )
 
@@ -159,6 +161,16 @@ OBSERVATIONS: dict[str, Any] = {"raw": ("columns_of_observations", COLUMNS), "no
 READER = one_of(
     estimates=(EstimateReader, record(EstimateReader, **EVERY_READER, log=PLAIN)),
     counts=(Reader, record(Reader, **EVERY_READER)),
+    lifts=(
+        LiftReader,
+        record(
+            LiftReader,
+            {"notes_on_tests": []},
+            **EVERY_READER,
+            raw=("columns_of_arms", COLUMNS),
+            control=LABEL,
+        ),
+    ),
     observations=(
         MeansReader,
         record(MeansReader, {"notes_on_values": []}, **EVERY_READER, **OBSERVATIONS),

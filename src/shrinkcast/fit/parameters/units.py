@@ -15,6 +15,7 @@ from shrinkcast.fit.parameters.table import PROBABILITIES, Parameters, Scale
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.skewed.two_part import TwoPartLikelihood
 from shrinkcast.likelihoods.counts import CountLikelihood
+from shrinkcast.likelihoods.lifts import LiftLikelihood
 from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.sampled_parameters import DRAWS, normal_scores
@@ -77,8 +78,14 @@ def _in_own_units(
         yield from _of_rates(family, _unstabilised(family, linear))
     elif isinstance(likelihood, TwoPartLikelihood) and likelihood.logged[group]:
         yield from _of_rates(POISSON, _of_product(linear, parts))
+    elif isinstance(likelihood, LiftLikelihood):
+        # The arms were fitted as if they were independent, which leaves the mean too sure.
+        noise = normal_scores(1, np.random.default_rng(2))[0]
+        widened = linear.moved(np.sqrt(likelihood.centre_variance[group]) * noise)
+        mean, *rest = _of_estimates(widened, True)
+        yield from (Term("mean", mean.draws - 1), *rest)
     else:
-        yield from _of_estimates(linear, getattr(likelihood, "ratios", False))
+        yield from _of_estimates(linear, likelihood.ratios)
     if shared and shared.time_constant is not None:
         yield Term("half-life of drift", np.log(2) * shared.time_constant)
 
