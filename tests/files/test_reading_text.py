@@ -8,16 +8,17 @@ import polars as pl
 import pytest
 
 from shrinkcast.errors import InputError
-from shrinkcast.files import reading
+from shrinkcast.files import delimited
 from shrinkcast.files.header import Wanted
 from shrinkcast.files.reading import read_table
 
-WANTED = [Wanted("unit", "label"), Wanted("estimate"), Wanted("se")]
+WANTED = [Wanted("unit", "label"), Wanted("estimate"), Wanted("se", "spread")]
 CLEAN = "unit,estimate,se\n01001,-1234.5,0.25\nSão Paulo,0.125,1\nNA,3,12.5\n"
 ROWS = [("01001", -1234.5, 0.25), ("São Paulo", 0.125, 1.0), ("NA", 3.0, 12.5)]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
-STANDARD_FORMS = {
+SPACED = 'unit estimate se\n01001 -1234.5 0.25\n"São Paulo" 0.125 1\nNA 3 12.5\n'
+FORMS = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -40,8 +41,16 @@ STANDARD_FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "footnotes": CLEAN + "\nProvisional\nSource: census, 2020\n* revised\n",
     "total": CLEAN + "Total,-1231.375,13.75\n",
-}
-IRREGULAR_FORMS = {
+    "spaces": SPACED,
+    "aligned, under a title": "The estimate and se by unit\n  " + SPACED.replace("\n", " \n   "),
+    "spaces and tabs": SPACED.replace("unit ", "unit\t").replace("5 ", "5 \t"),
+    "stars and brackets": (
+        "unit,estimate,se\n01001,-1234.5**,(0.25)\nSão Paulo,0.125†,[1]\nNA,3,(12.5)"
+    ),
+    "guarded cells": CLEAN.replace("0.125", '="0.125*"').replace("12.5", "±12.5"),
+    "census labels": CLEAN.replace("se\n", "se\nGeography,Estimate!!Total,Margin!!Total\n"),
+    "long footer": CLEAN + '"---"\n' + '"Query: all"\n' * 300,
+    "rows that end with a separator": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "padding": CLEAN.replace("0.25", '"0.25"').replace(",", ", "),
     "stray quote": CLEAN + 'Note: for 5" disks\n\n',
@@ -62,24 +71,25 @@ def wanted_rows(table):
     return table.frame.select(list(table.names.values())).collect().rows()
 
 
-@pytest.mark.parametrize("form", STANDARD_FORMS | IRREGULAR_FORMS)
+@pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_result(read, form):
-    table = read((STANDARD_FORMS | IRREGULAR_FORMS)[form])
+    table = read(FORMS[form])
     assert wanted_rows(table) == ROWS
     assert table.rows == 3
     assert table.original.collect().shape == (3, 3)
 
 
-@pytest.mark.parametrize("form", STANDARD_FORMS)
+@pytest.mark.parametrize("form", ["clean", "total", "old Mac line ends", "long footer", "spaces"])
 def test_streaming_gives_the_same_result(read, form, monkeypatch):
-    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", 0)
-    table = read(STANDARD_FORMS[form])
+    monkeypatch.setattr(delimited, "STREAM_ABOVE_BYTES", 20)
+    monkeypatch.setattr(delimited, "CELLS_A_BATCH", 5)
+    table = read(FORMS[form])
     assert table.grid.streamed
     assert wanted_rows(table) == ROWS
 
 
 def test_a_large_file_in_another_encoding_names_the_way_out(read, monkeypatch):
-    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(delimited, "STREAM_ABOVE_BYTES", 20)
     with pytest.raises(InputError, match="--encoding"):
         read(CLEAN.encode("cp1252"))
     assert wanted_rows(read(CLEAN.encode("cp1252"), encoding="cp1252")) == ROWS
@@ -112,6 +122,13 @@ def column(read, cells, kind="number", separator=",", **options):
     ("cells", "options", "expected"),
     [
         (["", "NA", "n/a", "NaN", "#DIV/0!", "-", "inf", "1"], {}, [None] * 6 + [math.inf, 1]),
+        (["Not Applicable", "(X)", ":", ".a", "Suppressed", "#SPILL!", "1"], {}, [None] * 6 + [1]),
+        (["k.A.", "-99.0", "1"], {"blanks": ["K.A.", "-99"]}, [None, None, 1]),
+        (
+            ["1,234", "<10", "*", "NA", "12"],
+            {"kind": "events"},
+            ["1234.0", "<10", "*", None, "12.0"],
+        ),
         (["12.5%", "-50 %", "0"], {}, [0.125, -0.5, 0]),
         (["1,234", "0,5"], {}, [1.234, 0.5]),
         (["1,234", "0.5"], {}, [1234, 0.5]),
@@ -168,6 +185,15 @@ def test_doubtful_cells_are_refused(read, cells, options, message):
         (CLEAN + "\nZed,soon,1\n", "'soon' on line 6"),
         (CLEAN + "Average,1,2\n", "'Average' on line 5, may sum up"),
         (CLEAN + "\n" + CLEAN, "'estimate' on line 6"),
+        (SPACED + "b 1\n", "line 5 has fewer cells"),
+        (SPACED + "New York 1 2\n", "line 5 has more cells"),
+        ("unit,estimate,se\na,1,5,2\nb,2,5,1\n", "line 2 has more cells"),
+        ("shop\testimate\tse\tunit\tn\na\t1\t2\tx\t3\t\nb\t1\t2\ty\t4\t\n", "row names"),
+        (b"<stata_dta><header><release>118", "a Stata file.*export delimited"),
+        (b"\x72\x02\x01\x00\x03\x00", "a Stata file"),
+        (b"$FL2@(#) IBM SPSS STATISTICS", "an SPSS file"),
+        (bytes(12) + b"\xc2\xea\x81\x60\xb3", "a SAS file"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD", "a SAS file"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
     ],
     ids=lambda value: value[-20:],
@@ -175,6 +201,27 @@ def test_doubtful_cells_are_refused(read, cells, options, message):
 def test_bad_files_name_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("separator", [",", ", ", " , ", "\t", " "])
+def test_quotes_inside_quotes_have_one_reading(read, separator):
+    rows = [["unit", "estimate", "se"], ['"George "Babe" Ruth"', "1", "2"], ['"a ""b"""', "3", "4"]]
+    table = read("\n".join(map(separator.join, rows)))
+    assert wanted_rows(table) == [('George "Babe" Ruth', 1, 2), ('a "b"', 3, 4)]
+
+
+def test_a_header_that_starts_like_compressed_data(read):
+    assert wanted_rows(read("x^2,unit,estimate,se\n4,a,1,2\n")) == [("a", 1, 2)]
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+def test_the_row_names_of_r(read, separator):
+    text = '"unit" "estimate" "se" "n"\n"1" "a" 1 2 30\n"2" "" 3 4 NA\n'.replace(" ", separator)
+    assert wanted_rows(read(text)) == [("a", 1, 2), (None, 3, 4)]
+
+
+def test_a_last_row_of_worded_blanks_is_a_unit(read):
+    assert read(CLEAN + "\nSt Mary of the Lakes,Not Available,Not Available\n").rows == 4
 
 
 def test_a_missing_file(tmp_path):
@@ -193,9 +240,9 @@ def test_last_rows_with_blanks_are_data(read):
 
 
 def test_every_skipped_row_is_quoted(read):
-    assert read(CLEAN + "Total,1,2\n\nSource: census\n").notes == (
-        "Skipped line 5 as a total: 'Total 1 2'.",
-        "Skipped line 7 as a footnote: 'Source: census'.",
+    assert read(CLEAN + "Total,1,0.2\n\nSource: census\n").notes == (
+        "Skipped line 7 as a footer: 'Source: census'.",
+        "Skipped line 5 as a total: 'Total 1 0.2'.",
     )
 
 

@@ -1,6 +1,6 @@
 """Workbooks and Parquet, whose cells have types."""
 
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import openpyxl
@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from shrinkcast.errors import InputError
 from shrinkcast.files.header import Wanted
 from shrinkcast.files.reading import read_table
+from shrinkcast.files.writing import write_table
 
 WANTED = [Wanted("id", "label"), Wanted("x")]
 
@@ -76,6 +77,38 @@ def test_numbers_among_text(workbook, cells, expected):
 def test_doubtful_cells_are_refused(workbook, cells, message):
     with pytest.raises(InputError, match=message):
         read_table(workbook(data=[["id", "x"], *(["a", cell] for cell in cells)]), WANTED)
+
+
+def test_merged_cells_are_repeated(workbook):
+    path = workbook(data=[["id", "x"], [], ["a", 1], [None, 2], ["b", 3], [], [None, 4]])
+    book = openpyxl.load_workbook(path)
+    for cells in ("A1:A2", "B1:B2", "A3:A4", "A5:A6", "B5:B6"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    assert read_table(path, WANTED).original.collect().rows() == [
+        ("a", 1),
+        ("a", 2),
+        ("b", 3),
+        (None, 4),
+    ]
+
+
+def test_errors_times_and_durations_are_carried_through(workbook, tmp_path):
+    rows = [
+        ("id", "x", "error", "took", "at", "when"),
+        ("a", 1, "#NAME?", timedelta(hours=30, minutes=5), time(9, 30), datetime(2024, 1, 2)),
+        ("b", 2, "#SPILL!", timedelta(minutes=1), time(17), datetime(2024, 1, 2, 3)),
+    ]
+    path = workbook(data=rows)
+    book = openpyxl.load_workbook(path)
+    book.active["C3"].data_type = "e"
+    book.save(path)
+    table = read_table(path, WANTED)
+    for name in ("out.xlsx", "out.csv"):
+        write_table(table.frame, tmp_path / name, like=table)
+    written = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    assert [row[3:] for row in written] == [row[3:] for row in rows]
+    assert ",30:05:00,09:30:00," in (tmp_path / "out.csv").read_text()
 
 
 def test_choosing_a_sheet(workbook):

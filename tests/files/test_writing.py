@@ -39,7 +39,7 @@ def cells(path):
 
 def test_csv_cells_go_out_as_they_came(convert, capfd):
     convert('id,x,note\n01001,1.50, a \nNA,NA,=SUM(A1)\n"a,b",-3,\n', "-")
-    expected = 'id,x,note,half\n01001,1.50, a ,0.75\nNA,NA,=SUM(A1),\n"a,b",-3,,-1.5\n'
+    expected = 'id,x,note,half\n01001,1.50, a ,0.75\nNA,NA,\'=SUM(A1),\n"a,b",-3,,-1.5\n'
     assert capfd.readouterr().out == expected
 
 

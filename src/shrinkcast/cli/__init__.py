@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from shrinkcast._version import __version__
 from shrinkcast.cli.startup import defer_unused_numpy, importing
 from shrinkcast.cli.text import tell
 
-FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE, TERMINATED = 1, 2, 130, 141, 143
 
 HELP = """Better estimates and forecasts from a table of noisy ones.
 
@@ -25,19 +26,33 @@ shrinkcast shrink --help
 """
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, as an exception, so that temporary files are removed as they are for Ctrl-C."""
+
+
+def _terminate(*_: object) -> None:
+    raise Terminated
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         status = _run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
+    except Terminated:
+        tell("shrinkcast: terminated before it finished")
+        return TERMINATED
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
     return status
 
 

@@ -1,8 +1,9 @@
 """From the options and the file to the keywords of a library call."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +17,12 @@ from shrinkcast.cli.priors import parse_prior
 from shrinkcast.cli.wording import reworded, with_lines, with_options
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
+from shrinkcast.files import formulas
 from shrinkcast.files.atomic import check_writable
 from shrinkcast.files.header import Kind, NoSuchColumn, Wanted
 from shrinkcast.files.reading import read_table
 from shrinkcast.files.table import Table
-from shrinkcast.files.writing import check_destination, write_table
+from shrinkcast.files.writing import check_destination, is_text, write_table
 
 MOST_ROWS_HELD, MOST_CELLS_HELD = 1_200_000, 20_000_000
 
@@ -39,28 +41,39 @@ class Form(NamedTuple):
 
 ESTIMATES = Form("", ("estimate", "se"), "se_next", "number")
 OBSERVATIONS = Form("_means", ("value", "unit"), "n_next", "label")
+RATES = Form("_rates", ("successes", "trials"), "trials_next", "events")
+LIFTS = RATES._replace(suffix="_lifts")
 FORMS = (
     ESTIMATES,
-    Form("_rates", ("successes", "trials"), "trials_next", "count"),
-    Form("_counts", ("events", "exposure"), "exposure_next", "count"),
+    RATES,
+    Form("_counts", ("events", "exposure"), "exposure_next", "events"),
     OBSERVATIONS,
 )
 COLUMN_OR_NUMBER: dict[str, Kind] = {
-    **dict.fromkeys(("se", "se_next", "df", "exposure", "exposure_next"), "number"),
+    **dict.fromkeys(("se", "se_next", "margin"), "spread"),
+    **dict.fromkeys(("df", "confidence", "exposure", "exposure_next"), "size"),
     **dict.fromkeys(("trials", "trials_next", "n_next"), "count"),
 }
 COLUMNS: dict[str, Kind] = COLUMN_OR_NUMBER | {
     **dict.fromkeys(("estimate", "value"), "number"),
-    **dict.fromkeys(("successes", "events"), "count"),
-    **dict.fromkeys(("unit", "metric"), "label"),
+    **dict.fromkeys(("low", "high"), "limit"),
+    **dict.fromkeys(("successes", "events"), "events"),
+    **dict.fromkeys(("unit", "metric", "test", "arm"), "label"),
     "period": "period",
+}
+OTHER_WAYS = {
+    "estimate": ", or give --successes, --events or --value",
+    "se": ", or give confidence limits with --low and --high, or a --margin",
 }
 NEEDS = {"period": "unit", "metric": "unit", "error_correlation": "metric"}
 MEANINGS = {
     "unit": "the column that says which rows are of the same unit",
     "metric": "the column that says what each row measures",
 }
-NOT_FOR_THE_FIT = ("covariate", "by", "level", "output", "report", "sheet", "encoding", "decimal")
+NOT_FOR_THE_FIT = (
+    *("covariate", "by", "level", "output", "report", "exact_text"),
+    *("sheet", "encoding", "decimal", "blank"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,15 +99,18 @@ class Job:
         # Only labels that gather rows together can change a result.
         gathering = [*self.keywords["by"], *self.keywords["covariates"]]
         gathering += self.keywords.get("levels", [])
+        gathering += [self.keywords["test"]] if self.form is LIFTS else []
         gathering += [self.keywords["metric"]] if self.options.metric else []
         if self.form is OBSERVATIONS or self.options.period or self.options.metric:
             gathering.append(self.keywords["unit"])
         notes = [*map(with_options, earlier_notes), *self.table.notes]
         notes += self.table.spelling_notes(gathering)
+        if self.form is LIFTS and self.keywords["arm"] is None:
+            notes.append("With no --arm, each test's first row was taken as its control.")
         lines += [f"Note: {note}" for note in notes]
-        # Observations are gathered into units, and a backtest by period fits only some rows.
+        # Observations and arms are gathered, and a backtest by period fits only some rows.
         held_out = self.options.period and not isinstance(result, shrinkcast.Fit)
-        file = None if self.form is OBSERVATIONS or held_out else self.table
+        file = None if self.form in (OBSERVATIONS, LIFTS) or held_out else self.table
         return [with_lines(line, file) for line in lines]
 
     def save(
@@ -102,12 +118,21 @@ class Job:
     ) -> list[str]:
         """Write the files that were asked for, with any `others` by their paths, and say so."""
         tables, report = {self.options.output: result, **others}, self.options.report
+        notes = self._formula_notes([table for path, table in tables.items() if is_text(path)])
         tables.pop("-", None)
         for path, table in tables.items():
             write_table(table, path, like=self.table)
         if report:
             write_report(report)
-        return [f"Wrote {path}." for path in (*tables, report) if path]
+        return notes + [f"Wrote {path}." for path in (*tables, report) if path]
+
+    def _formula_notes(self, results: list[Any]) -> list[str]:
+        if self.table.exact_text or (self.options.output == "-" and sys.stdout.isatty()):
+            return []
+        # A lazy result has the file's own text, and to read the result would compute it twice.
+        frames = (self.table.frame if isinstance(r, pl.LazyFrame) else r.lazy() for r in results)
+        found = any(formulas.has_formulas(self.table.restore(frame)) for frame in frames)
+        return [f"Note: {formulas.NOTE}"] * found
 
 
 def prepare(
@@ -133,7 +158,7 @@ def prepare(
 
     wanted = _wanted(given, form)
     table = _read(file, options, wanted, given)
-    if form is not OBSERVATIONS and command == "shrink":
+    if form not in (OBSERVATIONS, LIFTS) and command == "shrink":
         check_destination(options.output, rows=table.rows)
     keywords = given | {
         keyword: table.names.get(column.name, _as_number(column.name))
@@ -147,7 +172,8 @@ def prepare(
         keywords["error_correlation"] = read_correlation(
             options.error_correlation, table, str(keywords["metric"]), options
         )
-    keywords.setdefault("unit", _first_column_if_free(table, distinct=bool(options.levels)))
+    if form is not LIFTS:
+        keywords.setdefault("unit", _first_column_if_free(table, distinct=bool(options.levels)))
     return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords, options)
 
 
@@ -162,7 +188,11 @@ def _form(given: dict[str, Any]) -> Form:
     if len(chosen) > 1:
         first, second, *_ = map(spelled, chosen.values())
         raise InputError(f"{first} and {second} are for different forms of data; give one of them")
-    return next(iter(chosen), ESTIMATES)
+    if not given.keys() & {"test", "arm", "control"}:
+        return next(iter(chosen), ESTIMATES)
+    if chosen.keys() - {RATES}:
+        raise InputError("--test, --arm and --control go with --successes and --trials")
+    return LIFTS
 
 
 def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
@@ -172,7 +202,7 @@ def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
         raise InputError("--n-next is not for a backtest, which counts the later rows itself")
     for keyword in given:
         if keyword not in taken:
-            measured = " and ".join(map(spelled, form.measured))
+            measured = "--test" if form is LIFTS else " and ".join(map(spelled, form.measured))
             raise InputError(f"{spelled(keyword)} does not go with {measured}")
     if command == "backtest" and not given.keys() & {"later", "period"}:
         raise InputError(
@@ -201,15 +231,26 @@ def _check_report(report: str | None, file: str) -> None:
         raise InputError(f"--report {report} should end in .html")
 
 
+def _needed(given: dict[str, Any], form: Form) -> tuple[str, ...]:
+    """The keywords that must have columns. Without its option, each is a column's own name."""
+    if form is ESTIMATES and given.keys() & {"low", "high"}:
+        return ("estimate", "low", "high")
+    if form is ESTIMATES and "margin" in given:
+        return ("estimate", "margin")
+    return (*form.measured, "test") if form is LIFTS else form.measured
+
+
 def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
     """The column for each keyword. One that looks like a number is that number if absent."""
     kinds = COLUMNS | {"later": form.later}
-    names = {keyword: keyword for keyword in form.measured} | given
+    names = {keyword: keyword for keyword in _needed(given, form)} | given
     wanted = {}
     for keyword, name in names.items():
         if keyword in kinds:
             is_number = keyword in COLUMN_OR_NUMBER and _as_number(name) is not None
             wanted[keyword] = Wanted(name, kinds[keyword], optional=is_number)
+    if form is LIFTS:
+        wanted.setdefault("arm", Wanted("arm", "label", optional="control" not in given))
     if "later" in given and form is not OBSERVATIONS and form.size_next not in given:
         # A score means little without the later period's own precision.
         wanted[form.size_next] = Wanted(form.size_next, kinds[form.size_next], optional=True)
@@ -220,19 +261,26 @@ def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[st
     columns = [
         *wanted.values(),
         *(Wanted(name, "covariate") for name in options.covariate),
-        *(Wanted(name, "label") for name in (*options.by, *options.levels)),
+        *(Wanted(name, "group") for name in options.by),
+        *(Wanted(name, "label") for name in options.levels),
     ]
     try:
-        return read_table(
-            file, columns, sheet=options.sheet, encoding=options.encoding, decimal=options.decimal
+        table = read_table(
+            file,
+            columns,
+            sheet=options.sheet,
+            encoding=options.encoding,
+            decimal=options.decimal,
+            blanks=options.blank,
         )
     except NoSuchColumn as error:
         if error.name in options.levels and _as_number(error.name.rstrip("%")) is not None:
             raise InputError(f"there is no column {error.name!r}. {LEVEL_OR_LEVELS}") from None
         if error.name in given or error.name not in wanted:
             raise
-        others = ", or give --successes, --events or --value" * (error.name == "estimate")
+        others = OTHER_WAYS.get(error.name, "")
         raise InputError(f"{error}. Name the column with {spelled(error.name)}{others}.") from None
+    return replace(table, exact_text=options.exact_text)
 
 
 def _as_number(text: str) -> float | None:

@@ -7,6 +7,7 @@ from cyclopts import Group, Parameter
 
 ESTIMATES = Group.create_ordered("Estimates with standard errors")
 RATES = Group.create_ordered("Or rates")
+LIFTS = Group.create_ordered("Or the arms of A/B tests, with --successes and --trials")
 COUNTS = Group.create_ordered("Or counts")
 OBSERVATIONS = Group.create_ordered("Or raw observations")
 LATER = Group.create_ordered("The later period")
@@ -20,7 +21,9 @@ LEVEL_OR_LEVELS = (
     "labels, such as schools."
 )
 
-FILE = Parameter(help="CSV, TSV, Excel or Parquet; - is standard input.", allow_leading_hyphen=True)
+FILE = Parameter(
+    help="A text table, Excel or Parquet; - is standard input.", allow_leading_hyphen=True
+)
 
 
 def option(group: Group, metavar: str, help: str, **more: Any) -> Parameter:
@@ -43,7 +46,19 @@ Text = str | None
 class Options:
     estimate: Annotated[Text, option(ESTIMATES, "COL", "The estimates. Default: estimate.")] = None
     se: Annotated[Text, option(ESTIMATES, "COL|N", "Their standard errors. Default: se.")] = None
-    se_next: Annotated[Text, option(ESTIMATES, "COL|N", "Those of the next measurements.")] = None
+    low: Annotated[Text, option(ESTIMATES, "COL", "Or their lower confidence limits,")] = None
+    high: Annotated[Text, option(ESTIMATES, "COL", "and their upper ones.")] = None
+    margin: Annotated[Text, option(ESTIMATES, "COL|N", "Or their margins of error.")] = None
+    confidence: Annotated[
+        Text, option(ESTIMATES, "COL|P", "Of the limits or margins. Default: 0.95.")
+    ] = None
+    log: Annotated[
+        bool | None, flag(ESTIMATES, "They are ratios, and any se is of the log.", negative="")
+    ] = None
+    selected: Annotated[
+        float | None, option(ESTIMATES, "Z", "Only rows with |estimate|/se over Z were reported.")
+    ] = None
+    se_next: Annotated[Text, option(ESTIMATES, "COL|N", "The se of the next measurements.")] = None
     df: Annotated[Text, option(ESTIMATES, "COL|N", "Each se's own degrees of freedom.")] = None
     pooled_df: Annotated[
         float | None, option(ESTIMATES, "N", "Those of one variance behind every se.")
@@ -56,9 +71,17 @@ class Options:
     trials: Annotated[Text, option(RATES, "COL|N", "Such as views.")] = None
     trials_next: Annotated[Text, option(RATES, "COL|N", "The trials next time.")] = None
 
+    test: Annotated[Text, option(LIFTS, "COL", "The test that a row belongs to.")] = None
+    arm: Annotated[Text, option(LIFTS, "COL", "Without it, each test's control is first.")] = None
+    control: Annotated[Text, option(LIFTS, "TEXT", "The control arm. Default: control.")] = None
+
     events: Annotated[Text, option(COUNTS, "COL", "Such as accidents.")] = None
     exposure: Annotated[Text, option(COUNTS, "COL|N", "Such as miles driven.")] = None
     exposure_next: Annotated[Text, option(COUNTS, "COL|N", "The exposure next time.")] = None
+    suppressed: Annotated[
+        tuple[int, int] | None,
+        option(COUNTS, "MIN MAX", "What blank or hidden events or successes may be.", negative=""),
+    ] = None
 
     value: Annotated[Text, option(OBSERVATIONS, "COL", "One a row. Needs --unit.")] = None
     n_next: Annotated[Text, option(OBSERVATIONS, "COL|N", "A unit's number next time.")] = None
@@ -108,10 +131,25 @@ class Options:
         ),
     ] = "-"
     report: Annotated[Text, option(OUTPUT, "FILE", "Write a one-page report as .html.")] = None
+    exact_text: Annotated[
+        bool, flag(OUTPUT, "In CSV, put no ' before text that looks like a formula.", negative="")
+    ] = False
 
     sheet: Annotated[Text, option(READING, "NAME", "The sheet of a workbook.")] = None
     encoding: Annotated[Text, option(READING, "NAME", "Such as shift-jis, if needed.")] = None
     decimal: Annotated[Text, option(READING, "MARK", ", or . to settle what 1,234 is.")] = None
+    blank: Annotated[
+        tuple[str, ...],
+        option(
+            READING,
+            "TEXT",
+            "A cell that means there is no value. May be repeated.",
+            negative="",
+            show_default=False,
+            allow_leading_hyphen=True,
+            json_list=False,
+        ),
+    ] = ()
 
 
 def spelled(keyword: str) -> str:

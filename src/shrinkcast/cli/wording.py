@@ -22,6 +22,8 @@ FUNCTIONS = {
 PHRASES = {
     "level (column": "--levels (column",
     "cov and pooled_df": "--pooled-df",
+    "se, or low and high, or margin": "--se, or --low and --high, or --margin",
+    "as control= (--control), or None for": "with --control, or leave out --arm for",
     "with period:": "with --period:",
     "leave out period": "leave out --period",
     "fit.forecast": "shrinkcast forecast",
@@ -33,6 +35,7 @@ TERM = re.compile(
     | `?(?:sc\.)?(?P<function>{"|".join(FUNCTIONS)})`?
     | `?\bprior=(?:sc\.)?(?:priors\.)?(?P<prior>\w+\([^()]*\))`?
     | `?\b(?P<switch>{KEYWORD})=(?P<setting>True|False)`?
+    | \bsuppressed=\((?P<ends>\d+,\ \d+)\)
     | (?P<aside>\ \(--[^)]*\))
     | (?P<phrase>{"|".join(map(re.escape, PHRASES))})
     | `(?P<code>{KEYWORD})=?`
@@ -70,6 +73,8 @@ def with_lines(message: str, table: Table | None) -> str:
 def _as_option(term: re.Match[str]) -> str:
     if term["aside"]:  # It names the options for the words before it, which now do so themselves.
         return ""
+    if term["ends"]:
+        return f"--suppressed {term['ends'].replace(',', '')}"
     if term["phrase"]:
         return PHRASES[term["phrase"]]
     if term["listed"]:

@@ -24,6 +24,8 @@ class Grid:
     separator: str = ","
     bom: bool = False
     notes: tuple[str, ...] = ()
+    blanks: tuple[str, ...] = ()
+    """What the user says a missing number is written as."""
 
     @property
     def columns(self) -> dict[str, pl.DataType]:

@@ -11,16 +11,23 @@ from shrinkcast.errors import InputError
 ROWS_SEARCHED = 200
 COLUMNS_NAMED = 12
 
-Kind = Literal["number", "count", "period", "covariate", "label"]
+Kind = Literal[
+    "number", "limit", "spread", "size", "count", "events", "period", "covariate", "group", "label"
+]
+COUNTS = ("count", "events")
+SAME_SCALE = ("number", "limit", "spread")
+MEASURED = (*SAME_SCALE, "size", *COUNTS)
 
 
 @dataclass(frozen=True)
 class Wanted:
     """A column to find, and how to read it.
 
-    A "number" becomes Float64. So does a "count", where 1,234 can only be a whole number.
-    A "label" is never read as a number. A "covariate" is a number if all its cells are,
-    and otherwise a label. A "period" is a number or a date. An optional column may be absent.
+    A "number" becomes Float64. So do a "limit" of its interval, a "spread", which is its standard
+    error or margin, a "size", which has units of its own, and a "count", where 1,234 is whole.
+    "events" are counts that may be censored, and stay text if any is, as in "<10".
+    A "label" or a "group" is never read as a number. A "covariate" is a number if all its cells
+    are, and otherwise a label. A "period" is a number or a date. An optional column may be absent.
     """
 
     name: str

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import polars as pl
 
 from shrinkcast.errors import InputError
-from shrinkcast.files.grid import Grid, first_record, summarise
-from shrinkcast.files.header import Kind
+from shrinkcast.files.blanks import PLAIN, UNAVAILABLE, WITHHELD, is_declared, matches
+from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
+from shrinkcast.files.header import COUNTS, SAME_SCALE, Kind
 
 SPACES = " \u00a0\u2009\u202f"
 MINUS_SIGNS = "−–"
 CURRENCIES = "$€£¥₹"
 OTHER_MARK = {".": ",", ",": "."}
-MISSING = (
-    r"(?i)^\s*(?:n\.?/?a\.?|<na>|-?nan|null|none|missing|\\N|[-–—.…]*"
-    r"|#(?:n/a|div/0!|value!|num!|ref!|name\?|null!))\s*$"
-)
+STARS = r"([0-9%)])\s*[*†‡]+\s*$"
+KINDS_LISTED = 8
 
 
 class Survey(NamedTuple):
@@ -33,6 +32,9 @@ class Survey(NamedTuple):
     percent: int | None
     not_percent: int | None  # and not zero
     code: int | None  # 007
+    worded: int | None  # a blank, in words that deserve a note
+    starred: int | None  # 0.41**
+    unbracketed: int | None
 
 
 class Numbers(NamedTuple):
@@ -48,7 +50,7 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
     dtypes = grid.columns
     text = {key: kind for key, kind in kinds.items() if dtypes[key] == pl.String}
     parsed = {
-        key: _cast(pl.col(key))
+        key: _cast(_cell(grid, key))
         for key, kind in kinds.items()
         if key in text or _has_numeric_type(grid, key, kind)
     }
@@ -57,12 +59,17 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
     if usual == "." and _all_plain(grid, text):
         return Numbers(parsed, ".", [])
 
-    surveys = {key: _survey(grid, key) for key in text}
+    surveys = {key: _survey(grid, key, kind) for key, kind in text.items()}
     notes = []
     for key, survey in list(surveys.items()):
         if text[key] == "covariate" and _is_categories(survey):
             del parsed[key], surveys[key]
             notes += _explain_categories(grid, key, survey)
+    # The fit reads the words and ranges among counts, and says what is wrong with them.
+    unread = [key for key in surveys if surveys[key].other is not None and text[key] != "events"]
+    if unread:
+        raise _not_numbers(grid, {key: text[key] for key in unread})
+    _check_percentages(grid, surveys, [key for key in kinds if kinds[key] in SAME_SCALE])
     if decimal is None and any(survey.comma is not None for survey in surveys.values()):
         usual = ","
     elif decimal is None and any(survey.point is not None for survey in surveys.values()):
@@ -70,10 +77,80 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
     for key, survey in surveys.items():
         mark = decimal or _decimal_mark(grid, key, survey, text[key], usual)
         _check_cells(grid, key, survey, mark)
-        parsed[key] = _parse(pl.col(key), mark, percent=survey.percent is not None)
-        if survey.percent is not None:
-            notes.append(f"Percentages in {_name(grid, key)} were read as fractions: 5% is 0.05.")
+        parsed[key] = _parse(grid, key, survey, text[key], mark)
+        notes += _explain_reading(grid, key, survey)
     return Numbers(parsed, usual, notes)
+
+
+def is_number(cell: pl.Expr) -> pl.Expr:
+    return cell.str.contains(_pattern(".")) | cell.str.contains(_pattern(","))
+
+
+def _cell(grid: Grid, key: str) -> pl.Expr:
+    cell = pl.col(key)
+    return pl.when(~is_declared(cell, grid.blanks)).then(cell) if grid.blanks else cell
+
+
+def _bare(grid: Grid, key: str, kind: Kind) -> pl.Expr:
+    """A cell without its stars, its ±, or what guards it from a spreadsheet, as in ="0.50"."""
+    cell = _cell(grid, key).str.strip_prefix("'").str.replace(r'^="(.*)"$', "$1")
+    cell = cell.str.replace(STARS, "$1")
+    if kind == "spread":
+        cell = cell.str.replace(r"^\s*(?:±|\+/?-)", "").str.replace(r"^\s*\[(.*)\]\s*$", "(${1})")
+    return cell
+
+
+def _is_worded_blank(cell: pl.Expr, kind: Kind) -> pl.Expr:
+    return matches(cell, UNAVAILABLE) if kind == "events" else matches(cell, UNAVAILABLE, WITHHELD)
+
+
+def _is_blank(cell: pl.Expr, kind: Kind) -> pl.Expr:
+    return matches(cell, PLAIN) | _is_worded_blank(cell, kind)
+
+
+def _is_other(cell: pl.Expr, kind: Kind) -> pl.Expr:
+    return ~is_number(cell) & ~_is_blank(cell, kind)
+
+
+def _not_numbers(grid: Grid, kinds: Mapping[str, Kind]) -> InputError:
+    """One error for all the columns, with an example of each kind of cell that cannot be read."""
+    columns = []
+    for key, kind in kinds.items():
+        cells = grid.cells.filter(_is_other(_bare(grid, key, kind), kind))
+        shapes = cells.group_by(pl.col(key).str.replace_all("[0-9][0-9.,]*", "0"))
+        firsts = shapes.agg(pl.col(RECORD).min()).collect(engine="streaming")[RECORD].sort()
+        listed = ", ".join(grid.quote(key, record) for record in firsts[:KINDS_LISTED])
+        more = f" and {len(firsts) - KINDS_LISTED:,} more kinds" * (len(firsts) > KINDS_LISTED)
+        verdict = "is not a number" if len(firsts) == 1 else "are not numbers"
+        columns.append(f"{_name(grid, key)} has {listed}{more}, which {verdict}")
+    return InputError(
+        f"{'; '.join(columns)}. Give --blank TEXT for each that means there is no value; "
+        "otherwise correct the cell, or delete the row if it is not data"
+    )
+
+
+def _check_percentages(grid: Grid, surveys: Mapping[str, Survey], same_scale: list[str]) -> None:
+    """With % on an estimate and not on its standard error, one may be 100 times too large."""
+    marked = [key for key in same_scale if key in surveys and surveys[key].percent is not None]
+    for key in same_scale:
+        if marked and key not in marked and (key not in surveys or surveys[key].number is not None):
+            raise InputError(
+                f"only one of {_name(grid, marked[0])} and {_name(grid, key)} has %, so their "
+                "scales may differ; write % in both or in neither"
+            )
+
+
+def _explain_reading(grid: Grid, key: str, survey: Survey) -> list[str]:
+    name, notes = _name(grid, key), []
+    if survey.percent is not None:
+        notes.append(f"Percentages in {name} were read as fractions: 5% is 0.05.")
+    if survey.worded is not None:
+        notes.append(
+            f"In {name}, cells such as {grid.quote(key, survey.worded)} were read as blank."
+        )
+    if survey.starred is not None:
+        notes.append(f"In {name}, marks such as in {grid.quote(key, survey.starred)} were ignored.")
+    return notes
 
 
 def _name(grid: Grid, key: str) -> str:
@@ -96,11 +173,11 @@ def _all_plain(grid: Grid, kinds: Mapping[str, Kind]) -> bool:
     """Whether a cast reads every cell, which spares most files the patterns below."""
     plain = {}
     for key, kind in kinds.items():
-        cell = pl.col(key)
+        cell = _cell(grid, key)
         is_plain = cell.cast(pl.Float64, strict=False).is_not_null() | (cell == "NA")
         if kind == "covariate":
             is_plain &= ~_is_code(cell)
-        elif kind == "count":
+        elif kind in COUNTS:
             is_plain &= ~cell.str.contains(r"\.[0-9]{3}$")  # 12.000 may be twelve thousand
         plain[key] = is_plain.all()
     return all(summarise(grid.cells, **plain).values())
@@ -121,9 +198,9 @@ def _pattern(mark: str) -> str:
     return rf"^{gap}(?:{signed}|{currency}\({size}\)){gap}$"
 
 
-def _survey(grid: Grid, key: str) -> Survey:
-    cell, point, comma = pl.col(key), pl.col("point"), pl.col("comma")
-    cells = grid.cells.with_columns(
+def _survey(grid: Grid, key: str, kind: Kind) -> Survey:
+    cell, point, comma = pl.col("bare"), pl.col("point"), pl.col("comma")
+    cells = grid.cells.with_columns(bare=_bare(grid, key, kind)).with_columns(
         point=cell.str.contains(_pattern(".")),
         comma=cell.str.contains(_pattern(",")),
         has_point=cell.str.contains(".", literal=True),
@@ -133,7 +210,7 @@ def _survey(grid: Grid, key: str) -> Survey:
     number, either = point | comma, point & comma
     sorts = {
         "number": number,
-        "other": ~number & ~cell.str.contains(MISSING),
+        "other": ~number & ~_is_blank(cell, kind),
         "point": point & ~comma,
         "comma": comma & ~point,
         "open_point": either & pl.col("has_point"),
@@ -143,6 +220,9 @@ def _survey(grid: Grid, key: str) -> Survey:
         "percent": number & pl.col("percent"),
         "not_percent": number & ~pl.col("percent") & cell.str.contains("[1-9]"),
         "code": _is_code(cell),
+        "worded": _is_worded_blank(cell, kind),
+        "starred": number & pl.col(key).str.contains(STARS),
+        "unbracketed": number & ~cell.str.contains("(", literal=True),
     }
     return Survey(**summarise(cells, **{sort: first_record(is_) for sort, is_ in sorts.items()}))
 
@@ -150,6 +230,7 @@ def _survey(grid: Grid, key: str) -> Survey:
 def _is_categories(survey: Survey) -> bool:
     """Words and codes are categories, but a word among measurements is a slip, to be refused."""
     has_labels = survey.other is not None or survey.code is not None
+    has_labels |= survey.worded is not None and survey.number is None
     return has_labels and survey.point is None and survey.comma is None
 
 
@@ -168,7 +249,7 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
         )
     if survey.point is not None or survey.comma is not None:
         return "." if survey.comma is None else ","
-    among_whole_counts = kind == "count" and survey.unmarked is not None
+    among_whole_counts = kind in COUNTS and survey.unmarked is not None
     if survey.open_comma is not None:
         mark, record = ",", survey.open_comma
     elif survey.open_point is not None and (usual == "," or among_whole_counts):
@@ -177,7 +258,7 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
         return "."
     # Counts are whole, and are not written with three decimals on some rows only.
     grouped = survey.fraction is not None or survey.unmarked is not None
-    if kind == "count" and grouped and None in (survey.open_point, survey.open_comma):
+    if kind in COUNTS and grouped and None in (survey.open_point, survey.open_comma):
         return OTHER_MARK[mark]
     raise InputError(
         f"{_name(grid, key)} has {grid.quote(key, record)}, and nothing in the column shows "
@@ -188,11 +269,6 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
 
 def _check_cells(grid: Grid, key: str, survey: Survey, mark: str) -> None:
     name = _name(grid, key)
-    if survey.other is not None:
-        raise InputError(
-            f"{name} has {grid.quote(key, survey.other)}, which is not a number; "
-            "correct it, leave the cell blank, or delete the row if it is not data"
-        )
     if (misfit := survey.comma if mark == "." else survey.point) is not None:
         raise InputError(
             f"{name} has {grid.quote(key, misfit)}, which does not agree with --decimal {mark!r}"
@@ -204,12 +280,18 @@ def _check_cells(grid: Grid, key: str, survey: Survey, mark: str) -> None:
         )
 
 
-def _parse(cell: pl.Expr, mark: str, percent: bool) -> pl.Expr:
+def _parse(grid: Grid, key: str, survey: Survey, kind: Kind, mark: str) -> pl.Expr:
     """Read cells that have passed `_check_cells`."""
+    cell = _bare(grid, key, kind)
     changes = dict.fromkeys(f"{OTHER_MARK[mark]}{SPACES}{CURRENCIES}\t'’%)", "")
-    changes |= dict.fromkeys(f"{MINUS_SIGNS}(", "-") | {mark: "."}
+    changes |= dict.fromkeys(MINUS_SIGNS, "-") | {mark: "."}
+    # Accountants put losses in brackets, and journals put standard errors in them.
+    changes["("] = "" if kind == "spread" and survey.unbracketed is None else "-"
     number = _cast(cell.str.replace_many(changes))
-    return number / 100 if percent else number
+    number = number if survey.percent is None else number / 100
+    if survey.other is None:
+        return number
+    return pl.when(_is_other(cell, kind)).then(cell).otherwise(number.cast(pl.String))
 
 
 def lossless_types(

@@ -8,6 +8,7 @@ import polars as pl
 
 from shrinkcast.errors import InputError
 from shrinkcast.files.grid import Grid, first_record, summarise
+from shrinkcast.seasons import is_season
 
 YEAR = r"(?:19|20)\d\d"
 DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -69,9 +70,7 @@ def _readings(labels: list[str]) -> list[list[str]]:
     >>> _readings(["2010-11", "2011-12"]), _readings(["Q4 2023"]), _readings(["31/3/2024"])
     ([['2010', '2011']], [['2023Q4']], [['2024-03-31']])
     """
-    if _all_match(rf"{YEAR}[-–/](?:\d\d){{1,2}}", labels) and all(
-        (int(label[:4]) + 1 - int(label[5:])) % 100 == 0 for label in labels
-    ):
+    if all(map(is_season, labels)):
         return [[label[:4] for label in labels]]
     if _all_match(rf"[Qq][1-4][-/ ]?{YEAR}", labels):
         return [[f"{label[-4:]}Q{label[1]}" for label in labels]]

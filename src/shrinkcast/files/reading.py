@@ -1,26 +1,34 @@
-"""Reading a table from CSV, TSV, Excel or Parquet, as people save them."""
+"""Reading a table from text, a workbook or Parquet, as people save and publish them."""
 
+import io
+import lzma
 import os
 import sys
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import IO, get_args
+from zipfile import BadZipFile
 
 import polars as pl
 
 from shrinkcast.errors import InputError
-from shrinkcast.files.delimited import read_delimited, scan_delimited
-from shrinkcast.files.grid import Grid, by_position
-from shrinkcast.files.header import Kind, Wanted, distinct_names, locate
+from shrinkcast.files.delimited import read_delimited
+from shrinkcast.files.foreign import START_BYTES, refuse_foreign
+from shrinkcast.files.grid import Grid, by_position, first_record, summarise
+from shrinkcast.files.header import MEASURED, Kind, Wanted, distinct_names, locate
 from shrinkcast.files.numbers import read_numbers
 from shrinkcast.files.periods import read_periods
 from shrinkcast.files.rows import keep_data_rows
 from shrinkcast.files.table import AS_WRITTEN, Table
+from shrinkcast.files.totals import without_totals
 from shrinkcast.files.workbook import read_workbook
 
-STREAM_ABOVE_BYTES = 100 * 10**6
 PARQUET_START = b"PAR1\x15"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PACKINGS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+UNPACKING_ERRORS = (EOFError, zlib.error, lzma.LZMAError, BadZipFile)
 
 
 def read_table(
@@ -30,51 +38,73 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    blanks: Sequence[str] = (),
 ) -> Table:
     """Read a file, or standard input for "-", finding the header by the `wanted` columns.
 
     The format is told from the content. Every wanted cell is checked before this returns.
-    Parquet files and large CSV files stay on disk, and are read again at each use.
+    Parquet files and large text files stay on disk, and are read again at each use.
+    `blanks` are further ways of writing that a number is missing.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ','; got {decimal!r}")
     try:
-        return _build_table(_open(source, wanted, sheet, encoding), wanted, decimal)
-    except OSError as error:
-        raise InputError(f"cannot read {source}: {error.strerror or error}") from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0][:200]
+        with _unpacked(source) as file:
+            grid = _open(file, source, wanted, sheet, encoding)
+            if Path(source).suffix.lower() == ".zip":
+                note = f"Read {file.name!r}, the first file in the archive."
+                grid = replace(grid, notes=(note, *grid.notes))
+        return _build_table(replace(grid, blanks=tuple(blanks)), wanted, decimal)
+    except (OSError, *UNPACKING_ERRORS) as error:
         raise InputError(
-            f"cannot read {source}: {cause}. It may be damaged; or, if it is a large CSV file "
-            "that is irregular or not in UTF-8, give --encoding, which reads it into memory"
+            f"cannot read {source}: {getattr(error, 'strerror', 0) or error}"
+        ) from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0][:300].rstrip(".")
+        if "LogicalType" in cause:
+            cause = "it has a column of a type that Polars does not know, such as geometry"
+        raise InputError(
+            f"Polars cannot read {source}: {cause}. If another program can, save from it only "
+            "the columns that you need, as plain numbers and text"
         ) from None
 
 
+def _unpacked(source: str | os.PathLike[str]) -> IO[bytes]:
+    """The content, in a file that can be read from its start again, as a pipe cannot."""
+    if source == "-":
+        if sys.stdin is None:
+            raise InputError("standard input is closed")
+        return io.BytesIO(sys.stdin.buffer.read())
+    path = Path(source).absolute()
+    if packing := PACKINGS.get(path.suffix.lower()):
+        from fsspec.implementations.local import LocalFileSystem
+
+        try:
+            return LocalFileSystem().open(path, compression=packing)
+        except (IndexError, RuntimeError) as error:
+            raise OSError(f"the archive is empty, locked or of an unusual kind ({error})") from None
+    return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
+
+
 def _open(
+    file: IO[bytes],
     source: str | os.PathLike[str],
     wanted: Sequence[Wanted],
     sheet: str | None,
     encoding: str | None,
 ) -> Grid:
-    path = None if source == "-" else Path(source).absolute()
-    if path is not None and path.is_file():
-        with path.open("rb") as file:
-            data = file.read(len(PARQUET_START))
-    elif path is None and sys.stdin is None:
-        raise InputError("standard input is closed")
-    else:  # A pipe can be read only once.
-        data, path = path.read_bytes() if path else sys.stdin.buffer.read(), None
-
-    if data.startswith(WORKBOOK_STARTS):
-        return read_workbook(path.read_bytes() if path else data, wanted, sheet)
+    start = file.read(START_BYTES)
+    file.seek(0)
+    refuse_foreign(start)
+    if start.startswith(WORKBOOK_STARTS):
+        return read_workbook(file, wanted, sheet)
     if sheet is not None:
         raise InputError(f"--sheet is for workbooks, and {source} is not one")
-    if data.startswith(PARQUET_START):
-        cells = pl.scan_parquet(path or data, glob=False, hive_partitioning=False)
-        return Grid(by_position(cells), cells.collect_schema().names(), "parquet", streamed=True)
-    if path and encoding is None and path.stat().st_size > STREAM_ABOVE_BYTES:
-        return scan_delimited(path, wanted)
-    return read_delimited(path.read_bytes() if path else data, wanted, encoding)
+    if not start.startswith(PARQUET_START):
+        return read_delimited(file, wanted, encoding)
+    on_disk = Path(source).absolute() if isinstance(file, io.BufferedReader) else None
+    cells = pl.scan_parquet(on_disk or file.read(), glob=False, hive_partitioning=False)
+    return Grid(by_position(cells), cells.collect_schema().names(), "parquet", streamed=True)
 
 
 def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> Table:
@@ -87,26 +117,34 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
         key=lambda column: -get_args(Kind).index(column.kind),
     )
     kinds = {str(positions[column.name]): column.kind for column in found}
+    numeric = [column for column in found if column.kind in MEASURED]
+    needed = [column for column in numeric if not column.optional] or numeric
+    measured = list(dict.fromkeys(str(positions[column.name]) for column in needed))
     if grid.format != "parquet":
-        numeric = [column for column in found if column.kind in ("number", "count")]
-        needed = [column for column in numeric if not column.optional] or numeric
-        grid = keep_data_rows(grid, [str(positions[column.name]) for column in needed])
-    rows = _count_rows(grid)
-    if not rows:
+        grid = keep_data_rows(grid, measured)
+    if grid.cells.head(1).collect(engine="streaming").is_empty():
         raise InputError("the file has a header but no data rows")
 
-    periods, notes = {}, grid.notes
+    # Totals are known by their numbers, and must go before their labels are taken for periods.
+    numbers = read_numbers(grid, {k: kinds[k] for k in kinds if kinds[k] in MEASURED}, decimal)
+    if grid.format != "parquet":
+        grid = without_totals(grid, {key: numbers.parsed[key] for key in measured}, kinds)
+    periods, notes = {}, list(grid.notes)
     for key in [key for key, kind in kinds.items() if kind == "period"]:
         period, period_notes = read_periods(grid, key)
-        notes += tuple(period_notes)
-        if period is None:
-            kinds[key] = "number"
-        else:
+        notes += period_notes
+        if period is not None:
             periods[key], kinds[key] = period, "label"
-    numbers = read_numbers(grid, {k: kind for k, kind in kinds.items() if kind != "label"}, decimal)
+    if {"covariate", "period"} & set(kinds.values()):
+        unlabelled = {key: kind for key, kind in kinds.items() if kind not in ("group", "label")}
+        numbers = read_numbers(grid, unlabelled, decimal)
     dtypes = grid.columns
-    parsed = {key: _tidy(pl.col(key)) for key in kinds if dtypes[key] == pl.String} | numbers.parsed
-    parsed |= periods
+    parsed = {key: _tidy(pl.col(key)) for key in kinds if dtypes[key] == pl.String}
+    parsed |= numbers.parsed | periods
+    notes += numbers.notes
+    notes += _blank_groups(
+        grid, {k: parsed.get(k, pl.col(k)) for k in kinds if kinds[k] == "group"}
+    )
     names = dict(zip(dtypes, distinct_names([grid.header[int(k)] for k in dtypes]), strict=True))
     frame = grid.cells.select(
         *(parsed.get(key, pl.col(key)).alias(name) for key, name in names.items()),
@@ -115,17 +153,27 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
     return Table(
         frame if grid.streamed else frame.collect().lazy(),
         names={name: names[str(position)] for name, position in positions.items()},
-        rows=rows,
+        rows=_count_rows(grid),
         decimal=numbers.decimal,
-        notes=(*notes, *numbers.notes),
+        notes=tuple(notes),
         grid=grid,
     )
 
 
 def _count_rows(grid: Grid) -> int:
-    if grid.streamed:  # Decode every cell now, so that damage shows here and not in the fit.
+    if grid.format == "parquet":  # Decode every cell now, so that damage shows here and not later.
         return sum(batch.height for batch in grid.cells.collect_batches())
-    return grid.cells.collect().height
+    return summarise(grid.cells, rows=pl.len())["rows"]
+
+
+def _blank_groups(grid: Grid, groups: dict[str, pl.Expr]) -> list[str]:
+    firsts = summarise(grid.cells, **{key: first_record(g.is_null()) for key, g in groups.items()})
+    return [
+        f"Column {grid.header[int(key)]!r} is blank on some rows, first on {grid.place(record)}, "
+        "and those make a group of their own. If a blank means the name above, fill it in."
+        for key, record in firsts.items()
+        if record is not None
+    ]
 
 
 def _tidy(label: pl.Expr) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""Telling data rows from the empty rows, units, totals and footnotes around them.
+"""Telling data rows from the empty rows, units and footnotes around them.
 
 In doubt a row is data: a footnote taken for a unit with no estimate moves no other row.
 """
@@ -11,12 +11,13 @@ from typing import Any
 import polars as pl
 
 from shrinkcast.errors import InputError
+from shrinkcast.files.blanks import UNAVAILABLE, WITHHELD
 from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
+from shrinkcast.files.totals import TOTAL
 
-FOOTER_ROWS = 100
-TOTAL = r"(?i)^\s*(?:(?:grand |sub-?)?totals?|sum|gesamt|summe)\s*:?\s*$"
-PERHAPS_SUMMARY = r"(?i)(?:average|mean|overall|all|pooled):?$"
-FOOTNOTE_MARK = r"(?i)(?:(?:foot)?notes?|sources?)\s*:|[*†‡#]+\s|©"
+FOOTER_ROWS = 1000
+FOOTNOTE_MARK = r"(?i)(?:(?:foot)?notes?|sources?|key|abbreviations)\s*:|[*†‡#]+\s|©"
+RULE = r"[-=_`]{3,}$"
 SENTENCE = r"(?:\S+\s+){3}.*\.$|(?:\S+\s+){7}"
 UNITS = r"(?:\(.*\)|\[.*\]|[-=:%]+)$"
 
@@ -34,19 +35,30 @@ def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
         cells = cells.collect().lazy()
     first_row = cells.head(1).collect(engine="streaming").rows(named=True)
     last_rows = cells.tail(FOOTER_ROWS).collect(engine="streaming").rows(named=True)
-    skipped = [(row, "units") for row in first_row if _is_units(row, numbers)]
-    skipped += _footer(grid, last_rows, numbers)
-    notes = [
-        f"Skipped {grid.place(row[RECORD])} as {what}: {' '.join(_texts(row))[:60]!r}."
-        for row, what in skipped
-    ]
+    units = [row for row in first_row if _is_units(row, numbers)]
+    footer = _footer(grid, last_rows, numbers)
+    skipped = units + footer
+    notes = [f"Skipped {_describe(grid, units)} as units or labels{_quote(units)}"] if units else []
+    notes += [f"Skipped {_describe(grid, footer)} as a footer{_quote(footer)}"] if footer else []
     if grid.first_line > 2:
         notes.insert(
             0, f"Skipped what is above the header on {grid.line_word} {grid.first_line - 1}."
         )
     if skipped:
-        cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row, _ in skipped]))
+        cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row in skipped]))
     return _check_remaining(replace(grid, cells=cells, notes=(*grid.notes, *notes)))
+
+
+def _describe(grid: Grid, rows: list[Row]) -> str:
+    if len(rows) == 1:
+        return grid.place(rows[0][RECORD])
+    first, last = (grid.line(row[RECORD]) for row in (rows[0], rows[-1]))
+    return f"{len(rows)} {grid.line_word}s from {first} to {last}"
+
+
+def _quote(rows: list[Row]) -> str:
+    texts = (" ".join(_texts(row)) for row in rows)
+    return f": {' / '.join(text for text in texts if not re.match(RULE, text))[:60]!r}."
 
 
 def _is_filled(key: str, dtype: pl.DataType) -> pl.Expr:
@@ -62,30 +74,34 @@ def _texts(row: Row, keys: Sequence[str] | None = None) -> list[str]:
     return [text for cell in cells if cell is not None and (text := str(cell).strip())]
 
 
-def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[tuple[Row, str]]:
-    """Find the footnotes under the last row that has all its numbers, and totals ending there."""
+def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[Row]:
+    """Find the footnotes under the last row that has all its numbers."""
     end = len(rows)
     while end and not _is_complete(rows[end - 1], numbers):
         end -= 1
-    # In a matrix the rows are named as the columns are, and one called "total" is like any other.
-    if not end or all("".join(_texts(row)[:1]) in grid.header for row in rows):
+    if not end:
         return []
-    footer = []
+    footer, under_rule = [], False
     for i, row in enumerate(rows[end:], start=end):
         after_gap = row[RECORD] - rows[end - 1][RECORD] > i - (end - 1)
-        if _is_labelled(row, TOTAL, among=rows):
-            footer.append((row, "a total"))
-        elif _is_footnote(row, numbers, after_gap):
-            footer.append((row, "a footnote"))
-    while end > 1 and _is_labelled(rows[end - 1], TOTAL, among=rows):
-        end -= 1
-        footer.insert(0, (rows[end], "a total"))
-    if _is_labelled(last := rows[end - 1], PERHAPS_SUMMARY, among=rows):
-        raise InputError(
-            f"the last row, {_texts(last)[0]!r} on {grid.place(last[RECORD])}, may sum up the "
-            "others; delete it if it does, and otherwise rename it or move it up"
-        )
+        is_rule = len(_texts(row)) == 1 and bool(re.match(RULE, _texts(row)[0]))
+        under_rule |= is_rule
+        if any(_says_missing(text, grid.blanks) for text in _texts(row, numbers)):
+            continue
+        if _is_footnote(row, numbers, after_gap or under_rule) or _is_bare_total(row, numbers):
+            footer.append(row)
     return footer
+
+
+def _says_missing(text: str, blanks: Sequence[str]) -> bool:
+    declared = text.lower() in (blank.strip().lower() for blank in blanks)
+    return declared or bool(re.fullmatch(f"(?i){UNAVAILABLE}|{WITHHELD}", text))
+
+
+def _is_bare_total(row: Row, numbers: Sequence[str]) -> bool:
+    """Whether the word stands where a number belongs, or has no number to be checked by."""
+    candidates = _texts(row, numbers) if _count_numbers(row, numbers) else _texts(row)[:1]
+    return any(re.match(TOTAL, text) for text in candidates)
 
 
 def _has_word(text: str) -> bool:
@@ -101,16 +117,10 @@ def _is_complete(row: Row, numbers: Sequence[str]) -> bool:
 
 
 def _is_units(row: Row, numbers: Sequence[str]) -> bool:
-    """Whether a row only gives units or rules a line, as in `(kg), [%], -`."""
+    """Whether a row only gives units, as in `(kg), [%], -`, or the Census Bureau's long labels."""
+    if any("!!" in text and _has_word(text) for text in _texts(row, numbers)):
+        return True
     return not _count_numbers(row, numbers) and all(re.match(UNITS, t) for t in _texts(row))
-
-
-def _is_labelled(row: Row, pattern: str, among: list[Row]) -> bool:
-    """Whether a row's only word is such a label. One that other rows share is just a name."""
-    first, *others = _texts(row) or [""]
-    if not re.match(pattern, first) or any(map(_has_word, others)):
-        return False
-    return sum(_texts(other)[:1] == [first] for other in among) == 1
 
 
 def _is_marked_prose(row: Row) -> bool:
@@ -128,26 +138,28 @@ def _is_footnote(row: Row, numbers: Sequence[str], after_gap: bool) -> bool:
     if others:  # Prose that its own commas split has phrases where numbers belong.
         split = any(" " in text for text in _texts(row, numbers))
         return split and (after_gap or bool(re.match(SENTENCE, " ".join(_texts(row)))))
-    return after_gap or first == "```" or bool(re.match(SENTENCE, first))
+    return after_gap or bool(re.match(SENTENCE, first))
 
 
 def _check_remaining(grid: Grid) -> Grid:
-    """Refuse rows longer than the header, drop unused columns, and point out totals."""
+    """Refuse rows whose cells cannot be matched with the header's, and drop unused columns."""
     columns = grid.columns
     unnamed = [key for key in columns if not any(grid.header[int(key) : int(key) + 1])]
     questions = {key: first_record(_is_filled(key, columns[key])) for key in unnamed}
-    if columns["0"] == pl.String:
-        questions["total"] = first_record(pl.col("0").str.contains(TOTAL))
+    if grid.separator == " ":
+        questions["short"] = first_record(pl.col(str(len(grid.header) - 1)).is_null())
     found = summarise(grid.cells, **questions)
     for key in unnamed:
         if int(key) >= len(grid.header) and found[key] is not None:
             raise InputError(
                 f"{grid.place(found[key])} has more cells than the header's {len(grid.header)}; "
-                f"put quotes around any cell that contains {grid.separator!r}, or name the column"
+                f"put quotes around any cell that contains {grid.separator!r}, or give every "
+                "column a heading, including any row names"
             )
-    notes = grid.notes
-    if found.get("total") is not None:
-        total = grid.quote("0", found["total"])
-        notes += (f"{total} was kept as data. If it sums up other rows, delete it.",)
+    if found.get("short") is not None:
+        raise InputError(
+            f"{grid.place(found['short'])} has fewer cells than the header's {len(grid.header)}, "
+            "and spaces do not show which are missing; write NA in each empty cell"
+        )
     unused = [key for key in unnamed if found[key] is None]
-    return replace(grid, cells=grid.cells.drop(unused), notes=notes)
+    return replace(grid, cells=grid.cells.drop(unused))

@@ -29,6 +29,8 @@ class Table:
     decimal: str
     notes: tuple[str, ...]
     grid: Grid
+    exact_text: bool = False
+    """Whether CSV is to hold its text unchanged, even where that looks like a formula."""
 
     @property
     def original(self) -> pl.LazyFrame:

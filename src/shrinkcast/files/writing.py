@@ -9,8 +9,9 @@ import polars as pl
 
 from shrinkcast.errors import InputError
 from shrinkcast.files.atomic import atomic_write, check_writable
+from shrinkcast.files.formulas import as_plain_text
 from shrinkcast.files.table import Table
-from shrinkcast.files.workbook import check_sheet_size, write_workbook
+from shrinkcast.files.workbook import check_sheet_size, duration_text, write_workbook
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
@@ -50,14 +51,25 @@ def write_table(
         return
     suffix = Path(destination).suffix.lower()
     with atomic_write(destination) as path:
-        if suffix in (".csv", ".tsv"):
+        if is_text(destination):
             _write_text(frame, path, like, tabs=suffix == ".tsv")
             return
         typed = like.restore_typed(frame) if like else frame
         if suffix == ".xlsx":
             write_workbook(typed, path)
         else:
-            typed.sink_parquet(path)
+            _write_parquet(typed, path)
+
+
+def is_text(destination: str | os.PathLike[str]) -> bool:
+    return destination == "-" or Path(destination).suffix.lower() in (".csv", ".tsv")
+
+
+def _write_parquet(frame: pl.LazyFrame, path: Path) -> None:
+    try:
+        frame.sink_parquet(path)
+    except pl.exceptions.ComputeError as error:  # It is how Polars reports a full disk.
+        raise OSError(str(error).partition("\n")[0]) from None
 
 
 def _write_to_stdout(frame: pl.LazyFrame, like: Table | None) -> None:
@@ -75,14 +87,18 @@ def _write_text(
 ) -> None:
     frame = like.restore(frame) if like else frame
     for name, dtype in frame.collect_schema().items():
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+        if dtype.is_nested() or dtype == pl.Binary:
             raise InputError(f"CSV cannot hold column {name!r}, of type {dtype}; write .parquet")
+    if like is None or not like.exact_text:
+        frame = as_plain_text(frame)
+    frame = frame.with_columns(pl.selectors.duration().map_elements(duration_text, pl.String))
     decimal_comma = like is not None and like.decimal == ","
     semicolons = decimal_comma or (like is not None and like.grid.separator == ";")
     frame.sink_csv(
         target,
         separator="\t" if tabs else ";" if semicolons else ",",
         decimal_comma=decimal_comma,
+        time_format="%H:%M:%S%.f",
         # Excel needs the mark to recognise UTF-8; the next program in a pipe does not want it.
         include_bom=like is not None and like.grid.bom and isinstance(target, Path),
     )

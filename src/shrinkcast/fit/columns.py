@@ -24,6 +24,8 @@ class Column:
     name: str
     values: NDArray[Any] | None = None
     """None for a column of the frame. A single value serves every row."""
+    categorical: bool = False
+    """Whether the values came as categories, and so are labels even if they are numbers."""
 
     def __str__(self) -> str:
         named = self.name != self.role
@@ -48,6 +50,8 @@ class Chunk(Memo):
         raise InputError(Fault(str(column), problem, rows[:ROWS_NAMED].tolist(), rows.size, advice))
 
     def is_numeric(self, column: Column) -> bool:
+        if column.categorical:
+            return False
         if column.values is None:
             import narwhals as nw
 
@@ -69,7 +73,10 @@ class Chunk(Memo):
         if column.values is None and self._has_numeric_type(column):
             import narwhals as nw
 
-            return np.array(self.frame.get_column(column.name).cast(nw.Float64).to_numpy(), float)
+            series = self.frame.get_column(column.name)
+            # Arrow refuses to round an integer over 2⁵³, which NumPy does.
+            series = series if series.dtype.is_integer() else series.cast(nw.Float64)
+            return np.array(series.to_numpy(), float)
         values = self._values(column)
         if values.dtype.kind in "biuf":
             values = values.astype(float, copy=False)

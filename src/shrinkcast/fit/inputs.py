@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column, require_column
 from shrinkcast.fit.row_order import in_fixed_order, is_dask, is_polars_query
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Source, no_rows
+
+LABELS = ("unit", "by", "level", "metric", "test", "arm")
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class _ArgumentReader:
         while name in self.names:
             name += "_"
         self.names.add(name)
-        return Column(role, name, values)
+        return Column(role, name, values, role == "covariate" and _is_categorical(given))
 
     def several(self, role: str, given: Any) -> list[Column]:
         if given is None or (isinstance(given, list | tuple) and not given):
@@ -157,15 +160,32 @@ def _array(role: str, given: Any) -> NDArray[Any]:
         values = np.array(given)
     except (TypeError, ValueError):
         raise InputError(f"{role} must be a number, or have one value a row") from None
-    # NumPy turns a list that mixes numbers and text into all text, and a category into its values.
+    # NumPy turns a list that mixes numbers and text into all text.
     if values.dtype.kind == "U" and isinstance(given, list | tuple):
         return np.array(given, dtype=object)
-    if role == "period" and values.dtype.kind == "M":
-        whole_days = np.datetime_data(values.dtype)[0] in "YMWD"
-        return values.astype("M8[D]" if whole_days else "M8[us]")
-    if role == "covariate" and str(getattr(given, "dtype", "")) == "category":
-        return np.where(given.isna(), np.array(None), values.astype(str))
-    return values
+    # It also rounds whole numbers that have a blank among them, and drops time zones.
+    if (role in LABELS or _is_categorical(given)) and values.ndim == 1:
+        dtype = getattr(given, "dtype", getattr(given, "type", None))
+        rounded = values.dtype.kind == "f" and not re.search("float|double", str(dtype).lower())
+        if rounded or getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None):
+            cells = getattr(given, "to_pylist", getattr(given, "tolist", lambda: given))()
+            return np.fromiter(cells, dtype=object, count=len(values))
+    return _in_common_units(role, values) if values.dtype.kind in "mM" else values
+
+
+def _is_categorical(given: Any) -> bool:
+    return str(getattr(given, "dtype", "")) == "category"
+
+
+def _in_common_units(role: str, times: NDArray[Any]) -> NDArray[Any]:
+    """Dates and durations in days or microseconds, which Python and every dataframe can hold."""
+    kind, unit = times.dtype.kind, np.datetime_data(times.dtype)[0]
+    if kind == "m" and unit in ("Y", "M"):
+        raise InputError(f"{role} has durations in months or years; give them as whole numbers")
+    common = times.astype("M8[D]" if kind == "M" and unit in "YMWD" else f"{kind}8[us]")
+    if role == "period" or ((common == times) | np.isnat(times)).all():
+        return common
+    return times.astype(f"{kind}8[ns]")
 
 
 def _of_arrays(columns: Columns, index: Any) -> Source:

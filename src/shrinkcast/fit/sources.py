@@ -79,12 +79,13 @@ class ArraySource(InMemorySource):
     def _cells(self, column: Column) -> Any:
         assert column.values is not None
         values = np.broadcast_to(column.values, self.chunk.size)
-        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in ("h", "m", "s"):
-            return values.astype(f"{values.dtype.kind}8[ms]")  # Polars has no coarser clock
         if values.dtype.kind != "O":
             return values.copy()
         labels, code = self.chunk.labels(column)
-        return [labels[place] for place in code.tolist()]
+        cells = [labels[place] for place in code.tolist()]
+        if self.index is not None and set(map(type, labels)) == {int, type(None)}:
+            return sys.modules["pandas"].array(cells)  # A list would be rounded to floats.
+        return cells
 
 
 class LazySource(Source):

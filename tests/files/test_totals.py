@@ -1,0 +1,82 @@
+"""Rows that sum up others are left out, and units that only look like them are not."""
+
+import pytest
+
+from shrinkcast.errors import InputError
+from shrinkcast.files.header import Wanted
+from shrinkcast.files.reading import read_table
+
+COUNTS = [Wanted("k", "events"), Wanted("n", "count")]
+ESTIMATES = [Wanted("k"), Wanted("n", "spread")]
+PARTS = "a,10,100\nb,25,300\nc,5,200\nd,20,400\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(rows, wanted=COUNTS, header="name,k,n\n"):
+        (tmp_path / "in.csv").write_text(header + rows, encoding="utf-8")
+        table = read_table(tmp_path / "in.csv", wanted)
+        return table.frame.collect()["name"].to_list(), " ".join(table.notes)
+
+    return read
+
+
+@pytest.mark.parametrize("wanted", [COUNTS, ESTIMATES])
+@pytest.mark.parametrize("label", ["All stores", "Total général", "", "United States"])
+def test_a_row_of_sums_at_either_end(read, label, wanted):
+    for rows in (f"{PARTS}{label},60,1000\n", f"{label},60,1000\n{PARTS}"):
+        names, notes = read(rows, wanted)
+        assert names == list("abcd")
+        assert "as a total" in notes
+
+
+@pytest.mark.parametrize(
+    ("rows", "wanted"),
+    [
+        (PARTS + "Total,15,80\n", ESTIMATES),  # pooled
+        (PARTS + "All studies,15,80\n", ESTIMATES),
+        (PARTS + "Nation,60,547.7\n", ESTIMATES),  # errors in quadrature
+        (PARTS + ",60,\n", ESTIMATES),
+        (PARTS + "Total,60,1000\nAverage,15,250\n", ESTIMATES),
+        (PARTS + "Total,64,1090\n", COUNTS),  # with rows that are not shown
+        (PARTS.replace("c,5", "c,<10") + "England,60,1000\n", COUNTS),
+        (PARTS.replace("c,", "North Total,35,400\nc,") + "South Total,25,600\nSum,60,1000", COUNTS),
+        ("Total,35,400\n" + PARTS.replace("c,", "Total,25,600\nc,"), COUNTS),
+        (PARTS.replace("c,", "Total,35,400\nc,") + "Total,25,600\nTotal,60,1000\n", COUNTS),
+    ],
+)
+def test_other_summaries(read, rows, wanted):
+    assert read(rows, wanted)[0] == list("abcd")
+
+
+@pytest.mark.parametrize("wanted", [COUNTS, ESTIMATES])
+@pytest.mark.parametrize(
+    "last", ["Total,30,500", "Giant,600,9000", "Big,60,900", "All Saints,9,150"]
+)
+def test_a_real_unit_is_kept(read, last, wanted):
+    names, notes = read(PARTS + last, wanted)
+    assert names == [*"abcd", last.partition(",")[0]]
+    assert ("kept as data" in notes) == last.startswith("Total")
+
+
+def test_sums_that_chance_explains_are_data(read):
+    assert read("a,1,10\nb,2,20\nc,3,30\n") == (list("abc"), "")
+    assert read("a,1,\nb,0,\nc,0,\nd,1,\n", [Wanted("k")]) == (list("abcd"), "")
+
+
+def test_a_group_called_total_is_kept(read):
+    rows = "F,1,10\nM,2,20\nTotal,3,30\nF,4,10\nM,2,30\nTotal,6,40\n"
+    assert read(rows)[0] == list("FMFM")
+    assert read(rows, [*COUNTS, Wanted("name", "group")])[0] == ["F", "M", "Total"] * 2
+
+
+def test_limits_show_whether_a_total_is_pooled(read):
+    wanted = [Wanted("k"), Wanted("low", "limit"), Wanted("high", "limit")]
+    rows, header = "a,1,-1,3\nb,2,0,4\nc,6,3,9\n", "name,k,low,high\n"
+    assert read(rows + "Total (95% CI),2.4,1.2,3.6\n", wanted, header)[0] == list("abc")
+    assert read(rows + "Total,2.4,0.2,4.6\n", wanted, header)[0] == [*"abc", "Total"]
+
+
+def test_a_total_that_cannot_be_checked_is_refused(read):
+    with pytest.raises(InputError, match="'Total' on line 6, may sum up"):
+        read(PARTS + "Total,7,\n", [Wanted("k")])
