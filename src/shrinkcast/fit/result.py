@@ -140,9 +140,9 @@ class Fit:
     def parameters(self, level: float = 0.95) -> Any:
         """What was learned about the population, as a table: `term`, `estimate`, `low` and `high`.
 
-        Each estimate is a posterior median, with an interval at `level`. `mean` is the average
-        true value where every covariate is 0 and every category is its most common one, and `sd`
-        is that of the true values about their centre. Each covariate has its slope, which for
+        Each has a posterior median (for an sd, a mode) and an interval at `level`. `mean` is the
+        average true value where every covariate is 0 and every category is its most common one, and
+        `sd` is that of the true values about their centre. Each covariate has its slope, which for
         rates, counts and ratios is a factor, and each level its `sd(name)`. A term that the table
         cannot estimate is blank. With `by` or `metric`, each group has its own rows.
 

@@ -39,6 +39,7 @@ PARAMETERS = record(
     by=mapping(PLAIN, each(LABEL), ("column", "labels")),
     term=each(PLAIN),
     scale=each(PLAIN),
+    estimate=FLOATS,
     probabilities=FLOATS,
     quantiles=FLOATS,
 )

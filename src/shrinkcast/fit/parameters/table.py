@@ -29,18 +29,23 @@ class Parameters:
     by: dict[str, list[Any]]
     term: list[str]
     scale: list[Scale]
+    estimate: Floats
     probabilities: Floats
     quantiles: Floats
     """(entries, probabilities); NaN for a term that the table cannot estimate."""
 
     def columns(self, level: float = 0.95) -> dict[str, Any]:
-        """The `by` columns, and each term with its median and its interval."""
+        """The `by` columns, and each term with its estimate and its interval."""
         low, high = tails(level)
         if low < self.probabilities[0] - 1e-12:
             raise InputError(f"level can be at most {1 - 2 * self.probabilities[0]:g} here")
         scores = ndtri(self.probabilities)
-        weights = [np.interp(ndtri([0.5, low, high]), scores, one) for one in np.eye(scores.size)]
-        values = np.array(self.term, dtype=object), *(self.quantiles @ weights).T
+        weights = [np.interp(ndtri([low, high]), scores, one) for one in np.eye(scores.size)]
+        values = (
+            np.array(self.term, dtype=object),
+            self.estimate.copy(),
+            *(self.quantiles @ weights).T,
+        )
         by = {f"{name}_2" if name in COLUMNS else name: own for name, own in self.by.items()}
         return by | dict(zip(COLUMNS, values, strict=True))
 

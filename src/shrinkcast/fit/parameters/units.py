@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
 from shrinkcast.distributions.counts.transformed import Transform
@@ -21,6 +22,8 @@ from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.sampled_parameters import DRAWS, normal_scores
 from shrinkcast.numerics.arrays import Floats
 
+ROOT = 0.5
+"""The power for a standard deviation."""
 SMOOTH_BELOW = 10
 """Draws from so few nodes are replaced by a normal with their moments. More need less smoothing."""
 
@@ -50,10 +53,23 @@ def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
         slopes = reader.adjustments(group)
         terms += [Term(name, mean + sd * scores) for name, (mean, sd) in slopes.items()]
         groups += [group] * len(terms)
-        entries += [(t.name, t.scale, _quantiles(t, distinct, scores)) for t in terms]
-    names, scales, quantiles = zip(*entries, strict=True)
+        entries += [(t.name, t.scale, *_summary(t, distinct, scores)) for t in terms]
+    names, scales, estimates, quantiles = zip(*entries, strict=True)
     by = {name: list(values) for name, values in reader.by_values(np.array(groups)).items()}
-    return Parameters(by, list(names), list(scales), PROBABILITIES, np.array(quantiles))
+    return Parameters(
+        by, list(names), list(scales), np.array(estimates), PROBABILITIES, np.array(quantiles)
+    )
+
+
+def _summary(term: Term, distinct: float, scores: Floats) -> tuple[float, Floats]:
+    """The estimate and the quantiles. An sd's posterior has a long upper tail, so its median leans
+    high, and its estimate is the mode of a log-normal that has its median and quartile ratio."""
+    quantiles = _quantiles(term, distinct, scores)
+    least, lower, median, upper = np.interp([0.025, 0.25, 0.5, 0.75], PROBABILITIES, quantiles)
+    if term.power != ROOT or not upper > 0:
+        return median, quantiles
+    spread = np.log(upper / max(lower, 1e-9 * upper)) / (2 * ndtri(0.75))
+    return max(median * np.exp(-(spread**2)), least), quantiles
 
 
 def _quantiles(term: Term, distinct: float, scores: Floats) -> Floats:
@@ -96,7 +112,7 @@ def _of_estimates(linear: Linear, ratios: bool) -> Iterator[Term]:
         scale: Scale = "ratio" if ratios and draws is not mean else "value"
         yield Term(name, np.exp(draws), scale, 0) if ratios else Term(name, draws)
     for name, variance in ({"sd": linear.population.own_variance} | linear.variances).items():
-        yield Term(name, np.sqrt(variance), "log" if ratios else "value", 0.5)
+        yield Term(name, np.sqrt(variance), "log" if ratios else "value", ROOT)
 
 
 def _of_rates(family: Family, linear: Linear) -> Iterator[Term]:
@@ -112,9 +128,11 @@ def _of_rates(family: Family, linear: Linear) -> Iterator[Term]:
         for name, slope in linear.slopes.items():
             yield Term(name, np.exp(slope), "odds ratio" if family is BINOMIAL else "ratio", 0)
     means, variances = moments(linear.centre + own.shift, own.variance)
-    yield Term("sd", np.sqrt(own._replace(shift=means, variance=variances).own_variance), power=0.5)
+    yield Term(
+        "sd", np.sqrt(own._replace(shift=means, variance=variances).own_variance), power=ROOT
+    )
     for name, variance in linear.variances.items():
-        yield Term(name, np.sqrt(moments(linear.centre + own.mean_shift, variance)[1]), power=0.5)
+        yield Term(name, np.sqrt(moments(linear.centre + own.mean_shift, variance)[1]), power=ROOT)
 
 
 def _unstabilised(family: Family, linear: Linear) -> Linear:
