@@ -212,6 +212,15 @@ def test_ratios_are_shown_as_ratios_about_one(report, no_plots):
     assert "Chance above 1" in shown and "compared with 1" in parsed.text
 
 
+def test_lifts_are_shown_about_zero(report, no_plots):
+    successes = [100, 130, 100, 95, 100, 160, 100, 104, 100, 70]
+    arms = {"test": np.arange(10) // 2, "arm": ["control", "B"] * 5}
+    parsed = report(sc.shrink_lifts(successes, 2000, **arms, control="control"))
+    shown = np.ravel(list(map(numbers, parsed.table()["Raw lift"])))
+    np.testing.assert_allclose(shown, [0.6, 0.3, 0.04, -0.05, -0.3], atol=0.011)
+    assert "Chance above 0" in parsed.table() and "0.1 means 10% higher" in parsed.text
+
+
 def test_a_censored_count_has_a_range_and_no_raw_value(report, no_plots):
     parsed = report(example("ranges"))
     shown = parsed.table()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkcast.distributions.ratios import LIFTS
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.model.structure.labels import PERIOD
@@ -107,6 +108,8 @@ def group_heading(fitted: FittedTable) -> str:
 
 def measures(fitted: FittedTable) -> list[str]:
     """What the estimates are of, in the user's own words: for counts, two columns."""
+    if getattr(fitted.model.likelihood, "exponential", None) == LIFTS:
+        return ["lift"]
     # New rows may have no columns of measurements.
     columns = fitted.training[1].columns.values
     keywords = (
