@@ -4,8 +4,10 @@ import gc
 import pickle
 import tempfile
 
+import dask
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -124,3 +126,11 @@ def test_a_small_result_keeps_its_types_and_can_be_pickled(data):
     kept = pickle.loads(pickle.dumps(in_fixed_order(typed.lazy().unique())))
     assert kept.collect().sort("later").equals(typed.sort("later"))
     assert kept.collect_schema() == typed.schema
+
+
+def test_dask_columns_of_objects_are_not_turned_into_text():
+    frame = pd.DataFrame({"x": [1.0, 2, 5, 3], "tags": [[1], [2, 3]] * 2, "ok": [True, None] * 2})
+    with dask.config.set({"dataframe.convert-string": False}):
+        data = dd.from_pandas(frame, 2)
+    table = sc.shrink("x", 1, data=data).table().compute()
+    assert table[["tags", "ok"]].to_numpy().tolist() == frame[["tags", "ok"]].to_numpy().tolist()

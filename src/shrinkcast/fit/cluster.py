@@ -70,4 +70,6 @@ class DaskSource(Source):
     def extended(self, names: Sequence[str], results: Results) -> Any:
         parts = self._partitions(self.frame).map(lambda s: with_results(s.frame, results(s)))
         meta = self.frame._meta.assign(**dict.fromkeys(names, np.empty(0)))
-        return dask.dataframe.from_delayed(parts.delayed(), meta=meta, verify_meta=False)
+        # Dask would otherwise turn every column of Python objects, such as lists, into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dask.dataframe.from_delayed(parts.delayed(), meta=meta, verify_meta=False)

@@ -14,6 +14,7 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.seasons import is_season
 
 EPOCH = datetime(1970, 1, 1)
 ADVICE = "Give numbers, such as years, or dates, such as 2024-03-31, 2024-03 or 2024Q1."
@@ -81,8 +82,7 @@ def _refuse_disguised(column: Column, labels: list[Hashable]) -> None:
     texts = [str(label).removesuffix(".0") for label in labels]
     if all(map(RUN_TOGETHER.fullmatch, texts)) and len({text[:-2] for text in texts}) > 1:
         raise InputError(f"{column} looks like dates written as numbers ({texts[0]}). {ADVICE}")
-    seasons = (MONTH.fullmatch(t) and int(t[5:]) == (int(t[:4]) + 1) % 100 for t in texts)
-    if len(texts) > 1 and all(seasons):
+    if len(texts) > 1 and all(map(is_season, texts)):
         raise InputError(f"{column} looks like seasons ({texts[0]}). Give their first years.")
 
 
