@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lowest lint docs bench
 
 demo: .venv/.installed
 	$(BIN)/shrinkcast shrink examples/batting_1970.csv --unit player
@@ -10,6 +10,9 @@ demo: .venv/.installed
 # One BLAS thread for each test process: they already fill the cores.
 test: .venv/.installed-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+
+lowest: .venv/.installed-lowest
+	PYTHON=$(PYTHON) .ci/lowest
 
 lint: .venv/.installed-lint .venv/.installed-test
 	$(BIN)/ruff check .

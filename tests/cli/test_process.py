@@ -1,10 +1,14 @@
 import os
 import signal
 import sys
+import time
 
+import numpy as np
+import polars as pl
 import pytest
 
 import shrinkcast as sc
+from shrinkcast.files.writing import write_table
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals")
 
@@ -56,3 +60,34 @@ def test_a_terminal_that_lacks_a_letter(on_terminal, folder):
         assert r"S\xe3o" in on_terminal("shrink city.csv")
     finally:
         sys.stdout.reconfigure(encoding=encoding)
+
+
+@posix_only
+def test_sigterm_while_writing_leaves_nothing(start, folder):
+    pl.DataFrame({"estimate": range(20_000), "se": 1}).write_csv("in.csv")
+    with start("shrink in.csv --prior uniform -o out.xlsx", TMPDIR=str(folder)) as process:
+        while process.poll() is None and not any(folder.glob("shrinkcast-*/*")):
+            time.sleep(0.01)
+        process.terminate()
+        assert process.communicate() == (b"", b"shrinkcast: terminated before it finished\n")
+    assert process.returncode == 143
+    assert [path.name for path in folder.iterdir()] == ["in.csv"]
+
+
+@posix_only
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_full_disk_leaves_nothing(folder, monkeypatch, suffix):
+    import resource
+
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    table = pl.DataFrame({"x": np.random.default_rng(0).normal(size=10_000)})
+    write_table(table.head(1), f"out.{suffix}")
+    earlier = {path: path.read_bytes() for path in folder.iterdir()}
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(sc.InputError, match=f"cannot write out.{suffix}: File too large"):
+            write_table(table, f"out.{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == earlier

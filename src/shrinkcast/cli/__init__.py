@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except Terminated:
         tell("shrinkcast: terminated before it finished")
-        return TERMINATED
+        os._exit(TERMINATED)  # A query may still be running, and Python would wait for it.
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

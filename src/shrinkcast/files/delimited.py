@@ -13,6 +13,7 @@ from shrinkcast.files.dialect import Dialect, find_dialect
 from shrinkcast.files.grid import Grid, by_position
 from shrinkcast.files.header import ROWS_SEARCHED, Wanted, header_score
 from shrinkcast.files.records import records
+from shrinkcast.files.waiting import interruptibly
 
 STREAM_ABOVE_BYTES = 100 * 10**6
 CELLS_A_BATCH = 500_000
@@ -103,7 +104,7 @@ def _on_disk(batches: Iterator[pl.DataFrame]) -> pl.LazyFrame:
     source = register_io_source(lambda *_: chain([first], batches), schema=first.schema)
     with tempfile.TemporaryFile() as file:
         try:
-            source.sink_parquet(file, compression="lz4")
+            interruptibly(lambda: source.sink_parquet(file, compression="lz4"))
         except pl.exceptions.PolarsError as error:
             raise InputError(
                 f"cannot keep a working copy of this large file in {tempfile.gettempdir()}: "

@@ -41,8 +41,14 @@ def _texts(frame: pl.LazyFrame) -> dict[int, pl.Expr]:
 def _is_formula(text: pl.Expr) -> pl.Expr:
     # Most cells that start so are plain negative numbers, which a cast finds faster than patterns.
     doubtful = text.str.contains(FORMULA_START) & text.cast(pl.Float64, strict=False).is_null()
-    text = pl.when(doubtful).then(text)
-    return ~is_number(text) & ~matches(text, PLAIN)
+    return pl.when(doubtful).then(text).map_batches(_is_prose, pl.Boolean, is_elementwise=True)
+
+
+def _is_prose(cells: pl.Series) -> pl.Series:
+    if not cells.count():
+        return cells.is_not_null()
+    cell = pl.lit(cells)
+    return pl.select(~is_number(cell) & ~matches(cell, PLAIN)).to_series()
 
 
 def _is_formula_name(name: str) -> bool:

@@ -35,7 +35,7 @@ class Grid:
         """The line of the file, or row of the sheet, on which a record starts."""
         if self.format != "text":
             return self.first_line + record
-        breaks = pl.sum_horizontal(pl.exclude(RECORD).str.count_matches("\n", literal=True))
+        breaks = pl.sum_horizontal(pl.selectors.string().str.count_matches("\n", literal=True))
         earlier = self.cells.filter(pl.col(RECORD) < record)
         return self.first_line + record + summarise(earlier, breaks=breaks.sum())["breaks"]
 

@@ -24,6 +24,8 @@ AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
 SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,]|$)"
 ROUNDING = 0.005
 """Published figures are rounded, so their sum may miss the published total by this share."""
+CELLS = pl.col("^cell .*$")
+"""The parsed numbers, while they stand beside the columns of a grid."""
 FEWEST_PARTS = 3
 """With fewer rows, one may well equal the sum of the others by chance."""
 
@@ -41,12 +43,13 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
     limits = [value for value, kind in zip(values, of_values, strict=True) if kind == "limit"]
     if len(limits) == 2:
         values, of_values = [*values, (limits[1] - limits[0]).abs()], [*of_values, "spread"]
+    cells = grid.cells.with_columns(value.alias(f"cell {i}") for i, value in enumerate(values))
     # A group called Total is fitted apart from its parts, and so does no harm.
     names = [key for key in texts if kinds.get(key) != "group"]
-    totals, namesakes = _subtotals(grid, names, values, of_values)
+    parsed = replace(grid, cells=cells if grid.streamed else cells.collect().lazy())
+    totals, namesakes = _subtotals(parsed, names, of_values)
     for last in (True, False):
-        rest = replace(grid, cells=grid.cells.filter(~pl.col(RECORD).is_in(totals)))
-        totals += _total_at_end(rest, last, texts, values, of_values)
+        totals += _total_at_end(_without(parsed, totals), last, texts, of_values)
 
     notes = []
     if totals:
@@ -60,8 +63,13 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
             f"{grid.quote(namesakes[kept[0]], kept[0])} was kept as data. "
             "If it sums up other rows, delete it."
         )
-    remaining = grid.cells.filter(~pl.col(RECORD).is_in(totals)) if totals else grid.cells
-    return replace(grid, cells=remaining, notes=(*grid.notes, *notes))
+    return replace(_without(grid, totals), notes=(*grid.notes, *notes))
+
+
+def _without(grid: Grid, records: list[int]) -> Grid:
+    return (
+        replace(grid, cells=grid.cells.filter(~pl.col(RECORD).is_in(records))) if records else grid
+    )
 
 
 def _is_matrix(grid: Grid, keys: list[str]) -> bool:
@@ -73,8 +81,9 @@ def _close(cells: Floats, target: Floats, tolerance: float = ROUNDING) -> Bools:
     return np.isclose(cells, target, rtol=tolerance, atol=0) & (target != 0)
 
 
-def _terms(values: list[pl.Expr]) -> list[pl.Expr]:
+def _terms(columns: int) -> list[pl.Expr]:
     """What is summed over a total's parts: each column, its square, and its blanks."""
+    values = (pl.col(f"cell {i}") for i in range(columns))
     terms = [term for v in values for term in (v, v * v, v.is_null().cast(pl.Float64))]
     return [term.fill_null(0).alias(f"term {i}") for i, term in enumerate(terms)]
 
@@ -90,22 +99,19 @@ def _adds_up(cells: Floats, sums: Floats, kinds: list[Kind]) -> Bools:
     return (exact | possible).all(axis=-1) & exact.any(axis=-1)
 
 
-def _subtotals(
-    grid: Grid, names: list[str], values: list[pl.Expr], kinds: list[Kind]
-) -> tuple[list[int], dict[int, str]]:
+def _subtotals(grid: Grid, names: list[str], kinds: list[Kind]) -> tuple[list[int], dict[int, str]]:
     """The totals of runs of rows; and the records that are called Total, each with its column."""
     used = summarise(grid.cells, **{key: pl.col(key).str.contains(SUMMARY).any() for key in names})
     if not (names := [key for key in names if used[key]]):
         return [], {}
     label = pl.coalesce(pl.when(pl.col(key).str.contains(SUMMARY)).then(key) for key in names)
     column = pl.coalesce(pl.when(pl.col(k).str.contains(TOTAL)).then(pl.lit(k)) for k in names)
-    terms = [term * label.is_null() for term in _terms(values)]
-    cells = [value.alias(f"cell {i}") for i, value in enumerate(values)]
-    running = grid.cells.select(RECORD, *cells, *terms, label=label, column=column)
+    terms = [term * label.is_null() for term in _terms(len(kinds))]
+    running = grid.cells.select(RECORD, CELLS, *terms, label=label, column=column)
     sums = pl.col("^term.*$")
     rows = running.with_columns(sums.cum_sum()).drop_nulls("label").collect(engine="streaming")
     whole = running.select(sums.sum()).collect(engine="streaming").to_numpy()
-    own, so_far = rows.select("^cell.*$").to_numpy(), rows.select(sums).to_numpy()
+    own, so_far = rows.select(CELLS).to_numpy(), rows.select(sums).to_numpy()
     runs = np.diff(so_far, axis=0, prepend=0 * whole, append=whole)
     above, below = _adds_up(own, runs[:-1], kinds), _adds_up(own, runs[1:], kinds)
     # A total of totals stands next to one of them, with no other row between.
@@ -120,25 +126,18 @@ def _subtotals(
     return totals[RECORD].to_list(), dict(rows.drop_nulls("column").select(RECORD, "column").rows())
 
 
-def _total_at_end(
-    grid: Grid, last: bool, texts: list[str], values: list[pl.Expr], kinds: list[Kind]
-) -> list[int]:
+def _total_at_end(grid: Grid, last: bool, texts: list[str], kinds: list[Kind]) -> list[int]:
     """The record of the last or the first row, if it sums up all the others."""
-    end = grid.cells.tail(1) if last else grid.cells.head(1)
-    cells = [value.alias(f"cell {i}") for i, value in enumerate(values)]
-    found = end.select(RECORD, *cells, *texts).collect(engine="streaming")
-    record, own = found[RECORD][0], found.select("^cell.*$").to_numpy()[0]
+    found = (grid.cells.tail(1) if last else grid.cells.head(1)).collect(engine="streaming")
+    record, own = found[RECORD][0], np.array(found.row(0)[-len(kinds) :], dtype=float)
     labels = {key: text.strip() for key in texts if (text := found[key][0]) and text.strip()}
     key = next((key for key in labels if re.search(SUMMARY, labels[key])), None)
     shared = pl.lit(False) if key is None else (pl.col(key) == found[key][0]).any()
     others = grid.cells.filter(pl.col(RECORD) != record).select(
-        pl.len(),
-        shared.alias("shared"),
-        *(term.sum() for term in _terms(values)),
-        *(cell.min() for cell in cells),
+        pl.len(), shared.alias("shared"), *(term.sum() for term in _terms(len(kinds))), CELLS.min()
     )
     parts, is_shared, *rest = others.collect(engine="streaming").row(0)
-    sums, least = np.split(np.array(rest, dtype=float), [3 * len(values)])
+    sums, least = np.split(np.array(rest, dtype=float), [3 * len(kinds)])
     if not parts or is_shared:
         return []
     unnamed = bool(texts) and not labels

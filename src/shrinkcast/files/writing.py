@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +12,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.atomic import atomic_write, check_writable
 from shrinkcast.files.formulas import as_plain_text
 from shrinkcast.files.table import Table
+from shrinkcast.files.waiting import interruptibly
 from shrinkcast.files.workbook import check_sheet_size, duration_text, write_workbook
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -67,9 +69,9 @@ def is_text(destination: str | os.PathLike[str]) -> bool:
 
 def _write_parquet(frame: pl.LazyFrame, path: Path) -> None:
     try:
-        frame.sink_parquet(path)
+        interruptibly(lambda: frame.sink_parquet(path))
     except pl.exceptions.ComputeError as error:  # It is how Polars reports a full disk.
-        raise OSError(str(error).partition("\n")[0]) from None
+        raise OSError(str(error).partition("\n")[0].rpartition("IO error: ")[2]) from None
 
 
 def _write_to_stdout(frame: pl.LazyFrame, like: Table | None) -> None:
@@ -94,7 +96,8 @@ def _write_text(
     frame = frame.with_columns(pl.selectors.duration().map_elements(duration_text, pl.String))
     decimal_comma = like is not None and like.decimal == ","
     semicolons = decimal_comma or (like is not None and like.grid.separator == ";")
-    frame.sink_csv(
+    sink = partial(
+        frame.sink_csv,
         target,
         separator="\t" if tabs else ";" if semicolons else ",",
         decimal_comma=decimal_comma,
@@ -102,3 +105,4 @@ def _write_text(
         # Excel needs the mark to recognise UTF-8; the next program in a pipe does not want it.
         include_bom=like is not None and like.grid.bom and isinstance(target, Path),
     )
+    interruptibly(sink)
