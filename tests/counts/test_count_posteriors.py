@@ -131,3 +131,20 @@ def test_raw_intervals_are_the_exact_ones():
     low, high = fitted_table(sc.shrink_counts(count, size)).whole.rows.raw_interval(0.95) * size
     assert_allclose(stats.poisson.cdf(count, high), 0.025, rtol=1e-5)
     assert_allclose(stats.poisson.sf([2, 9], low[1:]), 0.025, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shrink", [sc.shrink_rates, sc.shrink_counts])
+def test_an_unseen_rate_is_spread_as_the_seen_ones_are(shrink):
+    """The tails must not swell its sd, unless the table has rates out there."""
+    rng = np.random.default_rng(0)
+    for rates in (rng.gamma(10, 0.004, 60), np.repeat([0.01, 0.3], [54, 6])):
+        unseen = shrink(rng.binomial(400, rates), 400).predict().posterior
+        assert unseen.mean()[0] == pytest.approx(rates.mean(), rel=0.15)
+        assert unseen.std()[0] == pytest.approx(rates.std(), rel=0.3)
+
+
+def test_rare_events_have_like_limits_on_each_side_of_the_start_of_thinning():
+    short, long = (
+        sc.shrink_counts(np.arange(rows) < 2, 100).posterior.ppf(0.975)[0] for rows in (1499, 1500)
+    )
+    assert long == pytest.approx(short, rel=0.15)

@@ -13,13 +13,11 @@ from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.likelihoods.selected import SelectedLikelihood
+from shrinkcast.likelihoods.selected import ROUNDING, SelectedLikelihood
 from shrinkcast.model.prior import Prior
 from shrinkcast.priors import Adaptive, Normal
 from shrinkcast.priors.adaptive.symmetric import SymmetricAdaptive
 
-ROUNDING = 0.1
-"""The share of the threshold by which a row may fall short of it, as published figures do."""
 LARGEST_THRESHOLD = 100
 SHORT = (
     "With selected={threshold:g}, the table must hold only the rows that passed that threshold, "

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.counts.censored import ENDLESS, Observed, stand_in
-from shrinkcast.distributions.counts.families import Family
+from shrinkcast.distributions.counts.families import LINK_RANGE, Family
 from shrinkcast.distributions.counts.marginals import RateMixture, possible_counts
 from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
@@ -21,11 +21,9 @@ from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.hashing import hash_pairs
 
 FEWEST_TO_LEARN = 4
-LINK_RANGE, VARIANCE_RANGE = 130.0, (1e-16, 1e12)
-"""Beyond these on the link scale, a beta's or a gamma's shapes could overflow."""
 RANGES_NAMED = 3
 CENSORED = (
     "{rows} gave only a range for the count ({ranges}). The fit allows for every count in the "
@@ -141,7 +139,7 @@ class CountLikelihood(Likelihood):
         if rows.location_variance.size:
             doubt = scale**2 * rows.location_variance
             link = link + self._rise_of_mean(self.family.rate(link), doubt)
-        return self.family.shapes(link, (scale**2 * variance).clip(*VARIANCE_RANGE))
+        return self.family.bounded_shapes(link, scale**2 * variance)
 
     def _rise_of_mean(self, rate: Floats, variance: Floats) -> Floats:
         """How far the link of a rate's mean is above the mean of its link, which has this variance.
@@ -184,16 +182,18 @@ class CountLikelihood(Likelihood):
     def marginals(self, weight: Floats, pair: Pair, location: Floats, scale: Floats) -> RateMixture:
         return RateMixture(self.family, np.broadcast_to(weight, pair[0].shape), *pair)
 
+    def evidence(self, rows: RowBlock) -> Floats:
+        """A long table of rare events knows no more than its few events tell it."""
+        count, size = rows.counts[:, :1], rows.counts[:, 1:2]
+        return np.minimum(count, self.family.most(size) - count)
+
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
         """The noise and, for a proportion, where it lies. Exposure matters only through x."""
         return np.log(rows.noise * rows.scale**2), rows.location * (self.family.top == 1)
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
         """Each range of counts is a class of its own."""
-        if len(rows.counts) == 2:
-            return 0.0
-        low, high = rows.counts[2:4]
-        return hash_uniform((low + ENDLESS * hash_uniform(high.astype(np.intp))).astype(np.intp))
+        return hash_pairs(*rows.counts[2:4]) if len(rows.counts) > 2 else 0.0
 
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
         count, size, *ranges = averaged.counts

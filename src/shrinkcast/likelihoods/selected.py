@@ -22,7 +22,11 @@ from shrinkcast.model.rows import Estimates
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.hashing import hash_pairs
 
+ROUNDING = 0.1
+"""The share of the threshold by which a row may fall short of it, as published figures do."""
+CELL_WIDTH = 0.5
 NOT_COVERED = unproved(
     "These are Bayes estimates that allow for selection, and the minimax theorem is about "
     "estimates that were not selected."
@@ -40,6 +44,9 @@ class SelectedLikelihood(NormalLikelihood):
 
     threshold: float
 
+    stratum_width = 0.6
+    """A selected row is far out, so its mean moves a long way with the prior's variance."""
+
     @property
     def reporting(self) -> Likelihood:
         return _Reporting()
@@ -50,6 +57,14 @@ class SelectedLikelihood(NormalLikelihood):
         own = super().standardise(design, rows, fitted)
         noise = np.where(own.blank, 0, own.noise)
         return replace(own, counts=np.array([noise, np.full(noise.size, self.threshold)]))
+
+    def cell_class(self, rows: StandardisedRows) -> Floats:
+        """Finer cells. What a row says lies in its excess over the threshold t, which can be as
+        small as 1/t, and its chance of being reported changes t² times as fast with log v."""
+        z = np.abs(rows.x + rows.location / rows.scale) / np.sqrt(rows.noise)
+        excess = np.arcsinh((z - self.threshold) * self.threshold)
+        steps = np.array([excess, np.log(rows.noise) * self.threshold]) / CELL_WIDTH
+        return hash_pairs(*np.ceil(steps - 1e-6))
 
     def claim(self, prior: PriorFacts) -> Claim:
         return NOT_COVERED

@@ -123,6 +123,10 @@ class Likelihood(ABC):
 
     # A long table's cells.
 
+    def evidence(self, rows: RowBlock) -> Floats:
+        """What each row is worth to the hyperparameters, where an ordinary one is worth 1."""
+        return np.ones_like(rows.x)
+
     @abstractmethod
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
         """Two logarithms which, with x, settle a row's marginal. Near values share a cell."""

@@ -18,3 +18,8 @@ def hash_uniform(rows: Ints) -> Floats:
         mixed ^= mixed >> np.uint64(30)
         mixed *= np.uint64(multiplier)
     return mixed / 2.0**64
+
+
+def hash_pairs(first: Floats, second: Floats) -> Floats:
+    """A number in [0, 1) for each pair of whole numbers."""
+    return hash_uniform((first + 2.0**52 * hash_uniform(second.astype(np.intp))).astype(np.intp))

@@ -25,7 +25,7 @@ from shrinkcast.distributions.counts.families import Family
 from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import GuardKind
-from shrinkcast.model.nodes import Hyperparameters
+from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.priors.sampling.hyperprior import (
@@ -46,6 +46,8 @@ MEAN_SD = 0.5
 """The prior mean of σ, and of √a."""
 LOGIT_MEAN, LOGIT_SD = -3.5, 2.0
 SHIFT_SD, SLAB_SCALE, FAR_SCALE = 1.5, 0.5, 4.0
+TAIL_ALLOWANCE = 3.0
+"""How many times their usual variance the tails may add to an unseen unit's, besides the bulk's."""
 PRIOR_CURVATURE = (LOGIT_SD**-2, SHIFT_SD**-2, 0.25, 0.25, 0.15, 0.15)
 """Roughly what the prior alone knows about each of the coordinates after β."""
 
@@ -73,6 +75,26 @@ class RatePrior(SampledPrior):
 
     def claim(self, design: Design, shrunk: Bools) -> Claim:
         return NOT_COVERED
+
+    def for_unseen_rows(self, nodes: Nodes, design: Design) -> Floats:
+        """Less weight for the nodes whose tails would swamp the variance of an unseen rate.
+
+        The tails are wide so that any outlier can keep its place. A table without one cannot rule
+        out a slab at fifty times the usual rate, and that small chance would set the sd. Tails
+        that the data call for are alike at most nodes, and are left as they are.
+        """
+        values, code, scale = nodes.values, nodes.groups.code, design.scale[nodes.groups.code]
+        assert values.share is not None and values.shift is not None and values.extra is not None
+        link = scale * (design.centre.pilot[code, 0] + values.coefficients[0] + values.shift)
+        variance = scale**2 * (values.variances[0] + values.extra)
+        mean, variance = self.family.moments(*self.family.bounded_shapes(link, variance))
+        slope = mean[0] * np.maximum(1 - mean[0] / self.family.top, 1e-16)
+        squares = (variance + (mean - mean[0]) ** 2) / slope**2
+        tails = (values.share * squares)[1:].sum(axis=0) + 1e-300
+        total, bulk, log_tails = (
+            nodes.groups.sum(nodes.weight * each)[code] for each in (1, squares[0], np.log(tails))
+        )
+        return np.minimum((bulk / total + TAIL_ALLOWANCE * np.exp(log_tails / total)) / tails, 1)
 
     def with_intercept_prior(self, rows: StandardisedRows) -> StandardisedRows:
         """Jeffreys' prior is half an event, and half a failure, shared out by size."""

@@ -20,6 +20,8 @@ TINY = 1e-305
 GAMMA_LIMIT = 1e12
 """A gamma is a rescaled beta whose second shape is this many times its first."""
 LARGEST_POISSON_MEAN = 1e18
+LINK_RANGE, VARIANCE_RANGE = 130.0, (1e-16, 1e12)
+"""Beyond these on the link scale, a beta's or a gamma's shapes could overflow."""
 
 
 class Family(ABC):
@@ -115,6 +117,10 @@ class Family(ABC):
 
     def quantile(self, a: Floats, b: Floats, q: Floats | float) -> Floats:
         return self.rate(self.link_quantile(a, b, q))
+
+    def bounded_shapes(self, centre: Floats, variance: Floats) -> Pair:
+        """The `shapes`, for any centre and variance."""
+        return self.shapes(centre.clip(-LINK_RANGE, LINK_RANGE), variance.clip(*VARIANCE_RANGE))
 
     def link_variance(self, a: Floats, b: Floats) -> Floats:
         """The variance that `shapes` was given."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.censored import ENDLESS
+from shrinkcast.distributions.counts.censored import ENDLESS, in_range, stand_in
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
 from shrinkcast.distributions.marginals import Marginals
@@ -31,7 +31,7 @@ from shrinkcast.progress import progress
 CLUSTERS = "If events cluster, give shrink the rates with standard errors that allow for it."
 RANGES = (
     "{units} had only a range for the later count. The log score is then that of the whole range, "
-    "and the error is measured from its middle, or from its only end."
+    "and the squared error is averaged over its counts, as the plug-in weights them."
 )
 
 
@@ -64,7 +64,7 @@ def backtest_rates(
         read = ReadCounts(BINOMIAL, ("successes", "trials", "trials_next"), _censoring(options))
         given = {"successes": successes, "trials": trials}
         periods = hold_out_rows(shrink_rates, read, data, given, options)
-        return _score(periods, np.zeros((2, len(periods.forecast))), level)
+        return _score(periods, periods.held_out.bounds, level)
     chunk, column = read_later(data, successes=successes, later=later)
     fit = shrink_rates(successes, trials, trials_next, data=data, **options)
     return _score(*_with_later(fit, chunk, column), level)
@@ -94,7 +94,7 @@ def backtest_counts(
         read = ReadCounts(POISSON, ("events", "exposure", "exposure_next"), _censoring(options))
         given = {"events": events, "exposure": exposure}
         periods = hold_out_rows(shrink_counts, read, data, given, options)
-        return _score(periods, np.zeros((2, len(periods.forecast))), level)
+        return _score(periods, periods.held_out.bounds, level)
     chunk, column = read_later(data, events=events, later=later)
     fit = shrink_counts(events, exposure, exposure_next, data=data, **options)
     return _score(*_with_later(fit, chunk, column), level)
@@ -124,11 +124,14 @@ def _score(periods: Periods, bounds: Floats, level: float) -> Backtest:
     log_joint = ours[1, censored].sum()
     if (kept & ~censored).any():
         log_joint += periods.forecast.log_joint(np.where(censored, np.nan, own))
+    plug_in = forecast(first.rates(most_likely_shapes(first)))
     records = [
         replace(_record(ours[:, kept], size), log_joint=float(log_joint)),
         replace(record(naive), error=count[scored] / size - first.estimate[scored]),
-        record(forecast(first.rates(most_likely_shapes(first)))),
+        record(plug_in),
     ]
+    if censored.any():
+        records = _with_expected_errors(records, plug_in, bounds[:, kept])
     exact = scored & ~first.censored
     exact[: censored.size] &= ~censored
     squares = _squared_changes(first, count, exact)
@@ -158,6 +161,23 @@ def _outcomes(
             log_mass = np.where(censored, np.maximum(np.log(mass.clip(0)), at_ends), log_mass)
         below, at_most = np.where(censored, start + mass * uniform, [below, at_most])
     return [error, log_mass, below, at_most]
+
+
+def _with_expected_errors(
+    records: list[Record], plug_in: CountMixture, bounds: Floats
+) -> list[Record]:
+    """Each squared error averaged over the counts of its range, as the plug-in weights them.
+
+    To measure from a range's middle would favour the raw rate, which is often the same middle.
+    """
+    censored, rates = np.flatnonzero(bounds[1] > 0), plug_in.rates
+    prior, size = (rates.a[0, censored], rates.b[0, censored]), plug_in.size[censored]
+    low, high = bounds[:, censored]
+    _, mean, variance = in_range(rates.family, prior, (low, high, size), moments=True)
+    errors = np.array([record.error for record in records])
+    moved = errors[:, censored] + (mean - stand_in(low, high)) / size
+    errors[:, censored] = np.copysign(np.hypot(moved, np.sqrt(variance) / size), moved)
+    return [replace(record, error=error) for record, error in zip(records, errors, strict=True)]
 
 
 def _record(found: Floats, size: Floats) -> Record:

@@ -11,15 +11,16 @@ from shrinkcast.fit.diagnostics import selection, signs
 from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.sample import Sample, checkable, has_sizes
 from shrinkcast.fit.diagnostics.wording import in_groups
+from shrinkcast.likelihoods.selected import ROUNDING, SelectedLikelihood
 from shrinkcast.numerics.arrays import Bools, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 
 NEARLY_INDEPENDENT = 0.99
 SELECTED = (
-    "The estimates look selected for significance{where}: many lie just beyond some number of "
-    "standard errors from zero, and few just short of it. Shrinking cannot undo that, so expect "
-    "the true values to be nearer zero than shown. Add the results that were left out, or use a "
-    "model of the selection."
+    "The estimates look selected for significance{where}: many lie just beyond {threshold:g} "
+    "standard errors from no effect, and few just short of it. Expect the true effects to be "
+    "smaller than shown. Add the results that were left out, or {first}set selected={threshold:g} "
+    "(--selected {threshold:g})."
 )
 FROM_COUNTS = (
     "The standard errors seem to be computed from the estimates{where}, as those of raw "
@@ -83,20 +84,30 @@ def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
 
     sizes, sized, names = chunks.reduce(survey, fieldwise(np.add, operator.or_, operator.add))
     found: dict[str, Ints] = {}
+    likelihood, details = chunk_model.model.likelihood, {}
     if sizes.any():
         # A group with nothing to test gives 0/0, and NaN is never significant.
         with np.errstate(all="ignore"):
             sample = Sample.of(chunks.map(reader), sizes, chunk_model.model)
             findings = {SIZE_TREND: signs.trend(sample)} if sized else _findings(sample)
         # A pooled variance that is too large by chance leaves too little spread, and is no fault.
-        if getattr(chunk_model.model.likelihood, "errors", None) in ("plugin", "integrate"):
+        if getattr(likelihood, "errors", None) in ("plugin", "integrate"):
             findings.pop(TOO_ALIKE, None)
         found = {note: groups for note, groups in findings.items() if groups is not None}
+        if SELECTED in found:
+            threshold, least = selection.likeliest_threshold(sample, found[SELECTED])
+            short = least < (1 - ROUNDING) * threshold
+            details = {"threshold": threshold, "first": "keep only the rows beyond it and " * short}
+        if isinstance(likelihood, SelectedLikelihood):
+            # Selection itself ties the estimates to their standard errors.
+            higher = SELECTED in found and likelihood.threshold < (1 - ROUNDING) * threshold
+            kept = [FROM_COUNTS, SELECTED] if higher else [FROM_COUNTS]
+            found = {note: groups for note, groups in found.items() if note in kept}
     labels = list(reader.grouping.places)
     diagnosis = Diagnosis(names.notes(chunks, unit), [], np.zeros(len(labels), dtype=bool))
     for note, groups in found.items():
         where = in_groups(groups, labels)
-        diagnosis.notes.append(note.format(where=where))
+        diagnosis.notes.append(note.format(where=where, **details))
         if note in BROKEN_ASSUMPTIONS:
             diagnosis.broken.append(BROKEN_ASSUMPTIONS[note].format(where=where))
             diagnosis.at_fault[groups if groups.size else slice(None)] = True

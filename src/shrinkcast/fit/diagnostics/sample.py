@@ -10,6 +10,7 @@ import numpy as np
 
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
+from shrinkcast.likelihoods.lifts import Arms
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
@@ -78,10 +79,12 @@ def checkable(part: ChunkPosterior) -> Ints:
     """How many rows of each group there is something to check in.
 
     The models of counts and raw observations allow for all that the checks look for, except a
-    trend that was not asked for.
+    trend that was not asked for. The stand-ins of censored counts would make one of their own,
+    and the model of lifts has no trend to ask for.
     """
     rows, model = part.rows, part.model
     checked = not has_sizes(rows) or model.design.regressors.trend is None
+    checked &= not (getattr(model.likelihood, "censored", False) or isinstance(rows, Arms))
     return rows.groups.take(rows.measured).sizes * checked
 
 

@@ -15,7 +15,7 @@ from scipy.special import exprel, log_ndtr, logsumexp, ndtr, xlogy
 
 from shrinkcast.fit.diagnostics.sample import Sample
 from shrinkcast.fit.diagnostics.signs import Finding, judge
-from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 SIGNIFICANT = 1.96
 CELLS_A_BIN = 10
@@ -79,10 +79,28 @@ def at_hard_edge(sample: Sample) -> Finding:
         possible = (short == 0) & (size > 5 * at_floor) & (customary | both_sides)
         evidence = np.full(size.shape, -np.inf)
         evidence[possible] = _edge_evidence(*(each[possible] for each in moments))
-        choices = np.where(customary, CUSTOMARY.size, OTHER_EDGES.size)
+        # Only one customary edge can be near the least |z|, and a gap about zero is seldom natural.
+        choices = np.where(customary, np.where(both_sides, 1, CUSTOMARY.size), OTHER_EDGES.size)
         return ndtr(-np.sqrt(2 * np.maximum(logsumexp(evidence - np.log(choices), axis=0), 0)))
 
     return judge(sample, np.vstack([sums_beyond(edge) for edge in edges[tried]]), p_value)
+
+
+def likeliest_threshold(sample: Sample, groups: Ints) -> tuple[float, float]:
+    """Where the density of |z| jumps most in some groups, or in all if none is named; and the
+    least |z| there. A customary threshold is preferred, if rounding or chance could hide it."""
+    chosen = np.isin(sample.origin, groups if groups.size else sample.origin)
+    z = np.sort(np.abs(sample.estimate / sample.se)[chosen[sample.groups.code]])
+    before, at, after = np.searchsorted(z, z + np.array([[-1], [0], [1]]))
+    # Chance makes gaps among widely spread values, so the least value has a head start.
+    jump = np.sqrt(after - at) - np.sqrt(at - before) + (at == 0)
+    best = np.argmax(np.where(z >= 1, jump, -np.inf))
+    edge, density = z[best], (after - at)[best]
+    customary = (CUSTOMARY + 0.01).round(2)
+    # Stray rows can pull a soft edge down, and chance leaves a gap of a few rows above any edge.
+    below, above = 0.25 if best else 0.05 * edge, min(5 / density, 0.5)
+    near = customary[(customary - below < edge) & (edge < customary + above)]
+    return float(near[-1] if near.size else max(np.floor(10 * edge) / 10, 1)), float(z[0])
 
 
 def _edge_evidence(size: Floats, total: Floats, squares: Floats) -> Floats:

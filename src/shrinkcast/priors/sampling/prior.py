@@ -60,7 +60,8 @@ class SampledPrior(Prior):
         A sample never reaches the far end of the hyperprior, which is where a new outlier would
         move the posterior. Without these nodes such a row would be dragged in.
         """
-        factor = self.for_unseen_rows(nodes, design)
+        # The guard's flat prior is for the fitted rows alone. Any tails are needed in full here.
+        factor = self.for_unseen_rows(nodes, design) if design.guard.present else None
         nodes = nodes if factor is None else nodes.reweighted(factor)
         code, extra = nodes.groups.code, nodes.values.extra
         assert extra is not None

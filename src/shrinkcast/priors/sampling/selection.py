@@ -1,6 +1,6 @@
 """How many nodes a group needs, and which of the sampled points become them.
 
-The more rows there are, the less a row's answer differs from one node to the next, and the
+The more evidence there is, the less a row's answer differs from one node to the next, and the
 more each node costs. So a short table keeps hundreds of nodes, and a long one about ten.
 """
 
@@ -57,8 +57,10 @@ def nodes_from(sample: Sample, probability: Floats, found: Located, design: Desi
     posterior, problems = found.posterior, sample.problems
     owners = posterior.owners(problems)
     groups = posterior.groups[owners]
-    rows = design.count[groups]
-    affordable = np.minimum(WORK_A_COLUMN * (posterior.rank + 3) // rows, USUAL_SIZE)
+    rows, table = design.count[groups], posterior.table
+    evidence = np.vecdot(table.multiplicity, table.likelihood.evidence(table.rows)[:, 0])[owners]
+    worth = np.rint(evidence).clip(1, rows)
+    affordable = np.minimum(WORK_A_COLUMN * (posterior.rank + 3) // worth, USUAL_SIZE)
     to_thin = rows >= THINNED_FROM
     wanted = np.where(to_thin, effective_sizes(posterior, design)[owners], affordable)
     own_part = np.ceil(wanted * probability.round(1)).clip(FEWEST_POINTS).astype(np.intp)

@@ -49,7 +49,7 @@ class Table(NamedTuple):
     def reported(self) -> Table | None:
         """For selected rows, the table whose likelihood is their chance of being reported."""
         reporting = self.likelihood.reporting
-        return reporting and self._replace(likelihood=reporting)
+        return self._replace(likelihood=reporting) if reporting else None
 
     def log_likelihood(self, values: Hyperparameters) -> Floats:
         """(groups, k), for k nodes a group. It is summed in double precision, whatever theirs."""
