@@ -16,9 +16,9 @@ from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
-VALUES_DRAWN, FEWEST_DRAWS, MOST_DRAWS = 2_000_000, 400, 10_000
-"""Ranks are drawn if the budget of values allows the most draws, since draws carry the doubt about
-the prior as well. For counts and `dependent` units, the fewest are enough to be worth it."""
+VALUES_DRAWN, FEWEST_DRAWS, ENOUGH_DRAWS, MOST_DRAWS = 4_000_000, 400, 2000, 20_000
+"""Ranks are drawn if the budget of values allows enough draws, since draws carry the doubt about
+the prior as well. For counts and `dependent` units, even the fewest are better than none."""
 
 Summary = Callable[..., Sequence[Floats] | Floats]
 """(a block's `Marginals`, *arguments for its units) → several values for each of those units."""
@@ -119,7 +119,9 @@ class Joint(ABC):
             )
         known = np.isfinite(self.normals.sum(axis=(0, 1)))
         ranks: IndependentRanks | DrawnRanks = DrawnRanks(np.empty((1, 0), dtype=np.intp))
-        if known.any() and count >= (FEWEST_DRAWS if self.whole or self.dependent else MOST_DRAWS):
+        if known.any() and count >= (
+            FEWEST_DRAWS if self.whole or self.dependent else ENOUGH_DRAWS
+        ):
             generator = np.random.default_rng(0)
             draws = side * self.draw_comparable(count, generator)[:, known]
             # Less than 1 of noise breaks the ties between counts at random.

@@ -63,13 +63,14 @@ class IndependentRanks:
         return ends[0], ends[1]
 
     def prob_top(self, k: int) -> Floats:
-        """∫ P(fewer than k others are above y) dF(y), by the trapezium rule."""
+        """∫ P(fewer than k others are above y) dF(y), with that chance taken at the middle of
+        each step on the probit scale."""
         size = self.groups.code.size
         cuts = self._steps.cuts(k, int(np.clip(CUT_BUDGET // size, FEWEST_CUTS, MOST_CUTS)))
         pieces = [slice(at, at + UNITS_AT_ONCE) for at in range(0, size, UNITS_AT_ONCE)]
         (weight, mean, sd), code = self.normals, self.groups.code
-        chance, above, few_enough = np.zeros(size), np.ones(size), np.zeros(size)
-        for cut in cuts:
+        chance, above, score = np.zeros((3, size))
+        for number, cut in enumerate(cuts):
             before, own = above.copy(), np.empty((3, size))
             for at in pieces:
                 z = ((mean[:, at] - cut[code[at]]) / sd[:, at]).clip(-12, 12).astype(np.float32)
@@ -77,10 +78,11 @@ class IndependentRanks:
                 own[:, at] = _cumulants(above[at].clip(0, 1))
             totals = np.array([self.groups.sum(each) for each in own])
             for at in pieces:
-                now = _at_most(k - 1, totals.take(code[at], axis=1) - own[:, at])
-                chance[at] += (before[at] - above[at]) * (few_enough[at] + now) / 2
-                few_enough[at] = now
-        chance += above * (few_enough + 1) / 2
+                now = _probit_at_most(k - 1, totals.take(code[at], axis=1) - own[:, at])
+                if number:
+                    chance[at] += (before[at] - above[at]) * cdf(np.float32((score[at] + now) / 2))
+                score[at] = now
+        chance += above * (ndtr(score) + 1) / 2
         return np.where(self.groups.broadcast(self.groups.sizes) <= k, 1, chance.clip(0, 1))
 
     @cached_property
@@ -132,13 +134,14 @@ class _Steps:
 
     def cuts(self, k: int, count: int) -> Floats:
         """(count, groups): quantiles of the values that ranks k and k + 1 take, ascending."""
-        target = ndtr(np.linspace(-2.2, 2.2, count))[:, None]
-        target = (target - target[0]) / (target[-1] - target[0]) * (1 - 2e-6) + 1e-6
+        target = ndtr(np.sinh(np.linspace(-2.3, 2.3, count)))[:, None]
         low, high = np.append(0, self.ends[:-1]) + 0 * target.astype(np.intp), self.ends - 1
         while (low < high).any():
             middle = np.minimum((low + high) // 2, high)
             above = self.later[:, middle + 1] - self.later[:, None, self.ends]
-            short = (_at_most(k - 1, above) + _at_most(k, above) < 2 * target) & (low < high)
+            short = (
+                ndtr(_probit_at_most(k - 1, above)) + ndtr(_probit_at_most(k, above)) < 2 * target
+            ) & (low < high)
             low, high = np.where(short, middle + 1, low), np.where(short, high, middle)
         return np.sort(self.values[self.keys[high] % (self.keys.size + 1)], axis=0)
 
@@ -149,8 +152,8 @@ def _cumulants(chance: Floats) -> Floats:
     return np.array([chance, variance, variance * (1 - 2 * chance)])
 
 
-def _at_most(count: int, cumulants: Floats) -> Floats:
-    """The cdf of a sum of Bernoulli variables, as that of the shifted gamma with its cumulants.
+def _probit_at_most(count: int, cumulants: Floats) -> Floats:
+    """Φ⁻¹ of the cdf of a sum of Bernoulli variables, as that of the shifted gamma with its cumulants.
 
     Wilson and Hilferty's (1931) cube root makes that normal.
     """
@@ -159,7 +162,7 @@ def _at_most(count: int, cumulants: Floats) -> Floats:
     sd = np.sqrt(variance)
     z, skew = (count + 0.5 - mean) / sd, (third / variance).clip(-1, 1) / sd
     root = np.cbrt(np.maximum(1 + skew * z / 2, 0))
-    return ndtr(np.where(root > 0, 3 * z / (1 + root + root * root) + skew / 6, 40 * z))
+    return np.where(root > 0, 3 * z / (1 + root + root * root) + skew / 6, 40 * z).clip(-7, 7)
 
 
 @dataclass(frozen=True, eq=False)
