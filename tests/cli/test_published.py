@@ -100,7 +100,10 @@ def test_row_names_alignment_and_packing(run, folder, name, suffix):
         assert f"cannot read cut{suffix}" in run(f"shrink cut{suffix}").refusal
 
 
-def test_row_names_before_an_empty_last_column(run):
+@pytest.mark.parametrize("last", ["", "\t\t\t\n", "Total\t94\t4.7\t1.4\n"])
+def test_row_names_before_an_empty_last_column(run, folder, last):
+    with (folder / "r_rownames_shift.tsv").open("a") as file:
+        file.write(last)
     assert run("shrink r_rownames_shift.tsv").table["estimate"].to_list() == [
         0.8,
         1.4,

@@ -43,6 +43,7 @@ FORMS = {
     "total": CLEAN + "Total,-1231.375,13.75\n",
     "spaces": SPACED,
     "aligned, under a title": "The estimate and se by unit\n  " + SPACED.replace("\n", " \n   "),
+    "header as a comment": "# " + SPACED,
     "spaces and tabs": SPACED.replace("unit ", "unit\t").replace("5 ", "5 \t"),
     "stars and brackets": (
         "unit,estimate,se\n01001,-1234.5**,(0.25)\nSão Paulo,0.125†,[1]\nNA,3,(12.5)"
@@ -191,6 +192,7 @@ def test_doubtful_cells_are_refused(read, cells, options, message):
         ("shop\testimate\tse\tunit\tn\na\t1\t2\tx\t3\t\nb\t1\t2\ty\t4\t\n", "row names"),
         (b"<stata_dta><header><release>118", "a Stata file.*export delimited"),
         (b"\x72\x02\x01\x00\x03\x00", "a Stata file"),
+        (b"a.csv".ljust(257, b"\0") + b"ustar", "a tar archive"),
         (b"$FL2@(#) IBM SPSS STATISTICS", "an SPSS file"),
         (bytes(12) + b"\xc2\xea\x81\x60\xb3", "a SAS file"),
         (b"HEADER RECORD*******LIBRARY HEADER RECORD", "a SAS file"),

@@ -34,7 +34,6 @@ def test_a_row_of_sums_at_either_end(read, label, wanted):
     ("rows", "wanted"),
     [
         (PARTS + "Total,15,80\n", ESTIMATES),  # pooled
-        (PARTS + "All studies,15,80\n", ESTIMATES),
         (PARTS + "Nation,60,547.7\n", ESTIMATES),  # errors in quadrature
         (PARTS + ",60,\n", ESTIMATES),
         (PARTS + "Total,60,1000\nAverage,15,250\n", ESTIMATES),
@@ -77,6 +76,15 @@ def test_limits_show_whether_a_total_is_pooled(read):
     assert read(rows + "Total,2.4,0.2,4.6\n", wanted, header)[0] == [*"abc", "Total"]
 
 
-def test_a_total_that_cannot_be_checked_is_refused(read):
-    with pytest.raises(InputError, match="'Total' on line 6, may sum up"):
-        read(PARTS + "Total,7,\n", [Wanted("k")])
+@pytest.mark.parametrize(
+    ("last", "wanted"),
+    [
+        ("Total,7,", [Wanted("k")]),
+        ("All Saints,15,80", ESTIMATES),
+        ("Total Wine,70,1500", COUNTS),
+        ("Total,600,9000", COUNTS),
+    ],
+)
+def test_a_row_that_may_be_either_is_refused(read, last, wanted):
+    with pytest.raises(InputError, match="on line 6, may sum up"):
+        read(PARTS + last, wanted)

@@ -33,6 +33,8 @@ def find_dialect(lines: list[str], wanted: Sequence[Wanted]) -> Dialect:
             rest = iter(lines[start : start + ROWS_SEARCHED])
             with suppress(InputError):
                 header = next(records(rest, separator))
+                if separator == " " and header[:1] == ["#"]:  # NumPy writes a header so.
+                    del header[0]
                 complete, found, words = header_score(header, wanted)
                 if separator != " " or (found and _is_spaced_header(header, lines[start + 1 :])):
                     end = min(len(lines), start + ROWS_SEARCHED) - len(list(rest))
@@ -69,8 +71,11 @@ def _has_row_names(
     Every row is then one cell too long. But so it is if each ends with a separator, or has a
     comma outside quotes, and the two readings put different numbers under each name.
     """
-    rows = [row for row in rows if len(row) >= len(header)]
-    if len(rows) < 2 or any(len(row) != len(header) + 1 for row in rows):
+    data = [row for row in rows if len(row) >= len(header) and any(map(NUMBER.fullmatch, row))]
+    rows = [row for row in data if len(row) == len(header) + 1]
+    # A row may have lost its last cell if that is empty, but not otherwise.
+    filled = any(row[-1].strip() for row in rows)
+    if len(rows) < max(2, len(data) if filled else len(data) / 2):
         return False
     if len({row[0] for row in rows}) < len(rows):
         return False
@@ -86,7 +91,7 @@ def _has_row_names(
             return True
     elif heads_names and has_numbers(1) and not has_numbers(0):
         return False
-    if any(row[-1].strip() for row in rows):
+    if filled:
         return quoted or separator in "\t "
     if HEADING_OF_REMARKS.search(last) and has_numbers(-2):
         return True

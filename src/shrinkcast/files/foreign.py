@@ -4,7 +4,7 @@ import re
 
 from shrinkcast.errors import InputError
 
-START_BYTES = 64
+START_BYTES = 262
 FORMATS = {
     rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01\x00": (
         "a Stata file",
@@ -19,6 +19,7 @@ FORMATS = {
         "an R data file",
         'in R, run: write.csv(NAME, "table.csv")',
     ),
+    rb".{257}ustar": ("a tar archive", "unpack it with tar"),
     rb"ARROW1|FEA1": ("an Arrow or Feather file", "in Python, use Polars' read_ipc and write_csv"),
 }
 

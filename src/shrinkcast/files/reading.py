@@ -48,13 +48,17 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ','; got {decimal!r}")
+    member: tuple[str, ...] = ()
     try:
         with _unpacked(source) as file:
-            grid = _open(file, source, wanted, sheet, encoding)
             if Path(source).suffix.lower() == ".zip":
-                note = f"Read {file.name!r}, the first file in the archive."
-                grid = replace(grid, notes=(note, *grid.notes))
-        return _build_table(replace(grid, blanks=tuple(blanks)), wanted, decimal)
+                member = (f"Only {file.name!r}, the first file in the archive, was read.",)
+            grid = _open(file, source, wanted, sheet, encoding)
+        grid = replace(grid, blanks=tuple(blanks), notes=(*member, *grid.notes))
+        return _build_table(grid, wanted, decimal)
+    except InputError as error:
+        error.args = (". ".join([str(error), *member]).removesuffix("."),) if member else error.args
+        raise
     except (OSError, *UNPACKING_ERRORS) as error:
         raise InputError(
             f"cannot read {source}: {getattr(error, 'strerror', 0) or error}"

@@ -84,11 +84,11 @@ def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[Row]:
     footer, under_rule = [], False
     for i, row in enumerate(rows[end:], start=end):
         after_gap = row[RECORD] - rows[end - 1][RECORD] > i - (end - 1)
-        is_rule = len(_texts(row)) == 1 and bool(re.match(RULE, _texts(row)[0]))
-        under_rule |= is_rule
+        under_rule |= bool(re.match(RULE, "".join(_texts(row)[:1])))
         if any(_says_missing(text, grid.blanks) for text in _texts(row, numbers)):
             continue
-        if _is_footnote(row, numbers, after_gap or under_rule) or _is_bare_total(row, numbers):
+        is_ruled_off = under_rule and not _count_numbers(row, numbers)
+        if is_ruled_off or _is_footnote(row, numbers, after_gap) or _is_bare_total(row, numbers):
             footer.append(row)
     return footer
 

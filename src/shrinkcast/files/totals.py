@@ -19,7 +19,7 @@ from shrinkcast.numerics.arrays import Bools, Floats
 SUM = (
     r"(?:sub-?|sous-)?tota(?:l[es]?|ux|al|lt)|sum(?:me|a)?|(?:ins)?gesamt\w*|итого|всего|合計|合计"
 )
-TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral)?\s*:?\s*$"
+TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*:?\s*$"
 AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
 SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,]|$)"
 ROUNDING = 0.005
@@ -144,24 +144,23 @@ def _total_at_end(grid: Grid, last: bool, texts: list[str], kinds: list[Kind]) -
     enough = parts >= FEWEST_PARTS and (np.isfinite(own).sum() > 1 or unnamed)
     if (key or enough) and _adds_up(own, sums, kinds):
         return [record]
-    if key is None or not (re.match(TOTAL, labels[key]) or re.match(AVERAGE, labels[key])):
-        is_pooled = key and parts >= FEWEST_PARTS and _is_pooled(own, sums, least, parts, kinds)
-        return [record] if is_pooled else []
-    if _is_pooled(own, sums, least, parts, kinds) or _close(own, sums[0::3]).any():
+    if key is None:
+        return []
+    total, blanks = sums[0::3], sums[2::3]
+    if parts > 1 and _close(own, total / np.maximum(parts - blanks, 1)).all():
         return [record]
-    shows_size = any(kind in (*COUNTS, "spread") for kind in kinds)
-    if last and (re.match(AVERAGE, labels[key]) or not shows_size):
+    # A pooled estimate is more precise than any part, and a total may count rows that are not shown.
+    spreads, counts = np.equal(kinds, "spread"), np.isin(kinds, COUNTS)
+    pooled = (own < least)[spreads].any() or (counts.any() and (own >= total)[counts].all())
+    is_total, is_average = (bool(re.match(word, labels[key])) for word in (TOTAL, AVERAGE))
+    mostly_shown = (own <= 2 * total)[counts & (blanks == 0)].all()
+    borne_out = (pooled and mostly_shown) or _close(own, total).any() or np.isnan(own).any()
+    if (is_total or is_average) and borne_out:
+        return [record]
+    unchecked = is_total and not (spreads | counts).any()
+    if (pooled and parts >= FEWEST_PARTS) or (last and (is_average or unchecked)):
         raise InputError(
-            f"the last row, {grid.quote(key, record)}, may sum up the others; "
-            "delete it if it does, and otherwise rename it or move it up"
+            f"the {'last' if last else 'first'} row, {grid.quote(key, record)}, may sum up the "
+            "others; delete it if it does, and otherwise rename it or move it to the middle"
         )
     return []
-
-
-def _is_pooled(own: Floats, sums: Floats, least: Floats, parts: int, kinds: list[Kind]) -> bool:
-    """Whether a row is the others' mean, or is more precise or larger than any part could be."""
-    total, blanks = sums[0::3], sums[2::3]
-    is_mean = _close(own, total / np.maximum(parts - blanks, 1)) | np.isnan(own)
-    is_precise = (own < least)[np.equal(kinds, "spread")]
-    is_large = (own >= total)[np.isin(kinds, COUNTS)]
-    return bool(is_mean.all() or is_precise.any() or (is_large.size and is_large.all()))
