@@ -56,8 +56,8 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
         totals.sort()
         lines = name_places(grid.line_word, [*map(grid.line, totals[:ROWS_NAMED])], len(totals))
         row = grid.cells.filter(pl.col(RECORD) == totals[0]).drop(RECORD).collect().row(0)
-        cells = " ".join(str(cell).strip() for cell in row if cell is not None)[:60]
-        notes.append(f"Skipped {lines} as {'totals' if totals[1:] else 'a total'}: {cells!r}.")
+        text = " ".join(str(cell).strip() for cell in row if cell is not None)[:60]
+        notes.append(f"Skipped {lines} as {'totals' if totals[1:] else 'a total'}: {text!r}.")
     if kept := sorted(set(namesakes) - set(totals)):
         notes.append(
             f"{grid.quote(namesakes[kept[0]], kept[0])} was kept as data. "
@@ -149,7 +149,7 @@ def _total_at_end(grid: Grid, last: bool, texts: list[str], kinds: list[Kind]) -
     total, blanks = sums[0::3], sums[2::3]
     if parts > 1 and _close(own, total / np.maximum(parts - blanks, 1)).all():
         return [record]
-    # A pooled estimate is more precise than any part, and a total may count rows that are not shown.
+    # A pooled estimate is more precise than any part, and a total may count hidden rows.
     spreads, counts = np.equal(kinds, "spread"), np.isin(kinds, COUNTS)
     pooled = (own < least)[spreads].any() or (counts.any() and (own >= total)[counts].all())
     is_total, is_average = (bool(re.match(word, labels[key])) for word in (TOTAL, AVERAGE))
