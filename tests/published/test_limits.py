@@ -79,12 +79,14 @@ def test_limits_of_ratios_ask_for_log():
         sc.shrink("OR", low="L95", high="U95", data=table)
 
 
-def test_predict_takes_any_kind_of_error_and_remembers_the_confidence():
+def test_predict_takes_any_kind_of_error_and_remembers_the_confidence(tmp_path):
     z = stats.norm.ppf(0.95)
     table = pl.DataFrame({"x": X, "lo": X - z * SE, "hi": X + z * SE})
     fit = sc.shrink("x", low="lo", high="hi", confidence=0.9, data=table, prior=PRIOR)
     expected = fit.predict(X, SE).posterior.mean()
+    fit.save(tmp_path / "prior.json")
     for new in (
+        sc.load(tmp_path / "prior.json").predict(data=table),
         fit.predict(data=table),
         fit.predict(data=table, se=SE),
         fit.predict(X, margin=z * SE),

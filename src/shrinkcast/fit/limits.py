@@ -17,6 +17,7 @@ ERRORS = ("se", "low", "high", "margin")
 MOST_LOPSIDED = 2
 """Profile and bootstrap limits are a little uneven. One side this many times the other is not."""
 DECIMALS = np.arange(-9, 13)
+SINGLE_PRECISION = 1e-6
 ONLY_ON_LOGS = (
     "They are symmetric only on the log scale, as those of odds, risk and hazard ratios are. "
     "Give log=True (--log)."
@@ -55,7 +56,8 @@ def quantile(chunk: Chunk, columns: dict[str, Column], pooled_df: float | None) 
     confidence: Any = USUAL_CONFIDENCE
     if column := columns.get("confidence"):
         confidence = chunk.numbers(column)
-        wrong = ~((confidence > 0) & (confidence < 1))
+        confidence = np.where((confidence > 0) & (confidence < 1), confidence, np.nan)
+        wrong = np.isnan(confidence) & ~np.isnan(chunk.numbers(columns["estimate"]))
         chunk.refuse(column, wrong, "is not between 0 and 1", "For 90% limits, give 0.9.")
     if "df" not in columns and pooled_df is None:
         return ndtri((1 + confidence) / 2)
@@ -91,24 +93,34 @@ def half_width(chunk: Chunk, columns: dict[str, Column], log: bool) -> Floats:
 
 def _check_sides(chunk: Chunk, both: Column, given: Floats, log: bool) -> None:
     """Refuse only what no rounding of the three numbers could explain."""
+    could_be_ratios = not log and not (given[0] < 0).any()
+    factor = 1 if could_be_ratios else MOST_LOPSIDED
+    # Finding the rounding is slow, so it is done only for the rows that need it as an excuse.
+    doubtful = _lopsided(_sides(given, SINGLE_PRECISION * np.abs(given), log), factor)
+    given = given[:, doubtful]
     slack = _rounding(given)
-    linear, logs = _sides(given - slack, given + slack), None
-    if log or not (given[0] < 0).any():
-        logs = _sides(np.log(np.maximum(given - slack, 0)), np.log(given + slack))
-    sides = logs if log and logs is not None else linear
+    sides = _sides(given, slack, log)
+
+    def refuse(at_fault: Any, problem: str, advice: str) -> None:
+        rows = doubtful.copy()
+        rows[doubtful] = at_fault
+        chunk.refuse(both, rows, problem, advice)
+
     advice = "Check that the three columns belong together, and are in the same units."
-    chunk.refuse(both, (sides[1] < 0).any(axis=0), "does not hold the estimate", advice)
-    if not log and logs is not None:
-        uneven = _lopsided(linear, 1)
-        of_ratios = uneven & ~_lopsided(logs, 1)
+    refuse((sides[1] < 0).any(axis=0), "does not hold the estimate", advice)
+    if could_be_ratios:
+        uneven = _lopsided(sides, 1)
+        of_ratios = uneven & ~_lopsided(_sides(given, slack, log=True), 1)
         if 2 * of_ratios.sum() > uneven.sum():
-            chunk.refuse(both, of_ratios, "is not symmetric about the estimate", ONLY_ON_LOGS)
+            refuse(of_ratios, "is not symmetric about the estimate", ONLY_ON_LOGS)
     advice = LOPSIDED.format(", and whether log=True (--log) is right" if log else "")
-    chunk.refuse(both, _lopsided(sides, MOST_LOPSIDED), "is lopsided", advice)
+    refuse(_lopsided(sides, MOST_LOPSIDED), "is lopsided", advice)
 
 
-def _sides(least: Floats, most: Floats) -> Floats:
+def _sides(given: Floats, slack: Floats, log: bool) -> Floats:
     """(2, 2, rows): the least and the most that the lower and the upper side could be."""
+    ends = np.array([given - slack, given + slack])
+    least, most = np.log(ends.clip(0)) if log else ends
     return np.array([least[1:] - most[:-1], most[1:] - least[:-1]])
 
 
@@ -124,4 +136,4 @@ def _rounding(given: Floats) -> Floats:
         step[np.abs(multiple - np.rint(multiple)) <= 1e-7 * np.abs(multiple)] = unit
     # A round number, such as 0 or 1, has lost its zeros, and its neighbours show how many.
     step = np.minimum(step, 10 * np.median(step, axis=0))
-    return step / 2 + 1e-6 * np.abs(given)
+    return step / 2 + SINGLE_PRECISION * np.abs(given)
