@@ -92,3 +92,13 @@ def test_bad_matrices_are_refused(fit):
         fit.predict([1, 2, 3], 1, cov=SHARED)
     with pytest.raises(sc.InputError, match="at most 200"):
         fit.predict(np.zeros(201), cov=np.eye(201) + 1)
+
+
+def test_a_fit_with_cov_keeps_clear_outliers_and_says_what_is_left_of_its_guarantee():
+    x, cov = np.random.default_rng(1).normal(size=60), np.eye(60) + 0.5
+    assert sc.shrink(x, cov=cov).guarantee.holds
+    x[:2] = 500, 8
+    fit = sc.shrink(x, cov=cov)
+    assert_allclose(fit.posterior.mean()[:2], [500, 8], atol=0.5)
+    assert fit.posterior.mean()[2:].std() < 0.4
+    assert fit.guarantee.status == "approximate"

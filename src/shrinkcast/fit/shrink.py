@@ -84,7 +84,7 @@ def shrink(
         prior: One of `shrinkcast.priors`.
         precision_trend: Let the centre move with log se. Not for an se that depends on x.
         cov: In place of `se`, the p × p covariance of correlated estimates. The default prior
-            then keeps its guard, but has normal tails.
+            then keeps its guard, but has normal tails apart from clear outliers.
         cov_next: That of the next measurements. The default is `cov`, or `se_next` if given.
         df: The degrees of freedom of each se, if each was estimated apart. The standard errors
             are then shrunk toward each other first, as in `shrink_means`.

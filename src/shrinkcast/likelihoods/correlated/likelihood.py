@@ -20,11 +20,13 @@ from shrinkcast.distributions.ratios import logs_of
 from shrinkcast.errors import InputError
 from shrinkcast.likelihoods.correlated.conditionals import DenseConditionals, DiagonalConditionals
 from shrinkcast.likelihoods.correlated.covariances import Basis, Covariances, pooled_errors
+from shrinkcast.likelihoods.correlated.outliers import outlier_loadings
 from shrinkcast.likelihoods.correlated.posterior import Correlated, TrueValues
 from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.claims import Claim, approximate
 from shrinkcast.model.design import Design
-from shrinkcast.model.guard import capped_shape
-from shrinkcast.model.likelihood import Pooled
+from shrinkcast.model.guard import EXCESS, capped_shape
+from shrinkcast.model.likelihood import Pooled, PriorFacts
 from shrinkcast.model.nodes import FLAT_VARIANCE, Hyperparameters, Nodes, over_scales
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.rows import Estimates, Rows
@@ -33,6 +35,10 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 MOST_DENSE = 300
 MOST_DENSE_INTEGRATED = 60
+WITH_OUTLIERS = (
+    "Some estimates are clear outliers, and were given a wider prior. That approximates the "
+    "posterior of a guarded prior with heavy tails, which is no worse than the raw numbers."
+)
 
 PriorCovariance = Literal["spherical", "exchangeable", "diagonal"]
 """A multiple of D; a combination of D and the identity; or the capped guard's diagonal."""
@@ -57,12 +63,22 @@ class CorrelatedLikelihood(NormalLikelihood):
     covariances: Covariances
     prior_covariance: PriorCovariance
     table: Estimates
+    outlying: Floats
+    """What each row adds to its h under the default prior, which is 0 unless it is an outlier."""
 
     @classmethod
     def of(cls, rows: Estimates, covariances: Covariances, prior: Prior) -> CorrelatedLikelihood:
         kind: PriorCovariance = "spherical" if prior.is_spherical() else "exchangeable"
         kind = "diagonal" if prior.guard_kind == "estimates" else kind
-        return cls(covariances=covariances, prior_covariance=kind, table=rows)
+        outlying = np.zeros(rows.se.size)
+        if kind == "diagonal":
+            outlying = outlier_loadings(rows.estimate, covariances.now, rows.covariates)
+        return cls(covariances=covariances, prior_covariance=kind, table=rows, outlying=outlying)
+
+    def claim(self, prior: PriorFacts) -> Claim:
+        if self.outlying.any():
+            prior = prior._replace(claim=approximate(WITH_OUTLIERS, prior.claim))
+        return super().claim(prior)
 
     @cached_property
     def _scale(self) -> float:
@@ -76,7 +92,9 @@ class CorrelatedLikelihood(NormalLikelihood):
         errors = self.covariances
         if self.prior_covariance == "diagonal":
             identity, noise = np.eye(len(errors.now)), errors.now.diagonal() / self._scale**2
-            return Basis(identity, identity, capped_shape(noise)), 1.0
+            shape = capped_shape(noise)
+            shape[EXCESS] += self.outlying / self._scale**2
+            return Basis(identity, identity, shape), 1.0
         if self.prior_covariance == "exchangeable" and not errors.commute():
             self._check_dense(len(errors.now))
         gap = errors.gap / self._scale**2
