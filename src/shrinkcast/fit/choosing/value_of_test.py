@@ -44,7 +44,8 @@ def value_of_test(unseen: FittedTable, se: Any, above: Any, below: Any) -> Any:
     for value, size in zip(values, sizes.ravel(), strict=True):
         higher = _normal(truth, gain, size) if top is None else _counted(truth, gain, size, top)
         value[:] = np.maximum((gain * (higher - (side < 0))).sum(axis=0), 0)
-    return values.reshape(*sizes.shape, *values.shape[1:] * bool(unseen.reader.grouping.width))[()]
+    values = values.reshape((*sizes.shape, len(joint)))
+    return values if unseen.reader.grouping.width else values.take(0, axis=-1)
 
 
 def _sizes(se: Any, top: float | None) -> Floats:
