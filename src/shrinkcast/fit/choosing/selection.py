@@ -126,4 +126,6 @@ def as_boolean(table: Any, name: str) -> Any:
     """A table of any kind, with a column of ones and zeros turned into true and false."""
     import narwhals as nw
 
+    if hasattr(table, "astype"):  # Narwhals does not take Dask tables without a plugin.
+        return table.astype({name: bool})
     return nw.from_native(table).with_columns(nw.col(name) > 0).to_native()
