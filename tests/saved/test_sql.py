@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from saved.saved_cases import FILES
 
 import shrinkcast as sc
-from saved.saved_cases import FILES
 
 ROOT = Path(__file__).parents[2]
 QUERY = (ROOT / "examples" / "apply_prior.sql").read_text()

@@ -19,6 +19,7 @@ HELP = """Better estimates and forecasts from a table of noisy ones.
 ```
 shrinkcast shrink tests.csv --estimate lift --se lift_se --unit test
 shrinkcast shrink ads.xlsx --successes clicks --trials views -o out.xlsx
+shrinkcast predict prior.json new_tests.csv
 shrinkcast forecast shops.csv --unit shop --period month
 shrinkcast backtest tests.csv --later retest --se-next retest_se
 shrinkcast shrink --help
@@ -88,6 +89,7 @@ def _app() -> Any:
     from shrinkcast.cli.decide import decide
     from shrinkcast.cli.figures import figures
     from shrinkcast.cli.forecast import forecast
+    from shrinkcast.cli.predict import predict
     from shrinkcast.cli.shrink import shrink
 
     app = App(
@@ -99,7 +101,7 @@ def _app() -> Any:
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
-    commands: list[Callable[..., None]] = [shrink, forecast, backtest, decide, figures]
+    commands: list[Callable[..., None]] = [shrink, predict, forecast, backtest, decide, figures]
     for place, command in enumerate(commands):
         app.command(command, sort_key=place)
     return app

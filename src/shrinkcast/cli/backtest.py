@@ -1,6 +1,7 @@
 """`shrinkcast backtest`."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 from shrinkcast.cli.options import FILE, LATER, Options, option, spelled
@@ -43,8 +44,11 @@ def backtest(
     with importing():
         from shrinkcast.cli.job import OBSERVATIONS, prepare
         from shrinkcast.cli.wording import reworded
+        from shrinkcast.errors import InputError
         from shrinkcast.files.writing import write_table
 
+    if any(given is not None for given in (options.above, options.below, options.fdr)):
+        raise InputError("--above, --below and --fdr pick rows, and a backtest gives only scores")
     with progress("Backtesting"):
         job = prepare("backtest", file, options, later=later, later_is=later_is)
         with reworded(job.table):
@@ -55,7 +59,7 @@ def backtest(
                     f"Note: With no {spelled(job.form.size_next)}, the later period was taken "
                     f"to have the same {job.form.measured[1]} as the first."
                 )
-            summary += job.save(result.table(), result.report)
+            summary += job.save(result.table(), partial(result.report, title=options.title))
     if sys.stdout.isatty():
         tell(*summary, stream=sys.stdout)
         return

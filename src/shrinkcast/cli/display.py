@@ -45,6 +45,7 @@ def show_fit(job: Job, fit: Fit, result: pl.LazyFrame) -> None:
     # By position and under our own keys, since Polars takes some names for patterns.
     place = result.collect_schema().names().index
     keyed = groups | unit | period | levels | inputs | fit.result_names
+    keyed |= {"selected": result.collect_schema().names()[-1]} if job.picking else {}
     result = result.select(pl.nth(place(name)).alias(key) for key, name in keyed.items())
     result, of_period = result.with_row_index("row", 1), ""
     if period and not fitted.new:
@@ -132,6 +133,8 @@ def _number_columns(
     ]
     if "prob_positive" in rows and (rows["prob_positive"] <= 0.99).any():
         columns.append(Column(f"P(>{ratios:d})", _cells(rows["prob_positive"], chance), priority=4))
+    if "selected" in rows:
+        columns.append(Column("selected", _cells(rows["selected"], lambda picked: "yes" * picked)))
     return [*columns, Column("rank", _cells(rows["rank"], "{:,.1f}".format), priority=3)]
 
 

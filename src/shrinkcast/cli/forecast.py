@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from shrinkcast.cli.options import FILE, LATER, Options, option
-from shrinkcast.cli.shrink import deliver
+from shrinkcast.cli.options import FILE, LATER, Options, Save, option
+from shrinkcast.cli.shrink import deliver, finish
 from shrinkcast.cli.startup import importing
 from shrinkcast.progress import progress
 
@@ -14,6 +14,7 @@ def forecast(
     *,
     steps: Annotated[int, option(LATER, "N", "How many periods after the last one.")] = 1,
     options: Options = Options(),  # noqa: B008
+    save: Save = None,
 ) -> None:
     """Forecast each unit in a coming period, from a row for each unit and period.
 
@@ -36,14 +37,12 @@ def forecast(
     if steps < 1:
         raise InputError(f"--steps must be at least 1; got {steps}")
     with progress("Forecasting"):
-        job = prepare("shrink", file, options)
+        job = prepare("shrink", file, options, save=save)
         # A column of the observations is known only to the fit, which carries it to the forecast.
         of_observations = isinstance(job.keywords.get("n_next"), str)
         size = None if of_observations else job.keywords.pop(job.form.size_next, None)
         with reworded(job.table):
             fit = job.run()
             coming = fit.forecast(size, steps)
-            result = coming.table(options.level)
-            summary = job.summary(coming, earlier_notes=fit.notes)
-            summary += job.save(result, lambda path: coming.report(path, level=options.level))
+            result, summary = finish(job, coming, fit.notes, save=save)
     deliver(job, coming, result, summary)

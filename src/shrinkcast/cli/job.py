@@ -25,6 +25,7 @@ from shrinkcast.files.table import Table
 from shrinkcast.files.writing import check_destination, is_text, write_table
 
 MOST_ROWS_HELD, MOST_CELLS_HELD = 1_200_000, 20_000_000
+PAGE = [".html", ".htm"]
 
 
 class Form(NamedTuple):
@@ -71,7 +72,8 @@ MEANINGS = {
     "metric": "the column that says what each row measures",
 }
 NOT_FOR_THE_FIT = (
-    *("covariate", "by", "level", "output", "report", "exact_text"),
+    *("covariate", "by", "level", "output", "report", "title", "exact_text"),
+    *("above", "below", "fdr"),
     *("sheet", "encoding", "decimal", "blank"),
 )
 
@@ -86,6 +88,12 @@ class Job:
     keywords: dict[str, Any]
     options: Options
 
+    @property
+    def picking(self) -> dict[str, Any]:
+        """The options for `select` that were given."""
+        given = {keyword: getattr(self.options, keyword) for keyword in ("above", "below", "fdr")}
+        return {keyword: value for keyword, value in given.items() if value is not None}
+
     def run(self, **more: Any) -> Any:
         frame = self.table.frame
         cells = self.table.rows * len(self.table.grid.header)
@@ -97,8 +105,9 @@ class Job:
         """What a result prints, and the notes on reading the file."""
         lines = [with_options(line) for line in repr(result).splitlines()]
         # Only labels that gather rows together can change a result.
-        gathering = [*self.keywords["by"], *self.keywords["covariates"]]
-        gathering += self.keywords.get("levels", [])
+        gathering = [
+            name for key in ("by", "covariates", "levels") for name in self.keywords.get(key, [])
+        ]
         gathering += [self.keywords["test"]] if self.form is LIFTS else []
         gathering += [self.keywords["metric"]] if self.options.metric else []
         if self.form is OBSERVATIONS or self.options.period or self.options.metric:
@@ -136,34 +145,32 @@ class Job:
 
 
 def prepare(
-    command: str, file: str, options: Options, effects: str | None = None, **more: Any
+    command: str,
+    file: str,
+    options: Options,
+    effects: str | None = None,
+    save: str | None = None,
+    **more: Any,
 ) -> Job:
     """Check all that can be checked without the file, and then read it."""
-    given = {
-        keyword: value
-        for keyword, value in (asdict(options) | more).items()
-        if value not in (None, ()) and keyword not in NOT_FOR_THE_FIT
-    }
-    form = _form(given)
+    given = given_in(asdict(options) | more)
+    form = form_of(given)
     _check_options(command, given, form)
-    with reworded():
-        tails(options.level)
     if "prior" in given:
         given["prior"] = parse_prior(given["prior"])
     _check_effects(effects, options)
-    for source in filter(None, (file, options.error_correlation)):
-        for destination in (options.output, effects or "-"):
-            check_destination(destination, source)
-        _check_report(options.report, source)
+    check_outputs(options, [file, options.error_correlation], effects, save)
 
-    wanted = _wanted(given, form)
-    table = _read(file, options, wanted, given)
+    wanted = wanted_for(given, form)
+    described = [
+        *(Wanted(name, "covariate") for name in options.covariate),
+        *(Wanted(name, "group") for name in options.by),
+        *(Wanted(name, "label") for name in options.levels),
+    ]
+    table = read(file, options, wanted, described, given)
     if form not in (OBSERVATIONS, LIFTS) and command == "shrink":
         check_destination(options.output, rows=table.rows)
-    keywords = given | {
-        keyword: table.names.get(column.name, _as_number(column.name))
-        for keyword, column in wanted.items()
-    }
+    keywords = given | found_in(table, wanted)
     keywords["covariates"] = [table.names[name] for name in options.covariate]
     keywords["by"] = [table.names[name] for name in options.by]
     if options.levels:
@@ -173,11 +180,22 @@ def prepare(
             options.error_correlation, table, str(keywords["metric"]), options
         )
     if form is not LIFTS:
-        keywords.setdefault("unit", _first_column_if_free(table, distinct=bool(options.levels)))
+        keywords.setdefault("unit", first_column_if_free(table, distinct=bool(options.levels)))
     return Job(form, getattr(shrinkcast, command + form.suffix), table, keywords, options)
 
 
-def _form(given: dict[str, Any]) -> Form:
+def given_in(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, and that are keywords of the fit."""
+    given = {keyword: value for keyword, value in options.items() if value not in (None, ())}
+    return {keyword: value for keyword, value in given.items() if keyword not in NOT_FOR_THE_FIT}
+
+
+def found_in(table: Table, wanted: dict[str, Wanted]) -> dict[str, Any]:
+    """Each keyword's column, or else the number that was given for it, or else None."""
+    return {key: table.names.get(own.name, _as_number(own.name)) for key, own in wanted.items()}
+
+
+def form_of(given: dict[str, Any]) -> Form:
     """The form that the options point to. `--unit` points to none, since every form has it."""
     chosen = {
         form: keyword
@@ -223,15 +241,25 @@ def _check_effects(effects: str | None, options: Options) -> None:
         raise InputError("--effects needs a file of its own")
 
 
-def _check_report(report: str | None, file: str) -> None:
-    if report is None:
-        return
-    check_writable(report, file)
-    if Path(report).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report {report} should end in .html")
+def check_outputs(
+    options: Options, inputs: list[str | None], effects: str | None = None, save: str | None = None
+) -> None:
+    """Refuse what cannot be written, or would overwrite one of the `inputs`."""
+    with reworded():
+        tails(options.level)
+    if options.title is not None and options.report is None:
+        raise InputError("--title is the heading of a report, so it needs --report")
+    for source in filter(None, inputs):
+        for destination in (options.output, effects or "-"):
+            check_destination(destination, source)
+        for option, path, ends in (("report", options.report, PAGE), ("save", save, [".json"])):
+            if path is not None:
+                check_writable(path, source)
+                if Path(path).suffix.lower() not in ends:
+                    raise InputError(f"--{option} {path} should end in {ends[0]}")
 
 
-def _needed(given: dict[str, Any], form: Form) -> tuple[str, ...]:
+def needed(given: dict[str, Any], form: Form) -> tuple[str, ...]:
     """The keywords that must have columns. Without its option, each is a column's own name."""
     if form is ESTIMATES and given.keys() & {"low", "high"}:
         return ("estimate", "low", "high")
@@ -240,10 +268,10 @@ def _needed(given: dict[str, Any], form: Form) -> tuple[str, ...]:
     return (*form.measured, "test") if form is LIFTS else form.measured
 
 
-def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
+def wanted_for(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
     """The column for each keyword. One that looks like a number is that number if absent."""
     kinds = COLUMNS | {"later": form.later}
-    names = {keyword: keyword for keyword in _needed(given, form)} | given
+    names = {keyword: keyword for keyword in needed(given, form)} | given
     wanted = {}
     for keyword, name in names.items():
         if keyword in kinds:
@@ -257,17 +285,17 @@ def _wanted(given: dict[str, Any], form: Form) -> dict[str, Wanted]:
     return wanted
 
 
-def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[str, Any]) -> Table:
-    columns = [
-        *wanted.values(),
-        *(Wanted(name, "covariate") for name in options.covariate),
-        *(Wanted(name, "group") for name in options.by),
-        *(Wanted(name, "label") for name in options.levels),
-    ]
+def read(
+    file: str,
+    options: Options,
+    wanted: dict[str, Wanted],
+    described: list[Wanted],
+    given: dict[str, Any],
+) -> Table:
     try:
         table = read_table(
             file,
-            columns,
+            [*wanted.values(), *described],
             sheet=options.sheet,
             encoding=options.encoding,
             decimal=options.decimal,
@@ -276,10 +304,11 @@ def _read(file: str, options: Options, wanted: dict[str, Wanted], given: dict[st
     except NoSuchColumn as error:
         if error.name in options.levels and _as_number(error.name.rstrip("%")) is not None:
             raise InputError(f"there is no column {error.name!r}. {LEVEL_OR_LEVELS}") from None
-        if error.name in given or error.name not in wanted:
+        keyword = next((key for key, own in wanted.items() if own.name == error.name), None)
+        if keyword is None or keyword in given:
             raise
         others = OTHER_WAYS.get(error.name, "")
-        raise InputError(f"{error}. Name the column with {spelled(error.name)}{others}.") from None
+        raise InputError(f"{error}. Name the column with {spelled(keyword)}{others}.") from None
     return replace(table, exact_text=options.exact_text)
 
 
@@ -290,7 +319,7 @@ def _as_number(text: str) -> float | None:
         return None
 
 
-def _first_column_if_free(table: Table, distinct: bool) -> str | None:
+def first_column_if_free(table: Table, distinct: bool) -> str | None:
     """Tables nearly always start with their names. One with levels may start with another level."""
     first = table.frame.collect_schema().names()[0]
     if distinct and table.frame.select(pl.nth(0).is_duplicated().any()).collect().item():

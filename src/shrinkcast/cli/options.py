@@ -13,6 +13,7 @@ OBSERVATIONS = Group.create_ordered("Or raw observations")
 LATER = Group.create_ordered("The later period")
 MODEL = Group.create_ordered("Model")
 STRUCTURE = Group.create_ordered("How the rows are related")
+PICKS = Group.create_ordered("Whom to pick, in a column named selected")
 OUTPUT = Group.create_ordered("Output")
 READING = Group.create_ordered("Reading the file")
 
@@ -39,11 +40,13 @@ def repeated(group: Group, help: str) -> Parameter:
 
 
 Text = str | None
+Save = Annotated[Text, option(OUTPUT, "FILE", "Write what was learned as .json, for predict.")]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RowOptions:
+    # Those that describe the rows and the output. A saved prior needs no others.
     estimate: Annotated[Text, option(ESTIMATES, "COL", "The estimates. Default: estimate.")] = None
     se: Annotated[Text, option(ESTIMATES, "COL|N", "Their standard errors. Default: se.")] = None
     low: Annotated[Text, option(ESTIMATES, "COL", "Or their lower confidence limits,")] = None
@@ -52,21 +55,8 @@ class Options:
     confidence: Annotated[
         Text, option(ESTIMATES, "COL|P", "Of the limits or margins. Default: 0.95.")
     ] = None
-    log: Annotated[
-        bool | None, flag(ESTIMATES, "They are ratios, and any se is of the log.", negative="")
-    ] = None
-    selected: Annotated[
-        float | None, option(ESTIMATES, "Z", "Only rows with |estimate|/se over Z were reported.")
-    ] = None
     se_next: Annotated[Text, option(ESTIMATES, "COL|N", "The se of the next measurements.")] = None
     df: Annotated[Text, option(ESTIMATES, "COL|N", "Each se's own degrees of freedom.")] = None
-    pooled_df: Annotated[
-        float | None, option(ESTIMATES, "N", "Those of one variance behind every se.")
-    ] = None
-    variance: Annotated[
-        Text, option(ESTIMATES, "HOW", "With --pooled-df: integrate (the default) or plugin.")
-    ] = None
-
     successes: Annotated[Text, option(RATES, "COL", "Such as clicks.")] = None
     trials: Annotated[Text, option(RATES, "COL|N", "Such as views.")] = None
     trials_next: Annotated[Text, option(RATES, "COL|N", "The trials next time.")] = None
@@ -78,45 +68,22 @@ class Options:
     events: Annotated[Text, option(COUNTS, "COL", "Such as accidents.")] = None
     exposure: Annotated[Text, option(COUNTS, "COL|N", "Such as miles driven.")] = None
     exposure_next: Annotated[Text, option(COUNTS, "COL|N", "The exposure next time.")] = None
-    suppressed: Annotated[
-        tuple[int, int] | None,
-        option(COUNTS, "MIN MAX", "What blank or hidden events or successes may be.", negative=""),
-    ] = None
-
     value: Annotated[Text, option(OBSERVATIONS, "COL", "One a row. Needs --unit.")] = None
     n_next: Annotated[Text, option(OBSERVATIONS, "COL|N", "A unit's number next time.")] = None
 
     unit: Annotated[Text, option(MODEL, "COL", "The units' names.")] = None
     covariate: Annotated[tuple[str, ...], repeated(MODEL, "The centre may depend on it.")] = ()
     by: Annotated[tuple[str, ...], repeated(MODEL, "Fit each of its groups apart.")] = ()
-    prior: Annotated[
-        Text,
-        option(
-            MODEL,
-            "NAME",
-            "adaptive (the default), exchangeable, harmonic, uniform, or one with arguments, "
-            'such as "normal(0, 0.01)" or "adaptive(guarantee=\'forecasts\')".',
-        ),
-    ] = None
-    precision_trend: Annotated[
-        bool | None, flag(MODEL, "With --se: let the centre move with log se.", negative="")
-    ] = None
-    size_trend: Annotated[bool | None, flag(MODEL, "Without --se: let it move with log size.")] = (
-        None
-    )
-    stabilize: Annotated[
-        bool | None, flag(MODEL, "Fit rates or counts on a scale with normal errors.", negative="")
-    ] = None
-
     levels: Annotated[
         tuple[str, ...], repeated(STRUCTURE, "Rows with the same label share an effect.")
     ] = ()
     period: Annotated[Text, option(STRUCTURE, "COL", "Numbers or dates. Needs --unit.")] = None
     metric: Annotated[Text, option(STRUCTURE, "COL", "What a row measures. Needs --unit.")] = None
-    error_correlation: Annotated[
-        Text,
-        option(STRUCTURE, "N|FILE", "Of the errors of a unit's metrics: a number or a matrix."),
-    ] = None
+    above: Annotated[float | None, option(PICKS, "N", "Pick true values over this.")] = None
+    below: Annotated[float | None, option(PICKS, "N", "Or pick those under this.")] = None
+    fdr: Annotated[float | None, option(PICKS, "P", "The share of false picks. Default: 0.1.")] = (
+        None
+    )
 
     level: Annotated[float, option(OUTPUT, "P", "The probability of each interval.")] = 0.95
     output: Annotated[
@@ -131,6 +98,7 @@ class Options:
         ),
     ] = "-"
     report: Annotated[Text, option(OUTPUT, "FILE", "Write a one-page report as .html.")] = None
+    title: Annotated[Text, option(OUTPUT, "TEXT", "The heading of the report.")] = None
     exact_text: Annotated[
         bool, flag(OUTPUT, "In CSV, put no ' before text that looks like a formula.", negative="")
     ] = False
@@ -150,6 +118,49 @@ class Options:
             json_list=False,
         ),
     ] = ()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Options(RowOptions):
+    log: Annotated[
+        bool | None, flag(ESTIMATES, "They are ratios, and any se is of the log.", negative="")
+    ] = None
+    selected: Annotated[
+        float | None, option(ESTIMATES, "Z", "Only rows with |estimate|/se over Z were reported.")
+    ] = None
+    pooled_df: Annotated[
+        float | None, option(ESTIMATES, "N", "Those of one variance behind every se.")
+    ] = None
+    variance: Annotated[
+        Text, option(ESTIMATES, "HOW", "With --pooled-df: integrate (the default) or plugin.")
+    ] = None
+    suppressed: Annotated[
+        tuple[int, int] | None,
+        option(COUNTS, "MIN MAX", "What blank or hidden events or successes may be.", negative=""),
+    ] = None
+    prior: Annotated[
+        Text,
+        option(
+            MODEL,
+            "NAME",
+            "adaptive (the default), exchangeable, harmonic, uniform, or one with arguments, "
+            'such as "normal(0, 0.01)" or "adaptive(guarantee=\'forecasts\')".',
+        ),
+    ] = None
+    precision_trend: Annotated[
+        bool | None, flag(MODEL, "With --se: let the centre move with log se.", negative="")
+    ] = None
+    size_trend: Annotated[bool | None, flag(MODEL, "Without --se: let it move with log size.")] = (
+        None
+    )
+    stabilize: Annotated[
+        bool | None, flag(MODEL, "Fit rates or counts on a scale with normal errors.", negative="")
+    ] = None
+    error_correlation: Annotated[
+        Text,
+        option(STRUCTURE, "N|FILE", "Of the errors of a unit's metrics: a number or a matrix."),
+    ] = None
 
 
 def spelled(keyword: str) -> str:

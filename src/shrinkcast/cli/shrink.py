@@ -1,9 +1,11 @@
 """`shrinkcast shrink`."""
 
 import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from shrinkcast.cli.options import FILE, OUTPUT, Options, option
+from shrinkcast.cli.options import FILE, OUTPUT, Options, Save, option
 from shrinkcast.cli.startup import importing
 from shrinkcast.cli.text import tell
 from shrinkcast.progress import progress
@@ -21,6 +23,7 @@ def shrink(
     effects: Annotated[
         str | None, option(OUTPUT, "FILE", "Write the effects of --levels as a table.")
     ] = None,
+    save: Save = None,
 ) -> None:
     """Shrink a table of noisy estimates, and forecast the next ones.
 
@@ -33,6 +36,7 @@ def shrink(
     shrinkcast shrink towns.csv --events cases --exposure people --by year
     shrinkcast shrink pupils.csv --value score --unit school > schools.csv
     shrinkcast shrink schools.csv --levels district --effects districts.csv
+    shrinkcast shrink tests.csv --above 0 --fdr 0.05 --save prior.json
     ```
     """
     with importing():
@@ -41,14 +45,33 @@ def shrink(
         from shrinkcast.cli.wording import reworded
 
     with progress("Shrinking"):
-        job = prepare("shrink", file, options, effects)
+        job = prepare("shrink", file, options, effects, save)
         with reworded(job.table):
             fit = job.run()
-            result = fit.table(options.level)
-            summary = job.summary(fit)
             others = {effects: stacked_effects(fit, options.level)} if effects else {}
-            summary += job.save(result, lambda path: fit.report(path, level=options.level), others)
+            result, summary = finish(job, fit, others=others, save=save)
     deliver(job, fit, result, summary)
+
+
+def finish(
+    job: "Job",
+    fit: "Fit",
+    earlier_notes: Sequence[str] = (),
+    others: Mapping[str, Any] = {},
+    save: str | None = None,
+) -> tuple[Any, list[str]]:
+    """Make the table and the summary, and write the files that were asked for."""
+    options, picking = job.options, job.picking
+    result, summary = fit.table(options.level, **picking), job.summary(fit, earlier_notes)
+    if picking:
+        from shrinkcast.cli.picks import picks_in_words
+
+        summary.append(picks_in_words(fit, **picking))
+    if save:
+        fit.save(save)
+        summary.append(f"Wrote {save}.")
+    write_report = partial(fit.report, level=options.level, title=options.title, **picking)
+    return result, summary + job.save(result, write_report, others)
 
 
 def deliver(job: "Job", fit: "Fit", result: Any, summary: list[str]) -> None:

@@ -51,6 +51,11 @@ class Reader(Generic[R]):
         return [*self.coding.notes, *(self.labelling.notes if self.labelling else [])]
 
     @property
+    def given_columns(self) -> Columns:
+        """Those of the user's table, which `columns` are not if its rows were gathered."""
+        return getattr(self, "raw", self.columns)
+
+    @property
     def structure(self) -> Structure | None:
         return self.labelling.structure if self.labelling else None
 

@@ -72,12 +72,12 @@ def backtest_html(backtest: Backtest) -> str:
     return render("backtest_notebook.html", **_values(backtest))
 
 
-def write_backtest(backtest: Backtest, path: str | PathLike[str]) -> None:
+def write_backtest(backtest: Backtest, path: str | PathLike[str], title: str | None) -> None:
     """Write a page that also has the plot. An earlier file is replaced only once it is complete."""
     from shrinkcast.report.canvas import as_image
 
     image = as_image(partial(plot_calibration, backtest))
-    title = "How the forecasts did on the later period"
+    title = title or "How the forecasts did on the later period"
     write_page(
         path,
         "backtest.html",

@@ -8,6 +8,7 @@ from typing import Any
 
 from shrinkcast.errors import counted
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.saved.document import damaged, read_document, write_document
 from shrinkcast.saved.model_format import MODEL
@@ -56,6 +57,11 @@ class SavedPrior:
         return "\n".join(
             [f"Saved {fitted.model.name} prior, from {rows}.", *fitted.learned.describe()]
         )
+
+
+def reader_of(prior: SavedPrior) -> Reader[Any]:
+    """How the command learns which columns a prior was fitted to."""
+    return fitted_table(prior._fit).reader
 
 
 def save(fitted: FittedTable, path: str | PathLike[str]) -> None:

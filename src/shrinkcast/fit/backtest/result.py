@@ -75,11 +75,11 @@ class Backtest:
 
         return plot_calibration(self, ax)
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: str | PathLike[str], title: str | None = None) -> None:
         """Write the scores, the plot and the notes as one self-contained HTML page."""
         from shrinkcast.report.calibration import write_backtest
 
-        write_backtest(self, path)
+        write_backtest(self, path, title)
 
     def _repr_html_(self) -> str:
         from shrinkcast.report.calibration import backtest_html
