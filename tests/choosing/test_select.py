@@ -59,6 +59,10 @@ def test_sure_rows_do_not_carry_doubtful_or_blank_ones():
     assert sc.shrink(x, 1).select().nonzero()[0].tolist() == list(range(60))
 
 
+def test_a_rate_with_no_successes_may_be_exactly_zero():
+    assert sc.shrink_rates([0] * 20 + [1, 9], 50).select(above=0).nonzero()[0].tolist() == [20, 21]
+
+
 @pytest.fixture(scope="module")
 def frame():
     rng = np.random.default_rng(1)

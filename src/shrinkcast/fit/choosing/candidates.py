@@ -14,6 +14,7 @@ from shrinkcast.distributions.products import Product
 from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.model.conditional import centres_and_variances, leverage, per_kind
+from shrinkcast.model.design import WIDEST_RATIO
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.node_mixture import NodeMixture
 from shrinkcast.model.nodes import Hyperparameters, Nodes
@@ -22,6 +23,8 @@ from shrinkcast.model.structure.joint import Shared
 from shrinkcast.numerics.arrays import Floats, Ints
 
 MOST_LEVERAGE, MODE_STEPS = 0.9, 4
+LINK_OF_END = 30.0
+"""A rate this far out on the link scale stands for a threshold of exactly 0 or 1."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def candidates_in(part: ChunkPosterior, threshold: Floats) -> Iterator[Candidate
     for joint, places, level in pieces:
         if (top := model.likelihood.greatest(None)) is not None:
             with np.errstate(divide="ignore"):
-                level = np.log(level) - np.log1p(-level / top)
+                level = (np.log(level) - np.log1p(-level / top)).clip(-LINK_OF_END, LINK_OF_END)
         if placed := isinstance(joint, NodeMixture):
             measurements = [getattr(joint, "earlier", None), joint.rows]
         else:
@@ -69,7 +72,7 @@ def candidates_in(part: ChunkPosterior, threshold: Floats) -> Iterator[Candidate
         first = replace(first, location_variance=first.location_variance[:0])
         level = (level - first.location) / first.scale
         own = Candidates(places, [first, *later], level, prior)
-        usable = np.isfinite(level + prior.sum(axis=(0, 1)))
+        usable = (np.abs(level) < WIDEST_RATIO) & np.isfinite(prior.sum(axis=(0, 1)))
         yield own if usable.all() else own.take(np.flatnonzero(usable))
 
 
