@@ -1,5 +1,6 @@
 """The `shrinkcast` command."""
 
+import atexit
 import io
 import os
 import re
@@ -36,12 +37,23 @@ def _terminate(*_: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit status."""
+    """Run the command, and give its exit status. Without `arguments`, it is the whole process."""
+    if arguments is not None:
+        return _status_of(arguments)
+    # Python would take its modules apart at exit, which is slow, and aborts if a query that failed
+    # is still running. This is registered first so that every other handler runs before it.
+    status = FAILED
+    atexit.register(lambda: os._exit(status))
+    status = _status_of(sys.argv[1:])
+    return status
+
+
+def _status_of(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
-        status = _run(sys.argv[1:] if arguments is None else arguments)
+        status = _run(arguments)
         sys.stdout.flush()
     except Terminated:
         tell("shrinkcast: terminated before it finished")

@@ -93,7 +93,8 @@ def _write_text(
             raise InputError(f"CSV cannot hold column {name!r}, of type {dtype}; write .parquet")
     if like is None or not like.exact_text:
         frame = as_plain_text(frame)
-    frame = frame.with_columns(pl.selectors.duration().map_elements(duration_text, pl.String))
+    if pl.Duration in frame.collect_schema().dtypes():
+        frame = frame.with_columns(pl.selectors.duration().map_elements(duration_text, pl.String))
     decimal_comma = like is not None and like.decimal == ","
     semicolons = decimal_comma or (like is not None and like.grid.separator == ";")
     sink = partial(
