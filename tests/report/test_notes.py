@@ -378,7 +378,7 @@ def test_an_outlier_that_a_prior_without_tails_pulls_in_is_named():
     x = np.r_[8, np.random.default_rng(0).normal(size=199)]
     either = sc.priors.Mixture([sc.priors.Harmonic(toward=0), sc.priors.Harmonic(toward=1)])
     for errors in (
-        {"cov": np.eye(200)},
+        {"cov": np.eye(200), "prior": sc.priors.Exchangeable()},
         {"se": 1, "prior": sc.priors.Exchangeable()},
         {"se": 1, "prior": either},
     ):

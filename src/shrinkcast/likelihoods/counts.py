@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.censored import ENDLESS, Observed, stand_in
+from shrinkcast.distributions.counts.censored import ENDLESS, Observed, above_floor, stand_in
 from shrinkcast.distributions.counts.families import LINK_RANGE, Family
 from shrinkcast.distributions.counts.marginals import RateMixture, possible_counts
 from shrinkcast.distributions.independent import Independent
@@ -181,6 +181,17 @@ class CountLikelihood(Likelihood):
 
     def marginals(self, weight: Floats, pair: Pair, location: Floats, scale: Floats) -> RateMixture:
         return RateMixture(self.family, np.broadcast_to(weight, pair[0].shape), *pair)
+
+    def refined(self, weight: Floats, pair: Pair, counts: Floats) -> tuple[Floats, Pair]:
+        if len(counts) == 2 or not (endless := counts[3] >= ENDLESS).any():
+            return weight, pair
+        moments = self.moments((pair[0][:, endless], pair[1][:, endless]))
+        low, size = counts[2, endless], counts[4, endless]
+        share, mean, variance = above_floor(self.family, (weight[:, endless], *moments), low, size)
+        copies = len(share) // len(weight)
+        parts = np.tile([weight / copies, *pair], (1, copies, 1))
+        parts[:, :, endless] = share, *self.matching(mean, variance)
+        return parts[0], (parts[1], parts[2])
 
     def evidence(self, rows: RowBlock) -> Floats:
         """A long table of rare events knows no more than its few events tell it."""

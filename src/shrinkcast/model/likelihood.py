@@ -113,6 +113,10 @@ class Likelihood(ABC):
     ) -> FiniteMixture:
         """A mixture of conjugate distributions, whose arrays are (components, units)."""
 
+    def refined(self, weight: Floats, pair: Pair, counts: Floats) -> tuple[Floats, Pair]:
+        """Merged components, split again where the rows' `counts` say more of their shape."""
+        return weight, pair
+
     @property
     def reporting(self) -> Likelihood | None:
         """If the fitted rows were selected, the likelihood of a row's being reported at all.

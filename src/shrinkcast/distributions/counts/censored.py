@@ -19,6 +19,7 @@ ENDLESS = 2.0**52
 """The top of a range that has none. It is finite, so that rows can be averaged."""
 MOST_SUMMED = 128
 SMALLEST_TAIL = 1e-280
+CUTS = np.array([0, 0.1, 0.3, 0.6, 0.85, 0.97, 0.997, 0.9999, 1])
 STEP = 1e-4
 """Of the central differences, on the link scale and in the log of the variance."""
 
@@ -114,6 +115,30 @@ class Observed:
         # A range that was certain beforehand says nothing, but a size must be positive.
         added = np.maximum(1e-6 * self.size - size, 0)
         return count + added * self.family.moments(*after)[0], size + added
+
+
+def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Triple:
+    """The weights, means and variances of rates whose counts were at least `low`, in finer parts.
+
+    Such a rate has a floor and a long tail, and the one gamma with its moments would pile up at
+    zero. So the excess over the floor gets those moments, and is cut at fixed quantiles.
+    """
+    weight, mean, variance = parts
+    # A prior that holds the rate below the count's own leaves no sharp floor.
+    floor = np.where(mean * size > low, (low - 2 * np.sqrt(low)).clip(0) / size, 0)
+    span = 1 - floor / family.top
+    a, b = family.matching((mean - floor) / span, variance / span**2)
+    edges = family.inverse_cdf(a, b, CUTS[:, None, None])
+    # A partial moment is the whole one times a probability under a shifted shape.
+    shares, first, second = (
+        np.abs(np.diff(family.tail(a + j, b, edges, True), axis=0)) + 1e-100 for j in range(3)
+    )
+    excess = (mean - floor) * first / shares
+    spread = ((mean - floor) ** 2 + variance) * second / shares - excess**2
+    own = (floor + excess).clip(1e-12 * mean, family.top * (1 - 1e-9))
+    least = 1e-6 * (own * (1 - own / family.top)) ** 2
+    sliced = weight * shares, own, np.maximum(spread, least)
+    return tuple(part.reshape(-1, low.size) for part in sliced)  # type: ignore[return-value]
 
 
 def in_range(
