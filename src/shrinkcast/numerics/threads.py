@@ -1,0 +1,59 @@
+"""Work on several cores. The pieces never depend on how many there are, so nor do the results."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar, copy_context
+from itertools import chain, islice
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+LIMITS = (
+    *("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"),
+)
+MOST_THREADS = 8
+"""More would mostly wait for Python's lock, and each holds a piece of work in memory."""
+
+_inside = ContextVar("inside a thread of ours", default=False)
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or the least of the usual limits in its environment."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = (os.environ.get(name, "").partition(",")[0].strip() for name in LIMITS)
+    return min(cores or 1, MOST_THREADS, *(int(n) for n in limits if n.isdecimal() and int(n)))
+
+
+def in_threads(function: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
+    """`map`, in order, with only a few pieces under way at a time. A call within one is serial.
+
+    >>> list(in_threads(abs, range(-2, 2)))
+    [2, 1, 0, 1]
+    """
+    pieces = iter(pieces)
+    first = list(islice(pieces, 2))
+    if len(first) < 2 or _inside.get() or (threads := thread_count()) == 1:
+        yield from map(function, chain(first, pieces))
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    def run(piece: T) -> U:
+        _inside.set(True)
+        return function(piece)
+
+    pool, started = ThreadPoolExecutor(threads), deque[Future[U]]()
+    try:
+        for piece in chain((first.pop(0) for _ in range(2)), pieces):
+            # The context carries NumPy's handling of floating-point errors.
+            started.append(pool.submit(copy_context().run, run, piece))
+            if len(started) > threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
