@@ -19,9 +19,9 @@ from shrinkcast.numerics.arrays import Bools, Floats
 SUM = (
     r"(?:sub-?|sous-)?tota(?:l[es]?|ux|al|lt)|sum(?:me|a)?|(?:ins)?gesamt\w*|итого|всего|合計|合计"
 )
-TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*:?\s*$"
+TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*[:.]?\s*$"
 AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
-SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,]|$)"
+SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,.]|$)"
 ROUNDING = 0.005
 """Published figures are rounded, so their sum may miss the published total by this share."""
 CELLS = pl.col("^cell .*$")
