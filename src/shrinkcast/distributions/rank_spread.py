@@ -153,7 +153,7 @@ def _cumulants(chance: Floats) -> Floats:
 
 
 def _probit_at_most(count: int, cumulants: Floats) -> Floats:
-    """Φ⁻¹ of the cdf of a sum of Bernoulli variables, as that of the shifted gamma with its cumulants.
+    """Φ⁻¹ of the cdf of a sum of Bernoulli variables, taken as a gamma with the same cumulants.
 
     Wilson and Hilferty's (1931) cube root makes that normal.
     """
