@@ -206,3 +206,11 @@ def test_refusals(cell, options, words):
     with pytest.raises(sc.InputError, match=words) as error:
         sc.shrink_rates([12, cell, 20], 50, **options)
     assert "blank" not in str(error.value)
+
+
+def test_a_count_with_no_top_keeps_its_floor():
+    """Its interval has a long upper tail, and must not reach down among the other rates."""
+    others = np.random.default_rng(4).poisson(100, 20)
+    posterior = sc.shrink_counts([">900", *others], 1).posterior
+    low, high = np.array(posterior.interval(0.95))[:, 0]
+    assert 800 < low < 1000 and high > 2000

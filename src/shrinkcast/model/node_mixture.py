@@ -109,7 +109,7 @@ class NodeMixture(Joint):
 
     def blocks(self) -> Iterator[tuple[slice | Ints, FiniteMixture]]:
         if self.merge:
-            return (self._of_merged(rows, merged) for rows, merged in self._merged_by_variance())
+            return (self._of_merged(*part, refine=True) for part in self._merged_by_variance())
         return (
             (block.flat, self.unmerged(nodes, block, share * nodes.weight[..., None], pair))
             for nodes, blocks in self._pieces(self.parts())
@@ -117,9 +117,14 @@ class NodeMixture(Joint):
             for share, pair, _ in [self.given(nodes, block)]
         )
 
-    def _of_merged(self, rows: slice | Ints, merged: Merged) -> tuple[slice | Ints, FiniteMixture]:
+    def _of_merged(
+        self, rows: slice | Ints, merged: Merged, refine: bool = False
+    ) -> tuple[slice | Ints, FiniteMixture]:
         pair = self.likelihood.matching(merged.mean, merged.variance)
-        return rows, self.marginals(rows, merged.weight, pair, merged.noise_factor)
+        weight = merged.weight
+        if refine:
+            weight, pair = self.likelihood.refined(weight, pair, self.rows.counts[:, rows])
+        return rows, self.marginals(rows, weight, pair, merged.noise_factor)
 
     def _merged(self, nodes: NodeBlock, block: Block, strata: Strata) -> Merged:
         share, pair, _ = self.given(nodes, block)
