@@ -80,7 +80,8 @@ class IndependentRanks:
             for at in pieces:
                 now = _probit_at_most(k - 1, totals.take(code[at], axis=1) - own[:, at])
                 if number:
-                    chance[at] += (before[at] - above[at]) * cdf(np.float32((score[at] + now) / 2))
+                    middle = ((score[at] + now) / 2).astype(np.float32)
+                    chance[at] += (before[at] - above[at]) * cdf(middle)
                 score[at] = now
         chance += above * (ndtr(score) + 1) / 2
         return np.where(self.groups.broadcast(self.groups.sizes) <= k, 1, chance.clip(0, 1))

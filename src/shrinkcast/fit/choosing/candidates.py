@@ -105,8 +105,8 @@ def _prior_from_others(model: FittedPrior, rows: StandardisedRows, fitted: bool)
         doubt = leverage(values, own.design) if len(rows.design) else np.zeros(1)
         pull = np.minimum(fitted * doubt / (variance[0] + own.noise), MOST_LEVERAGE)
         centre = centre - pull / (1 - pull) * (own.x - centre[0])
-        share = 1.0 if values.share is None else per_kind(values.share)
-        share = share * model.shrunk[block.groups, None, None]
+        shrunk = model.shrunk[block.groups, None, None]
+        share = shrunk * (1.0 if values.share is None else per_kind(values.share))
         found = np.array(np.broadcast_arrays(share, centre, variance + doubt / (1 - pull) + 1e-30))
         prior[..., block.flat] = found.reshape(3, average.kinds, -1)
     return prior

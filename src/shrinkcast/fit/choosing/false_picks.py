@@ -14,6 +14,7 @@ doubt about the weights is settled in favour of the point mass.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -54,11 +55,14 @@ class Cells(NamedTuple):
 
     key: Ints
     """Its first row is the group."""
-    count: Floats
+    rows: Floats
     likelihoods: Floats
 
+    def followed_by(self, other: Cells) -> Cells:
+        return Cells._make(np.hstack(pair) for pair in zip(self, other, strict=True))
+
     def merge(self, other: Cells) -> Cells:
-        key, count, likelihoods = (np.hstack(pair) for pair in zip(self, other, strict=True))
+        key, count, likelihoods = self.followed_by(other)
         first, count = _alike(key, count)
         return Cells(key[:, first], count, likelihoods[:, first])
 
@@ -79,10 +83,7 @@ def fit_weights(model: FittedPrior, table: Chunks[list[Candidates]], new: bool) 
 
     def cells(imagined: bool) -> tuple[Groups, Cells]:
         def of_chunk(sets: list[Candidates]) -> Cells:
-            first, *rest = (_cells(model, each, new, imagined) for each in sets)
-            for each in rest:
-                first = first.merge(each)
-            return first
+            return reduce(Cells.merge, (_cells(model, each, new, imagined) for each in sets))
 
         found = table.reduce(of_chunk, Cells.merge)
         return Groups(found.key[0], model.shrunk.size), found
@@ -92,10 +93,10 @@ def fit_weights(model: FittedPrior, table: Chunks[list[Candidates]], new: bool) 
         groups, archive = cells(imagined=True)
         size = model.design.count * model.shrunk
         size = size if model.nodes.values.kinds > 1 else np.minimum(size, ROWS_FOR_TWO_MOMENTS)
-        count = archive.count * (size / (groups.sum(archive.count) + 1e-300))[groups.code]
-        found = Cells(*map(np.hstack, zip(found, archive._replace(count=count), strict=True)))
+        count = archive.rows * (size / (groups.sum(archive.rows) + 1e-300))[groups.code]
+        found = found.followed_by(archive._replace(rows=count))
         groups = Groups(found.key[0], groups.count)
-    return mixture_weights(groups, found.likelihoods, found.count, REWARD)
+    return mixture_weights(groups, found.likelihoods, found.rows, REWARD)
 
 
 def _cells(model: FittedPrior, own: Candidates, new: bool, imagined: bool) -> Cells:
