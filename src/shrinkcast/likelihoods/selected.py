@@ -44,6 +44,9 @@ class SelectedLikelihood(NormalLikelihood):
 
     threshold: float
 
+    stratum_width = 0.6
+    """A selected row is far out, so its mean moves a long way with the prior's variance."""
+
     @property
     def reporting(self) -> Likelihood:
         return _Reporting()
