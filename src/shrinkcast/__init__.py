@@ -6,10 +6,10 @@
 'proved'
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shrinkcast._version import __version__
+from shrinkcast.lazy import loader
 
 if TYPE_CHECKING:
     from shrinkcast import decision, paper, priors, risk
@@ -55,7 +55,6 @@ __all__ = [
     "shrink_rates",
 ]
 
-# Names load on first use, so that the command's --help and each job pay only for themselves.
 _HOMES = {
     "AccuracyError": "errors",
     "Fit": "fit.result",
@@ -75,14 +74,7 @@ _HOMES = {
     "shrink_means": "fit.means",
     "shrink_rates": "fit.counts",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'shrinkcast' has no attribute {name!r}")
-    module = import_module(f"shrinkcast.{_HOMES.get(name, name)}")
-    globals()[name] = getattr(module, name) if name in _HOMES else module
-    return globals()[name]
+__getattr__ = loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

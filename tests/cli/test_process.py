@@ -30,8 +30,15 @@ def test_standard_input_to_a_pipe_imports_nothing_heavy(start, folder):
     assert (process.returncode, len(out.splitlines())) == (0, 9)
     imported = {line.rpartition("|")[2].strip() for line in err.decode().splitlines()}
     heavy = {"matplotlib", "jinja2", "rich", "pandas", "highspy", "numpy.f2py.rules"}
-    assert "scipy.special" in imported
-    assert not imported & {*heavy, "scipy.stats", "scipy.optimize", "scipy.integrate"}
+    heavy |= {f"scipy.{part}" for part in ("stats", "optimize", "integrate", "linalg", "sparse")}
+    assert {"scipy.special", "shrinkcast.model.fitted"} <= imported
+    assert not imported & heavy
+    for_other_jobs = (
+        *("decision", "risk", "paper", "report", "saved", "fit.choosing", "fit.backtest"),
+        *("priors.gaussian", "priors.spherical", "priors.rates", "model.structure.solver"),
+        *("likelihoods.correlated", "likelihoods.counts", "distributions.counts"),
+    )
+    assert not [n for n in imported if n.removeprefix("shrinkcast.").startswith(for_other_jobs)]
 
 
 @posix_only

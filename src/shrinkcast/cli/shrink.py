@@ -40,7 +40,6 @@ def shrink(
     ```
     """
     with importing():
-        from shrinkcast.cli.effects import stacked_effects
         from shrinkcast.cli.job import prepare
         from shrinkcast.cli.wording import reworded
 
@@ -48,7 +47,11 @@ def shrink(
         job = prepare("shrink", file, options, effects, save)
         with reworded(job.table):
             fit = job.run()
-            others = {effects: stacked_effects(fit, options.level)} if effects else {}
+            others = {}
+            if effects:
+                from shrinkcast.cli.effects import stacked_effects
+
+                others[effects] = stacked_effects(fit, options.level)
             result, summary = finish(job, fit, others=others, save=save)
     deliver(job, fit, result, summary)
 

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shrinkcast.distributions.independent import total_of
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.distributions.ratios import Ratios
-from shrinkcast.distributions.shortfall import shortfall
 from shrinkcast.errors import InputError, counted
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import InMemory
@@ -108,6 +106,8 @@ class Distribution:
         >>> posterior.expected_loss(0).round(4)  # 1/√(2π), for a standard normal
         array([0.3989])
         """
+        from shrinkcast.distributions.shortfall import shortfall
+
         threshold = _numbers("threshold", self._neutral if threshold is None else threshold)
         if np.isinf(threshold).any():
             raise InputError("threshold must be finite")
@@ -135,6 +135,8 @@ class Distribution:
         weights = self._one_each("weights", weights)
         if not np.isfinite(weights).all() or not weights.any():
             raise InputError("weights must be finite, and not all zero")
+        from shrinkcast.distributions.independent import total_of
+
         if isinstance(ratios := self._joint, Ratios):
             return Distribution(Ratios(total_of(ratios.base, weights), ratios.transform))
         return distribution_of(total_of(self._joint, weights))

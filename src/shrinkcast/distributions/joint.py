@@ -5,16 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shrinkcast.distributions.best import counted_wins, integrated_wins
 from shrinkcast.distributions.marginals import MOST_RANKED, Components, Marginals
-from shrinkcast.distributions.rank_spread import DrawnRanks, IndependentRanks
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+
+if TYPE_CHECKING:
+    from shrinkcast.distributions.rank_spread import DrawnRanks, IndependentRanks
 
 VALUES_DRAWN, FEWEST_DRAWS, ENOUGH_DRAWS, MOST_DRAWS = 4_000_000, 400, 2000, 20_000
 """Ranks are drawn if the budget of values allows enough draws, since draws carry the doubt about
@@ -117,6 +119,8 @@ class Joint(ABC):
                 f"the ranks of next counts are drawn, for at most {VALUES_DRAWN // FEWEST_DRAWS:,} "
                 "units; those of the posterior have no limit"
             )
+        from shrinkcast.distributions.rank_spread import DrawnRanks, IndependentRanks
+
         known = np.isfinite(self.normals.sum(axis=(0, 1)))
         ranks: IndependentRanks | DrawnRanks = DrawnRanks(np.empty((1, 0), dtype=np.intp))
         if known.any() and count >= (
@@ -135,6 +139,8 @@ class Joint(ABC):
         return result
 
     def prob_best(self) -> Floats:
+        from shrinkcast.distributions.best import counted_wins, integrated_wins
+
         # No normal approximation gives the chance of a tie between whole numbers.
         if self.whole:
             return counted_wins(self.groups, self.draw, self.moments)

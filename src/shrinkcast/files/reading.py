@@ -19,7 +19,6 @@ from shrinkcast.files.foreign import START_BYTES, refuse_foreign
 from shrinkcast.files.grid import Grid, by_position, first_record, summarise
 from shrinkcast.files.header import MEASURED, Kind, Wanted, distinct_names, locate
 from shrinkcast.files.numbers import read_numbers
-from shrinkcast.files.periods import read_periods
 from shrinkcast.files.rows import keep_data_rows
 from shrinkcast.files.table import AS_WRITTEN, Table
 from shrinkcast.files.totals import without_totals
@@ -135,6 +134,8 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
         grid = without_totals(grid, {key: numbers.parsed[key] for key in measured}, kinds)
     periods, notes = {}, list(grid.notes)
     for key in [key for key, kind in kinds.items() if kind == "period"]:
+        from shrinkcast.files.periods import read_periods
+
         period, period_notes = read_periods(grid, key)
         notes += period_notes
         if period is not None:

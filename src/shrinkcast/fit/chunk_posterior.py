@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.distributions.ratios import Ratios, logs_of
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.estimates import CovarianceReader
-from shrinkcast.fit.labelled_rows import LabelledRows
-from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.reader import Reader
-from shrinkcast.likelihoods.correlated.new_rows import BlockedRows
-from shrinkcast.model.fitted import FittedPrior
+from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.labelled_rows import LabelledRows
+    from shrinkcast.fit.new_rows import NewRows
 
 RESULTS = (
     "shrunk",

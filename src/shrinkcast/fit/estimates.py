@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.fit.covariance import covariance_of
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.limits import ERRORS, USUAL_CONFIDENCE, half_width, kind_of_error, quantile
 from shrinkcast.fit.reader import FLAT, MakeRows, Reader, open_table
 from shrinkcast.fit.sources import Source
-from shrinkcast.likelihoods.correlated.new_rows import CorrelatedRows
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
+
+if TYPE_CHECKING:
+    from shrinkcast.likelihoods.correlated.new_rows import CorrelatedRows
 
 KEYWORDS = ("estimate", "se", "se_next", "df", "low", "high", "margin", "confidence")
 ZERO_SE = (
@@ -89,6 +90,8 @@ class EstimateReader(Reader[Estimates]):
     ) -> tuple[Source, Reader[Estimates]]:
         given |= zip(KEYWORDS[:2], measured, strict=False)
         if (cov := given.pop("cov", None)) is not None:
+            from shrinkcast.fit.covariance import covariance_of
+
             cov = covariance_of("cov", cov, given.get("data"), given)
             given |= {"se": np.sqrt(cov.diagonal()), "df": None}
         kind, data, own = kind_of_error(given, self.log), given.get("data"), self.columns.values
@@ -118,6 +121,8 @@ class CovarianceReader(EstimateReader):
     cov: Floats
 
     def correlated(self, rows: Estimates) -> CorrelatedRows:
+        from shrinkcast.likelihoods.correlated.new_rows import CorrelatedRows
+
         columns = {field.name: getattr(rows, field.name) for field in fields(Estimates)}
         same_again = "se_next" not in self.columns.values
         return CorrelatedRows(**columns, covariance=self.cov, same_again=same_again)

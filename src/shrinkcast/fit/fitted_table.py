@@ -9,8 +9,6 @@ from typing import Any
 from shrinkcast.distributions.ranks import RankReference
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.diagnostics import Diagnosis, diagnose
-from shrinkcast.fit.labelled_rows import LabelledRows
-from shrinkcast.fit.new_rows import NewRows
 from shrinkcast.fit.parameters.table import Parameters
 from shrinkcast.fit.parameters.units import parameters_of
 from shrinkcast.fit.reader import Reader
@@ -38,11 +36,16 @@ class FittedTable:
         """Whether the rows came from `predict`, and so took no part in fitting the model."""
         self.training = training or (source, reader)
         """The table that the model was fitted to, and its reader."""
-        new_rows: NewRows | LabelledRows | None = None
-        if training is not None and reader.labelling:
-            new_rows = LabelledRows.of(reader, *training)
-        elif training is not None:
-            new_rows = NewRows.of(source, reader, *training)
+        new_rows = None
+        if training is not None:
+            from shrinkcast.fit.labelled_rows import LabelledRows
+            from shrinkcast.fit.new_rows import NewRows
+
+            new_rows = (
+                LabelledRows.of(reader, *training)
+                if reader.labelling
+                else NewRows.of(source, reader, *training)
+            )
         self.chunk_model = ChunkModel(reader, model, new_rows)
 
     @property

@@ -5,21 +5,22 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.coding import Grouping
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.fit.error_correlation import read_error_correlation
 from shrinkcast.fit.inputs import Columns
-from shrinkcast.fit.periods import Clock
 from shrinkcast.model.rows import Rows
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, ROW, UNIT, Structure, Terms
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.keys import distinct_in_order
+
+if TYPE_CHECKING:
+    from shrinkcast.fit.periods import Clock
 
 MOST_LEVELS, MOST_METRICS, MOST_PERIODS = 12, 60, 4000
 
@@ -61,6 +62,9 @@ class Labelling:
         _check_columns(columns, error_correlation)
         units = _places(chunk, columns.unit) if columns.unit else None
         levels = [_places(chunk, column) for column in columns.levels]
+        from shrinkcast.fit.error_correlation import read_error_correlation
+        from shrinkcast.fit.periods import Clock
+
         clock = Clock.of(chunk, columns.period, rows.measured) if columns.period else None
         labels = cls(units, levels, clock, None, [])(chunk, columns)
         refuse_repeats(chunk, columns, rows.groups, labels)

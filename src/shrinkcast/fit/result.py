@@ -10,15 +10,10 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.distributions.base import Distribution, distribution_of, tails
-from shrinkcast.fit.choosing.selection import Selection, as_boolean, select, selected_name
-from shrinkcast.fit.choosing.value_of_test import value_of_test
 from shrinkcast.fit.chunk_posterior import result_names
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.diagnostics.named_rows import blank_rows, outlier_notes
-from shrinkcast.fit.diagnostics.predicted import predicted_notes
 from shrinkcast.fit.fitted_table import FittedTable, Training
-from shrinkcast.fit.forecast import coming_rows
-from shrinkcast.fit.level_effects import effects_table
 from shrinkcast.fit.ratio_note import ratio_notes
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
@@ -135,6 +130,8 @@ class Fit:
         >>> coming["period"].to_list(), coming["shrunk"].round().to_list()
         ([2024, 2024, 2024], [1.0, 5.0, 3.0])
         """
+        from shrinkcast.fit.forecast import coming_rows
+
         return self.predict(**coming_rows(self._fitted, se_next, steps, size_next))
 
     def parameters(self, level: float = 0.95) -> Any:
@@ -174,6 +171,8 @@ class Fit:
         >>> effects["shop"].to_list(), effects["effect"].round().cast(int).to_list()
         (['a', 'b', 'c'], [-2, 2, 0])
         """
+        from shrinkcast.fit.level_effects import effects_table
+
         return effects_table(self._fitted, name, level)
 
     @progress("Choosing")
@@ -196,6 +195,8 @@ class Fit:
         >>> fit.select(above=0).nonzero()[0].tolist(), fit.select(below=0).nonzero()[0].tolist()
         ([2, 5], [7])
         """
+        from shrinkcast.fit.choosing.selection import select
+
         return select(self._fitted, above, below, fdr)
 
     def value_of_test(self, se: Any, above: Any = None, below: Any = None) -> Any:
@@ -221,6 +222,8 @@ class Fit:
         >>> fit.value_of_test([2, 1, 0.1]).round(3)  # 1/√(2π (1 + se²))
         array([0.178, 0.282, 0.397])
         """
+        from shrinkcast.fit.choosing.value_of_test import value_of_test
+
         return value_of_test(self.predict()._fitted, se, above, below)
 
     @cached_property
@@ -250,6 +253,8 @@ class Fit:
         """What the user should know about this table, as sentences."""
         fitted = self._fitted
         if fitted.new:
+            from shrinkcast.fit.diagnostics.predicted import predicted_notes
+
             return predicted_notes(fitted)
         model, rows = fitted.model, fitted.source.chunks.map(fitted.reader)
         of_model = [
@@ -287,6 +292,8 @@ class Fit:
         """
         ends, names, rule = tails(level), self.result_names, None
         if any(given is not None for given in (above, below, fdr)):
+            from shrinkcast.fit.choosing.selection import Selection, as_boolean, selected_name
+
             rule = Selection.of(self._fitted, above, below, fdr)
             names = names | {"selected": selected_name(self._fitted.source.names)}
         chunk_model, reference = self._fitted.chunk_model, self._fitted.rank_reference

@@ -13,10 +13,7 @@ from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
 from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.likelihoods.selected import ROUNDING, SelectedLikelihood
 from shrinkcast.model.prior import Prior
-from shrinkcast.priors import Adaptive, Normal
-from shrinkcast.priors.adaptive.symmetric import SymmetricAdaptive
 
 LARGEST_THRESHOLD = 100
 SHORT = (
@@ -61,6 +58,10 @@ def with_selection(
     threshold: float, prior: Prior, plain: NormalLikelihood, source: Source, reader: Reader[Any]
 ) -> tuple[Prior, NormalLikelihood]:
     """What takes the place of the `prior` and the `plain` likelihood, once the rows are checked."""
+    from shrinkcast.likelihoods.selected import ROUNDING, SelectedLikelihood
+    from shrinkcast.priors import Adaptive, Normal
+    from shrinkcast.priors.adaptive.symmetric import SymmetricAdaptive
+
     if isinstance(prior, Adaptive) and isinstance(centre := prior.targets[0], float | None):
         prior = SymmetricAdaptive(prior.guarantee, centre or 0.0)
     elif not isinstance(prior, Normal):

@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.correlated import open_correlated
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.estimates import ReadEstimates, estimate_values, open_estimates
 from shrinkcast.fit.labelling import Asked
-from shrinkcast.fit.own_df import moderating
 from shrinkcast.fit.pooled_variance import check_pooled_variance, with_pooled_variance
 from shrinkcast.fit.result import Fit
 from shrinkcast.fit.selected import check_selected, with_selection
@@ -112,14 +110,19 @@ def shrink(
         )
     if cov is None and cov_next is None:
         source, reader = open_estimates(read, read.log, data, values, covariates, by, unit, asked)
-        if df is not None and (moderated := moderating(reader, source.chunks)):
-            reader, likelihood = moderated, NormalLikelihood("moderated")
+        if df is not None:
+            from shrinkcast.fit.own_df import moderating
+
+            if moderated := moderating(reader, source.chunks):
+                reader, likelihood = moderated, NormalLikelihood("moderated")
     elif by is not None or df is not None:
         raise InputError(
             "cov cannot be used with by or df. Fit each group with its own matrix, "
             "and give pooled_df for an estimated variance."
         )
     else:
+        from shrinkcast.fit.correlated import open_correlated
+
         prior, matrices = prior.for_correlated_errors(), {"se": cov, "se_next": cov_next}
         source, reader, likelihood = open_correlated(
             prior, read, data, values, matrices, covariates, unit

@@ -19,13 +19,13 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.distributions.ratios import LIFTS, Exponential, logs_of
 from shrinkcast.errors import AccuracyError
-from shrinkcast.likelihoods.correlated.new_rows import BlockedRows, priors_of
+from shrinkcast.likelihoods.correlated.new_rows import priors_of
 from shrinkcast.likelihoods.correlated.particles import Problem, blocked_posterior, log_evidence
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.likelihoods.working_counts import log_rate_variance, working_log_rate
 from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.design import Design
-from shrinkcast.model.fitted import FittedPrior, fit_prior
+from shrinkcast.model.fitted import BlockedRows, FittedPrior, fit_prior
 from shrinkcast.model.likelihood import PriorFacts
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.rows import Estimates

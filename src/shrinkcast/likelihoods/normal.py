@@ -7,11 +7,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture, Pair
 from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios, logs_of
-from shrinkcast.distributions.student import Student, StudentMarginals
 from shrinkcast.likelihoods.claims import claim_with_estimated_errors
 from shrinkcast.model.claims import Claim
 from shrinkcast.model.design import Design
@@ -140,7 +138,11 @@ class NormalLikelihood(Likelihood):
             )
         groups, se = rows.groups.take(chosen), np.where(np.isnan(estimate), np.nan, se)
         if self.unknown_scale is None:
+            from shrinkcast.distributions.independent import Independent
+
             return Independent(groups, NormalMixture.single(estimate, se))
+        from shrinkcast.distributions.student import Student, StudentMarginals
+
         return Student(groups, StudentMarginals(estimate, se, float(self.unknown_scale.df[0])))
 
     def claim(self, prior: PriorFacts) -> Claim:

@@ -52,3 +52,6 @@ def with_shared_effects(known: Claim, correlated_errors: bool) -> Claim:
 
 def weakest(statuses: list[Status]) -> Status:
     return min(statuses, key=["none", "approximate", "proved"].index)
+
+
+GUARDED = both_proved("The prior is guarded (Theorem 4)")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,23 +17,20 @@ from shrinkcast.model.claims import NAIVE, Claim, unproved, with_shared_effects
 from shrinkcast.model.design import Design
 from shrinkcast.model.hierarchical import Hierarchical
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts
-from shrinkcast.model.new_units import NewUnits
 from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.notes import notes_on_rows
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.regressors import Trend
-from shrinkcast.model.rows import Rows
+from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import StandardisedRows
-from shrinkcast.model.structure.effects import Effects
-from shrinkcast.model.structure.joint import Shared
-from shrinkcast.model.structure.labels import Structure
-from shrinkcast.model.structure.learned import Learned, follows_the_table
-from shrinkcast.model.structure.new_rows import from_learned, with_new_rows
-from shrinkcast.model.structure.propagation import fit_effects
-from shrinkcast.model.structure.sites import updated_sites
 from shrinkcast.model.targets import Subspace
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
+
+if TYPE_CHECKING:
+    from shrinkcast.model.structure.effects import Effects
+    from shrinkcast.model.structure.labels import Structure
+    from shrinkcast.model.structure.learned import Learned
 
 Part = tuple[Bools, Callable[[Bools], Joint]]
 """Some rows, and what makes their distribution from that mask."""
@@ -63,6 +61,8 @@ def fit_prior(
         if structure is None:
             nodes, log_marginal = prior.integrate(likelihood, rows, design)
         else:
+            from shrinkcast.model.structure.propagation import fit_effects
+
             (whole,) = table.reduce(lambda chunk: [chunk])
             standardised = _standardised(likelihood, design, shrunk, whole)
             effects, nodes = fit_effects(
@@ -117,7 +117,11 @@ class FittedPrior:
 
     @cached_property
     def learned_effects(self) -> Learned | None:
-        return Learned.of(self.effects) if self.effects else self.saved_effects
+        if not self.effects:
+            return self.saved_effects
+        from shrinkcast.model.structure.learned import Learned
+
+        return Learned.of(self.effects)
 
     @property
     def name(self) -> str:
@@ -164,6 +168,8 @@ class FittedPrior:
         self._refuse_if_improper()
         standardised = _standardised(self.likelihood, self.design, self.shrunk, rows)
         if self.effects is not None:
+            from shrinkcast.model.structure.joint import Shared
+
             speaking = self.effects.speaking_rows()
             placed = self.effects.cavities.placed(standardised).take(speaking)
             part: Part = self.shrunk[rows.groups.code], partial(self._hierarchical, placed)
@@ -211,6 +217,8 @@ class FittedPrior:
         ]
         joint = self._stacked(rows, earlier, parts)
         if related:
+            from shrinkcast.model.structure.joint import Shared
+
             joint = Shared.of(rows, joint, effects, places)
         return self.likelihood.restored(joint, rows, earlier, new=True)
 
@@ -221,6 +229,10 @@ class FittedPrior:
 
         Only rows that change what is known of a fitted row need the fitted table.
         """
+        from shrinkcast.model.structure.learned import follows_the_table
+        from shrinkcast.model.structure.new_rows import from_learned, with_new_rows
+        from shrinkcast.model.structure.sites import updated_sites
+
         update = partial(updated_sites, self.likelihood, self.nodes_for_new_units, new=True)
         effects, labels = self.effects, rows.labels
         assert labels is not None
@@ -287,7 +299,9 @@ class FittedPrior:
 
     def _new_units(
         self, rows: StandardisedRows, earlier: StandardisedRows | None, chosen: Bools
-    ) -> NewUnits:
+    ) -> Joint:
+        from shrinkcast.model.new_units import NewUnits
+
         rows = rows.where(chosen)
         if earlier is None:
             return NewUnits(**self._settings(rows), nodes=self.nodes_for_new_units)
@@ -303,3 +317,11 @@ class FittedPrior:
             return pooled.log_constant
         after = self.prior.integrate(pooled.likelihood, InMemory(pooled.rows), self.design)[1]
         return pooled.log_constant + float(np.sum(after - self.log_marginal))
+
+
+@dataclass(frozen=True)
+class BlockedRows(Estimates):
+    """Rows whose posterior depends on others of the same chunk."""
+
+    @abstractmethod
+    def posterior(self, model: FittedPrior, earlier: Estimates | None, new: bool) -> Joint: ...

@@ -6,7 +6,7 @@ The draws are stratified and seeded, so every call gives the same ones.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,11 +15,12 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.nodes import Nodes, square_roots
-from shrinkcast.model.structure.cubature import at_mode
-from shrinkcast.model.structure.effects import Effects, Part
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.weights import resample
+
+if TYPE_CHECKING:
+    from shrinkcast.model.structure.effects import Effects, Part
 
 DRAWS = 2000
 NEAR = 1e-4
@@ -144,6 +145,8 @@ def _of_part(
     part: Part, effects: Effects, generator: np.random.Generator
 ) -> tuple[Part, Floats, Floats]:
     """Draws of θ, `NEAR` its mode, and of β as (metrics, q, draws) in the latest period."""
+    from shrinkcast.model.structure.cubature import at_mode
+
     layout = part.layout
     centre, root = at_mode(layout, effects.sites.take(layout.rows), part.cubature.centre)[0]
     k, q = layout.coefficients.mean.shape

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import betaln, chdtri, gammaln
 
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.gammas import log_gamma_bell
 
 NEGLIGIBLE = 1e-11
 NEARLY_KNOWN = 2000
@@ -27,8 +26,15 @@ class UnknownScale(NamedTuple):
 
     def log_density(self, log_scale: Any) -> Any:
         """That of log λ."""
+        from shrinkcast.numerics.gammas import log_gamma_bell
+
         half, at = self.df / 2, np.log(self.squares / self.df) - log_scale
         return half * (at - np.expm1(at)) + log_gamma_bell(half, 1)
+
+
+def log_half_cauchy(variance: Floats) -> Floats:
+    """The log density of log τ², up to a constant, when τ is standard half-Cauchy."""
+    return np.log(np.sqrt(variance) / (1 + variance))
 
 
 def log_moment(df: Any, squares: Any, count: Any, rss: Any) -> Any:

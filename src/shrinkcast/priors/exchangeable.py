@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from shrinkcast.model.claims import Claim, both_proved, unproved
+from shrinkcast.model.claims import GUARDED, Claim, unproved
 from shrinkcast.model.design import Design
 from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.quadrature import Rule, Span, integrate
+from shrinkcast.numerics.scales import log_half_cauchy
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.prior import GaussianPrior
 
 TOLERANCE = 1e-7
 _IDENTITY = np.eye(2)
 _OF_B = _IDENTITY[1]
-GUARDED = both_proved("The prior is guarded (Theorem 4)")
 UNGUARDED = unproved(
     "Without its guard this prior can lose to the raw numbers when standard errors differ."
 )
@@ -55,11 +55,6 @@ class Exchangeable(GaussianPrior):
 
     def claim(self, design: Design, shrunk: Bools) -> Claim:
         return GUARDED if self.guard else UNGUARDED
-
-
-def log_half_cauchy(variance: Floats) -> Floats:
-    """The log density of log τ², up to a constant, when τ is standard half-Cauchy."""
-    return np.log(np.sqrt(variance) / (1 + variance))
 
 
 def _usual_rule(marginal: GaussianMarginal) -> Rule:

@@ -11,7 +11,6 @@ from shrinkcast.fit.diagnostics import selection, signs
 from shrinkcast.fit.diagnostics.repeated_names import NameSketch
 from shrinkcast.fit.diagnostics.sample import Sample, checkable, has_sizes
 from shrinkcast.fit.diagnostics.wording import in_groups
-from shrinkcast.likelihoods.selected import ROUNDING, SelectedLikelihood
 from shrinkcast.numerics.arrays import Bools, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 
@@ -95,12 +94,14 @@ def diagnose(chunks: Chunks[Chunk], chunk_model: ChunkModel) -> Diagnosis:
             findings.pop(TOO_ALIKE, None)
         found = {note: groups for note, groups in findings.items() if groups is not None}
         if SELECTED in found:
+            from shrinkcast.likelihoods.selected import ROUNDING
+
             threshold, least = selection.likeliest_threshold(sample, found[SELECTED])
             short = least < (1 - ROUNDING) * threshold
             details = {"threshold": threshold, "first": "keep only the rows beyond it and " * short}
-        if isinstance(likelihood, SelectedLikelihood):
+        if (given := getattr(likelihood, "threshold", None)) is not None:
             # Selection itself ties the estimates to their standard errors.
-            higher = SELECTED in found and likelihood.threshold < (1 - ROUNDING) * threshold
+            higher = SELECTED in found and given < (1 - ROUNDING) * threshold
             kept = [FROM_COUNTS, SELECTED] if higher else [FROM_COUNTS]
             found = {note: groups for note, groups in found.items() if note in kept}
     labels = list(reader.grouping.places)

@@ -9,11 +9,9 @@ from scipy.special import ndtri
 from shrinkcast.errors import ROWS_NAMED, counted, name_places
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
-from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
 from shrinkcast.likelihoods.normal import NormalLikelihood
+from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Bools
-from shrinkcast.priors import Mixture, Prior
-from shrinkcast.priors.gaussian.prior import GaussianPrior
 
 FALSE_OUTLIERS = 0.002
 OUTLIERS = (
@@ -36,7 +34,9 @@ def outlier_notes(fitted: FittedTable) -> list[str]:
     So it varies less than the error does, whatever the correlations, and Bonferroni's bound holds.
     """
     model = fitted.model
-    normal = type(model.likelihood) in (NormalLikelihood, CorrelatedLikelihood)
+    normal = (
+        type(model.likelihood) is NormalLikelihood or model.likelihood.dependent_rows() is not None
+    )
     if not normal or model.nodes is None or not _lacks_tails(model.prior):
         return []
     limit = -ndtri(FALSE_OUTLIERS / 2 / model.design.count.sum())
@@ -49,9 +49,8 @@ def outlier_notes(fitted: FittedTable) -> list[str]:
 
 
 def _lacks_tails(prior: Prior) -> bool:
-    if isinstance(prior, Mixture):
-        return all(map(_lacks_tails, prior.priors))
-    return isinstance(prior, GaussianPrior)
+    members = getattr(prior, "priors", None)
+    return all(map(_lacks_tails, members)) if members else getattr(prior, "normal_tails", False)
 
 
 def _named(fitted: FittedTable, chosen: Callable[[ChunkPosterior], Bools]) -> str:

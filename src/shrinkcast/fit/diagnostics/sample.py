@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
-from shrinkcast.likelihoods.correlated.likelihood import CorrelatedLikelihood
-from shrinkcast.likelihoods.lifts import Arms
-from shrinkcast.model.fitted import FittedPrior
+from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
@@ -84,14 +82,14 @@ def checkable(part: ChunkPosterior) -> Ints:
     """
     rows, model = part.rows, part.model
     checked = not has_sizes(rows) or model.design.regressors.trend is None
-    checked &= not (getattr(model.likelihood, "censored", False) or isinstance(rows, Arms))
+    checked &= not (getattr(model.likelihood, "censored", False) or isinstance(rows, BlockedRows))
     return rows.groups.take(rows.measured).sizes * checked
 
 
 def _weights(model: FittedPrior, size: int) -> Floats:
-    if not isinstance(model.likelihood, CorrelatedLikelihood):
+    if (covariances := getattr(model.likelihood, "covariances", None)) is None:
         return np.ones(size)
-    covariance = model.likelihood.covariances.now
+    covariance = covariances.now
     sd = np.sqrt(covariance.diagonal())
     return 1 / np.square(covariance / sd / sd[:, None]).sum(axis=1)
 

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from shrinkcast.distributions.counts.families import BINOMIAL, POISSON, Family
-from shrinkcast.distributions.counts.transformed import Transform
 from shrinkcast.fit.parameters.linear import Linear, linear_terms
 from shrinkcast.fit.parameters.table import PROBABILITIES, Parameters, Scale
 from shrinkcast.fit.reader import Reader
-from shrinkcast.fit.skewed.two_part import TwoPartLikelihood
-from shrinkcast.likelihoods.counts import CountLikelihood
-from shrinkcast.likelihoods.lifts import LiftLikelihood
-from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
+from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import FittedPrior
+from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.sampled_parameters import DRAWS, normal_scores
 from shrinkcast.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from shrinkcast.distributions.counts.families import Family
 
 ROOT = 0.5
 """The power for a standard deviation."""
@@ -87,6 +86,23 @@ def _in_own_units(
     model: FittedPrior, group: int, linear: Linear, parts: list[tuple[Linear | None, float]]
 ) -> Iterator[Term]:
     likelihood, shared = model.likelihood, linear.population.shared
+    if type(likelihood) is NormalLikelihood:
+        yield from _of_estimates(linear, likelihood.ratios)
+    else:
+        yield from _of_other_data(likelihood, group, linear, parts)
+    if shared and shared.time_constant is not None:
+        yield Term("half-life of drift", np.log(2) * shared.time_constant)
+
+
+def _of_other_data(
+    likelihood: Likelihood, group: int, linear: Linear, parts: list[tuple[Linear | None, float]]
+) -> Iterator[Term]:
+    from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
+    from shrinkcast.fit.skewed.two_part import TwoPartLikelihood
+    from shrinkcast.likelihoods.counts import CountLikelihood
+    from shrinkcast.likelihoods.lifts import LiftLikelihood
+    from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
+
     if isinstance(likelihood, CountLikelihood):
         yield from _of_rates(likelihood.family, linear)
     elif isinstance(likelihood, StabilisedLikelihood):
@@ -102,8 +118,6 @@ def _in_own_units(
         yield from (Term("mean", mean.draws - 1), *rest)
     else:
         yield from _of_estimates(linear, likelihood.ratios)
-    if shared and shared.time_constant is not None:
-        yield Term("half-life of drift", np.log(2) * shared.time_constant)
 
 
 def _of_estimates(linear: Linear, ratios: bool) -> Iterator[Term]:
@@ -126,7 +140,7 @@ def _of_rates(family: Family, linear: Linear) -> Iterator[Term]:
         mean = (own.share * family.rate(linear.intercept + own.shift)).sum(axis=0)
         yield Term("mean", mean, power=0)
         for name, slope in linear.slopes.items():
-            yield Term(name, np.exp(slope), "odds ratio" if family is BINOMIAL else "ratio", 0)
+            yield Term(name, np.exp(slope), "odds ratio" if family.top == 1 else "ratio", 0)
     means, variances = moments(linear.centre + own.shift, own.variance)
     yield Term(
         "sd", np.sqrt(own._replace(shift=means, variance=variances).own_variance), power=ROOT
@@ -137,6 +151,8 @@ def _of_rates(family: Family, linear: Linear) -> Iterator[Term]:
 
 def _unstabilised(family: Family, linear: Linear) -> Linear:
     """From the arcsine or the root to the logit or the log, to first order around the mean."""
+    from shrinkcast.distributions.counts.transformed import Transform
+
     own, back = linear.population, Transform.of_rates(family.top, 1).back
     centre, sd = linear.centre + own.mean_shift, np.sqrt(own.own_variance)
     rate = ((back(centre - sd) + back(centre + sd)) / 2).clip(1e-300, family.top * (1 - 1e-16))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -16,7 +15,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.likelihoods.correlated.particles import Problem, blocked_posterior
 from shrinkcast.model import conditional
 from shrinkcast.model.conditional import Conditional
-from shrinkcast.model.fitted import FittedPrior
+from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.merging import Merged, Strata
 from shrinkcast.model.new_units import NewUnits
@@ -32,14 +31,6 @@ STRATUM_WIDTH = 0.6
 RESOLUTION = 0.2
 """A variance, over that of a typical error. Priors that differ by much less act alike."""
 DRAWS, WORK = 20_000, 20_000_000
-
-
-@dataclass(frozen=True)
-class BlockedRows(Estimates):
-    """Rows whose posterior depends on others of the same chunk."""
-
-    @abstractmethod
-    def posterior(self, model: FittedPrior, earlier: Estimates | None, new: bool) -> Joint: ...
 
 
 @dataclass(frozen=True, kw_only=True)

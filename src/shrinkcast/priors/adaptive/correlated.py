@@ -15,9 +15,9 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.branches import LEAST_SHARE, integrate_branches
 from shrinkcast.numerics.modes import find_modes
 from shrinkcast.numerics.quadrature import Rule
+from shrinkcast.numerics.scales import log_half_cauchy
 from shrinkcast.numerics.weights import subsample
 from shrinkcast.priors.adaptive.guarded import excess_variance, guarded_claim, weak_prior_on_guard
-from shrinkcast.priors.exchangeable import log_half_cauchy
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.prior import GaussianPrior
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shrinkcast.model.claims import ON_AVERAGE, Claim
+from shrinkcast.model.claims import GUARDED, ON_AVERAGE, Claim
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import GUARD
 from shrinkcast.model.nodes import Nodes
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.priors.exchangeable import GUARDED, log_half_cauchy
+from shrinkcast.numerics.scales import log_half_cauchy
 
 EXCESS_CHANCE = 0.05
 """η is this times median se / max se."""

@@ -22,8 +22,8 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.guard import BULK, EXCESS
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.scales import log_half_cauchy
 from shrinkcast.priors.adaptive.guarded import excess_variance
-from shrinkcast.priors.exchangeable import log_half_cauchy
 from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,

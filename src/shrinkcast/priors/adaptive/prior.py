@@ -16,10 +16,8 @@ from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.priors.adaptive.correlated import AdaptiveNormal
 from shrinkcast.priors.adaptive.guarded import guarded_claim, weak_prior_on_guard
 from shrinkcast.priors.adaptive.hyperprior import AdaptiveHyperprior
-from shrinkcast.priors.exchangeable import Exchangeable
 from shrinkcast.priors.sampling.pilot import RobustPilot
 from shrinkcast.priors.sampling.prior import SampledPrior
 from shrinkcast.priors.sampling.table import Table
@@ -89,5 +87,8 @@ class Adaptive(SampledPrior):
         return weak_prior_on_guard(nodes, design)
 
     def for_correlated_errors(self) -> Prior:
+        from shrinkcast.priors.adaptive.correlated import AdaptiveNormal
+        from shrinkcast.priors.exchangeable import Exchangeable
+
         capped = self.guarantee == "estimates"
         return AdaptiveNormal(self.toward) if capped else Exchangeable(toward=self.toward)

@@ -17,9 +17,9 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.guard import GUARD
 from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.scales import log_half_cauchy
 from shrinkcast.priors.adaptive.hyperprior import AdaptiveHyperprior
 from shrinkcast.priors.adaptive.prior import Adaptive
-from shrinkcast.priors.exchangeable import log_half_cauchy
 from shrinkcast.priors.sampling.pilot import RobustPilot
 from shrinkcast.priors.sampling.starts import Guesses
 from shrinkcast.priors.sampling.table import Table

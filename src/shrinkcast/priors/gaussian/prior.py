@@ -25,6 +25,8 @@ from shrinkcast.priors.gaussian.sums import Sums
 class GaussianPrior(Prior):
     """μᵢ ~ N(zᵢ′β, s dᵢ + τ² cᵢ) with β flat. A subclass says how to integrate over s and τ²."""
 
+    normal_tails = True
+
     @abstractmethod
     def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
         """Integrate the marginal of each of its groups against the hyperprior."""
