@@ -29,7 +29,7 @@ def test_standard_input_to_a_pipe_imports_nothing_heavy(start, folder):
     out, err = process.communicate((folder / "in.csv").read_bytes())
     assert (process.returncode, len(out.splitlines())) == (0, 9)
     imported = {line.rpartition("|")[2].strip() for line in err.decode().splitlines()}
-    heavy = {"matplotlib", "jinja2", "rich", "pandas", "highspy", "numpy.f2py.rules"}
+    heavy = {"matplotlib", "jinja2", "rich", "pandas", "highspy", "narwhals", "numpy.f2py.rules"}
     heavy |= {f"scipy.{part}" for part in ("stats", "optimize", "integrate", "linalg", "sparse")}
     assert {"scipy.special", "shrinkcast.model.fitted"} <= imported
     assert not imported & heavy

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import reprlib
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from shrinkcast.errors import ROWS_NAMED, Fault, InputError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.memo import Memo
+
+UNTYPED = ("Object", "Unknown", "Null")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,19 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Chunk(Memo):
-    """A Narwhals frame, or None when every column was given as values."""
+    """Some rows of a frame, or of none when every column was given as values."""
 
-    frame: Any
+    table: Any
+    """A Polars or a Narwhals frame. Narwhals copies Polars' methods, and is slow to import."""
     size: int
     first_row: int = 0
+
+    @property
+    def frame(self) -> Any:
+        """The table as a Narwhals frame, if there is one."""
+        import narwhals as nw
+
+        return None if self.table is None else nw.from_native(self.table, eager_only=True)
 
     def refuse(self, column: Column, at_fault: Bools, problem: str, advice: str = "") -> None:
         """Raise an error that names the rows, if there are any."""
@@ -52,18 +63,15 @@ class Chunk(Memo):
     def is_numeric(self, column: Column) -> bool:
         if column.categorical:
             return False
-        if column.values is None:
-            import narwhals as nw
-
-            # pandas holds decimals, and many numbers read from a database, as objects.
-            if self.frame.schema[column.name] not in (nw.Object, nw.Unknown):
-                return self._has_numeric_type(column)
+        # pandas holds decimals, and many numbers read from a database, as objects.
+        if column.values is None and str(self.table.get_column(column.name).dtype) not in UNTYPED:
+            return self._has_numeric_type(column)
         values = self._values(column)
         return values.dtype.kind in "biuf" or (values.dtype.kind == "O" and _all_numbers(values))
 
     def _has_numeric_type(self, column: Column) -> bool:
-        dtype = self.frame.schema[column.name]
-        return bool(dtype.is_numeric() or dtype.is_boolean())
+        dtype = self.table.get_column(column.name).dtype
+        return bool(dtype.is_numeric() or str(dtype) == "Boolean")
 
     def numbers(self, column: Column) -> Floats:
         """The column as doubles, with NaN for blanks."""
@@ -71,11 +79,10 @@ class Chunk(Memo):
 
     def _numbers(self, column: Column) -> Floats:
         if column.values is None and self._has_numeric_type(column):
-            import narwhals as nw
-
-            series = self.frame.get_column(column.name)
+            series = self.table.get_column(column.name)
+            double = sys.modules["polars" if is_polars(self.table) else "narwhals"].Float64
             # Arrow refuses to round an integer over 2⁵³, which NumPy does.
-            series = series if series.dtype.is_integer() else series.cast(nw.Float64)
+            series = series if series.dtype.is_integer() else series.cast(double)
             return np.array(series.to_numpy(), float)
         values = self._values(column)
         if values.dtype.kind in "biuf":
@@ -91,7 +98,7 @@ class Chunk(Memo):
     def _values(self, column: Column) -> NDArray[Any]:
         if column.values is not None:
             return column.values
-        series = self.frame.get_column(column.name)
+        series = self.table.get_column(column.name)
         if series.dtype.is_numeric() and not series.null_count():
             return np.asarray(series.to_numpy())
         return np.fromiter(series.to_list(), dtype=object, count=self.size)
@@ -119,6 +126,10 @@ class Chunk(Memo):
                 raise InputError(f"{column} must hold single values, such as names") from None
             found, code = list(first_row), (np.cumsum(first == np.arange(self.size)) - 1)[first]
         return [None if _is_blank(label) else label for label in found], code
+
+
+def is_polars(table: Any) -> bool:
+    return isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ()))
 
 
 def require_column(role: str, name: str, names: list[Any]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Chunk, Column, require_column
+from shrinkcast.fit.columns import Chunk, Column, is_polars, require_column
 from shrinkcast.fit.row_order import in_fixed_order, is_dask, is_polars_query
 from shrinkcast.fit.sources import ArraySource, InMemorySource, LazySource, Source, no_rows
 
@@ -197,8 +197,6 @@ def _of_arrays(columns: Columns, index: Any) -> Source:
 
 
 def _of_frame(data: Any, columns: Columns) -> Source:
-    import narwhals as nw
-
     used = list(dict.fromkeys(column.name for column in columns.all() if column.values is None))
     if is_polars_query(data):
         return LazySource(in_fixed_order(data), used)
@@ -206,14 +204,20 @@ def _of_frame(data: Any, columns: Columns) -> Source:
         from shrinkcast.fit.cluster import DaskSource
 
         return DaskSource(in_fixed_order(data), used)
+    frame = data if is_polars(data) else _wrapped(data)
+    if len(frame) == 0:
+        raise no_rows()
+    return InMemorySource(Chunk(frame.clone(), len(frame)), frame.columns)
+
+
+def _wrapped(data: Any) -> Any:
+    import narwhals as nw
+
     try:
-        frame = nw.from_native(data, eager_only=True)
+        return nw.from_native(data, eager_only=True)
     except TypeError:
         raise InputError(
             f"data must be a pandas, Polars, Arrow or Dask table; got {type(data).__name__}"
         ) from None
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"data has columns that share a name: {error}") from None
-    if len(frame) == 0:
-        raise no_rows()
-    return InMemorySource(Chunk(frame.clone(), len(frame)), frame.columns)

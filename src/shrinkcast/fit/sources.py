@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.fit.columns import Chunk, Column, is_polars
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
 
@@ -38,7 +38,9 @@ class Source(ABC):
 
 
 def with_results(frame: Any, results: dict[str, Floats]) -> Any:
-    """A Narwhals frame's native frame, with more columns in which NaN is a blank."""
+    """A chunk's table as a native frame, with more columns in which NaN is a blank."""
+    if is_polars(frame):
+        return frame.hstack(type(frame)(results, nan_to_null=True))
     import narwhals as nw
 
     native = frame.to_native()
@@ -57,7 +59,7 @@ class InMemorySource(Source):
         return self.chunk
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
-        return with_results(self.chunk.frame, results(self.chunk))
+        return with_results(self.chunk.table, results(self.chunk))
 
 
 class ArraySource(InMemorySource):
@@ -105,7 +107,7 @@ class LazySource(Source):
 
         def produce(columns: Any, predicate: Any, rows: int | None, _: Any) -> Iterator[Any]:
             for chunk in _batches(self.frame if rows is None else self.frame.head(rows)):
-                batch = with_results(chunk.frame, results(chunk))
+                batch = with_results(chunk.table, results(chunk))
                 batch = batch if predicate is None else batch.filter(predicate)
                 yield batch if columns is None else batch.select(columns)
 
@@ -133,6 +135,8 @@ def held(source: Source) -> InMemorySource:
 
 
 def chunk_of(native: Any, first_row: int = 0) -> Chunk:
+    if is_polars(native):
+        return Chunk(native, len(native), first_row)
     import narwhals as nw
 
     frame = nw.from_native(native, eager_only=True)

@@ -76,7 +76,7 @@ def _hash_names(chunk: Chunk, unit: Column) -> tuple[NDArray[np.uint64], Bools]:
     import polars as pl
 
     if unit.values is None:
-        names = chunk.frame.get_column(unit.name).to_native()
+        names = chunk.table.get_column(unit.name)
         if isinstance(names, pl.Series) and (names.dtype == pl.String or names.dtype.is_integer()):
             return names.hash().to_numpy(), names.is_not_null().to_numpy()
     try:
