@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,8 @@ from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.threads import in_threads
 
 if TYPE_CHECKING:
     from shrinkcast.distributions.rank_spread import DrawnRanks, IndependentRanks
@@ -68,15 +69,19 @@ class Joint(ABC):
         return self._gathered(self.blocks(), summary, *arguments)
 
     def _gathered(self, blocks: Blocks, summary: Summary, *arguments: Floats) -> Floats:
-        result = None
-        for units, marginals in blocks:
-            values = summary(marginals, *(argument[..., units] for argument in arguments))
-            result = np.empty((len(values), len(self))) if result is None else result
-            result[:, units] = values
-        assert result is not None
-        return result
+        result: dict[str, Floats] = {}
 
-    @cached_property
+        def summarise(block: tuple[slice | Ints, Marginals]) -> None:
+            units, marginals = block
+            values = summary(marginals, *(argument[..., units] for argument in arguments))
+            whole = result.setdefault("values", np.empty((len(values), len(self))))
+            for into, own in zip(whole, values, strict=True):
+                into[units] = own
+
+        list(in_threads(summarise, blocks))
+        return result["values"]
+
+    @cached
     def moments(self) -> Floats:
         """The means and the standard deviations, as (2, units)."""
         return self.evaluate(lambda block: block.moments())
@@ -85,14 +90,14 @@ class Joint(ABC):
         """The marginals without the uncertainty in a level that all share, which moves no rank."""
         return self.blocks()
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         """(3, components, units): the weights, means and sds of the normals to rank by."""
         flat = self._gathered(self.comparable_blocks(), padded_normals)
         return flat.reshape(3, MOST_RANKED, len(self))
 
     def rank_components(self) -> RankComponents:
-        return RankComponents.of(self.groups, *self.normals)
+        return RankComponents.of(self.groups, self.normals)
 
     def ranks_in(self, reference: RankReference, own: RankComponents) -> Floats:
         """Expected ranks among the `reference`, which may hold the units of other chunks too."""

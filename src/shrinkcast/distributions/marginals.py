@@ -11,12 +11,15 @@ from scipy.special import ndtr, ndtri
 
 from shrinkcast.distributions.quantiles import Tail, continuous_quantile, tail_sides
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.normal import bell
+from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.normal import bell, cdf
 
 Pair = tuple[Floats, Floats]
 Normals = tuple[Floats, Floats, Floats]
 """The weights, means and sds of a few normal components, which lie along the first axis."""
 
+FAR_TAIL = 1e-6
+ROOT_TWO_PI = (2 * np.pi) ** 0.5
 MOST_RANKED = 3
 """The most components that stand for a unit when units are compared."""
 
@@ -118,6 +121,8 @@ class NormalMixture(FiniteMixture):
     """What each component multiplies a measurement's variance by, if that is not known."""
     finite_moments: Ints | None = None
     """For components that stand for a tail so heavy that a unit has no mean, or no variance."""
+    precision: type = float
+    """That in which the components were made. Quantiles need no more."""
 
     @classmethod
     def single(cls, mean: Floats, sd: Floats) -> NormalMixture:
@@ -173,21 +178,33 @@ class NormalMixture(FiniteMixture):
 
     def ppf(self, q: Floats) -> Floats:
         side, probability = tail_sides(q)
-        mean, sd = self.mean * side, np.sqrt(self.variance)
-        weight = np.broadcast_to(self.weight, mean.shape)
+        origin, weight, mean, sd = self._centred
+        # The far tails would underflow in single precision.
+        precision = self.precision if probability.min() > FAR_TAIL else float
+        weight, mean, sd = (each.astype(precision, copy=False) for each in (weight, mean, sd))
+        mean, probability = mean * side.astype(precision), probability.astype(precision)
 
         def tail(y: Floats, weight: Floats, mean: Floats, sd: Floats) -> Tail:
-            z = (y - mean) / sd
+            z = y - mean
+            z /= sd
             density = bell(z)
+            mass = average(weight, cdf(z, density))
             density /= sd
-            mass, height = average(weight, ndtr(z)), average(weight, density)
+            height = average(weight, density)
             density *= z
             density /= sd
-            return Tail(mass, height / np.sqrt(2 * np.pi), -average(weight, density) / height)
+            return Tail(mass, height / ROOT_TWO_PI, -average(weight, density) / height)
 
         own = mean + ndtri(probability) * sd
         standard = continuous_quantile(tail, probability, own, weight, mean, sd)
-        return self.location + self.scale * side * standard
+        return self.location + self.scale * (origin + side * standard)
+
+    @cached
+    def _centred(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each unit's mean, and the weights, the means about it and the sds of its components."""
+        origin = average(self.weight, self.mean)
+        weight = np.broadcast_to(self.weight, self.mean.shape)
+        return origin, weight, self.mean - origin, np.sqrt(self.variance)
 
     def as_normals(self) -> Normals:
         weight, mean, variance = self.weight, self.mean, self.variance

@@ -8,42 +8,45 @@ from the cells around it. The grid is a mergeable summary, so chunks can be rank
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from shrinkcast.distributions.marginals import average
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.memo import Memo
 from shrinkcast.numerics.normal import cdf
+from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
-SD_LEVELS = 24
-NEGLIGIBLE_WEIGHT = 1e-7
-NORMALS_AT_ONCE = 30_000
+SD_LEVELS, CELLS_AT_ONCE = 24, 96
+NORMALS_AT_ONCE, SORTED_AT_ONCE = 60_000, 400_000
 
 
 @dataclass(frozen=True)
 class RankComponents(Memo):
     """The normal components of some units, end to end. A unit with no distribution has none."""
 
-    units: int
-    unit: Ints
+    weight: Floats
+    """(components, units), before any were left out."""
+    kept: slice | Ints
     groups: Groups
     normals: Floats
     """Rows of weight, mean and sd."""
 
     @classmethod
-    def of(cls, groups: Groups, weight: Floats, mean: Floats, sd: Floats) -> RankComponents:
-        """From arrays of shape (components, units)."""
-        kept = np.flatnonzero((weight > NEGLIGIBLE_WEIGHT) & np.isfinite(mean) & (sd > 0))
-        unit = np.tile(np.arange(weight.shape[1]), len(weight)).take(kept)
-        normals = np.empty((3, kept.size))
-        for into, values in zip(normals, (weight, mean, sd), strict=True):
-            values.take(kept, out=into, mode="clip")
-        return cls(weight.shape[1], unit, groups.take(unit), normals)
+    def of(cls, groups: Groups, normals: Floats) -> RankComponents:
+        """From the weights, means and sds, as (3, components, units)."""
+        count = int(np.flatnonzero(normals[0].any(axis=1)).max(initial=0)) + 1
+        flat = normals.reshape(3, -1)[:, : count * normals.shape[2]]
+        usable = np.isfinite(flat[1]) & (flat[2] > 0) & (flat[0] >= 0)
+        kept = slice(None) if usable.all() else np.flatnonzero(usable)
+        code = np.broadcast_to(0, usable.size) if groups.count == 1 else np.tile(groups.code, count)
+        return cls(normals[0, :count], kept, Groups(code[kept], groups.count), flat[:, kept])
 
     def of_group(self, group: int) -> slice | Ints:
         """Where one group's components are."""
@@ -73,16 +76,16 @@ class RankReference:
             ],
             lambda a, b: list(map(np.add, a, b)),
         )
-        self.above = {g: self.grids[g].above(mass) for g, mass in zip(large, masses, strict=True)}
+        compared = in_threads(
+            lambda pair: self.grids[pair[0]].above(pair[1]), zip(large, masses, strict=True)
+        )
+        self.above = dict(zip(large, compared, strict=True))
 
     def _placed(self, components: RankComponents, group: int) -> list[_Placed]:
         """A group's normals on its grid, in pieces that fit the processor's cache."""
         grid, normals = self.grids[group], _normals_of(components, group)
-        starts = range(0, normals.shape[1], NORMALS_AT_ONCE)
-        return components.once(
-            (self, group),
-            lambda: [grid.place(normals[:, at : at + NORMALS_AT_ONCE]) for at in starts],
-        )
+        pieces = _in_pieces(normals, NORMALS_AT_ONCE)
+        return components.once((self, group), lambda: list(in_threads(grid.place, pieces)))
 
     def _in_small_groups(self, components: RankComponents) -> Ints:
         return np.flatnonzero(self.small[components.groups.code] if self.small.any() else [])
@@ -93,7 +96,7 @@ class RankReference:
 
     def ranks(self, components: RankComponents) -> Floats:
         """The expected ranks of units in the reference; NaN for one with no distribution."""
-        above = np.empty(components.unit.size)
+        above = np.empty(components.normals.shape[1])
         chosen = self._in_small_groups(components)
         for block in Groups(components.groups.code[chosen], self.small.size).blocks(
             self.paired.sizes
@@ -107,11 +110,13 @@ class RankReference:
             if components.groups.sizes[group]:
                 read = grid.read(self.above[group], self._placed(components, group))
                 above[components.of_group(group)] = read
-        weight = components.normals[0]
-        total = np.bincount(components.unit, weight, components.units)
+        each = np.full(components.weight.size, np.nan)
+        each[components.kept] = above
+        each = each.reshape(components.weight.shape)
+        if not isinstance(components.kept, slice):
+            each[1:][components.weight[1:] == 0] = 0
         # The reference holds the unit itself, which is above itself half the time.
-        summed = np.bincount(components.unit, weight * above, components.units)
-        return np.maximum(0.5 + summed / np.where(total > 0, total, np.nan), 1)
+        return np.maximum(0.5 + average(components.weight, each), 1)
 
 
 def _normals_of(components: RankComponents, group: int) -> Floats:
@@ -120,7 +125,11 @@ def _normals_of(components: RankComponents, group: int) -> Floats:
     ]
 
 
-def _chance_above(own: Floats, others: Floats, precision: type = float) -> Floats:
+def _in_pieces(normals: Floats, size: int) -> list[Floats]:
+    return [normals[:, at : at + size] for at in range(0, max(normals.shape[1], 1), size)]
+
+
+def _chance_above(own: Floats, others: Floats) -> Floats:
     """P(other > own), as (groups, own, others), for arrays of (mean and sd, groups, normals)."""
     (mean, sd), (means, sds) = own, others
     size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
@@ -128,7 +137,7 @@ def _chance_above(own: Floats, others: Floats, precision: type = float) -> Float
     spread *= size[:, :, None]
     gap = means[:, None] - mean[:, :, None]
     gap /= spread
-    return cdf(gap.clip(-40, 40, out=gap).astype(precision, copy=False))
+    return cdf(gap)
 
 
 @dataclass(frozen=True)
@@ -143,6 +152,10 @@ class _Survey:
 
     @classmethod
     def of(cls, normals: Floats) -> _Survey:
+        return reduce(cls.merge, in_threads(cls._of_piece, _in_pieces(normals, SORTED_AT_ONCE)))
+
+    @classmethod
+    def _of_piece(cls, normals: Floats) -> _Survey:
         _, mean, sd = normals
         sd_range = sd.min(initial=np.inf), sd.max(initial=0)
         return cls(np.sort(mean), np.ones(mean.size), sd_range)._bounded()
@@ -208,34 +221,45 @@ class _Grid:
     def mass(self, pieces: list[_Placed]) -> Floats:
         """The weight that falls on each cell."""
         size = self.knots.size * self.levels.size
-        mass = np.zeros(size)
-        for whole, cell, across, down in pieces:
-            right = whole * across
-            for offset, weight in ((0, whole - right), (self.levels.size, right)):
-                lower = weight * down
-                mass[offset:] += np.bincount(cell, weight - lower, size - offset)
-                mass[offset + 1 :] += np.bincount(cell, lower, size - offset - 1)
-        return mass
+
+        def of_piece(piece: _Placed) -> Floats:
+            mass, right = np.zeros(size), piece.weight * piece.across
+            for offset, weight in ((0, piece.weight - right), (self.levels.size, right)):
+                lower = weight * piece.down
+                mass[offset:] += np.bincount(piece.cell, weight - lower, size - offset)
+                mass[offset + 1 :] += np.bincount(piece.cell, lower, size - offset - 1)
+            return mass
+
+        return reduce(np.add, in_threads(of_piece, pieces))
 
     def above(self, mass: Floats) -> Floats:
         """For each occupied cell, the expected weight above a normal placed there."""
         occupied = np.flatnonzero(mass)
         knot, level = np.divmod(occupied, self.levels.size)
-        weight, cells = mass[occupied], np.array([[self.knots[knot]], [np.exp(self.levels[level])]])
-        above = np.zeros(mass.size)
+        # The unit is the geometric middle of the sds, so that single precision holds them all.
+        middle = self.levels.mean()
+        sds = np.exp((self.levels - middle).clip(-40, 40))
+        gaps = ((self.knots - self.knots[:, None]) / np.exp(middle)).clip(-1e19, 1e19)
+        gaps = gaps.astype(np.float32).take(knot, axis=1)
+        steepness = (1 / np.hypot(sds, sds[:, None])).astype(np.float32).take(level, axis=1)
+        weight, above = mass[occupied], np.zeros(mass.size)
         # Each pair is compared once, from the higher mean, whose small chance keeps its digits.
-        for begin in range(0, occupied.size, 64):
-            part, end = slice(begin, begin + 64), begin + 64
-            chance = _chance_above(cells[..., part], cells[..., :end], np.float32)[0].astype(float)
+        for begin in range(0, occupied.size, CELLS_AT_ONCE):
+            part, end = slice(begin, begin + CELLS_AT_ONCE), begin + CELLS_AT_ONCE
+            z = gaps[knot[part], :end] * steepness[level[part], :end]
+            chance = cdf(z.clip(-12, 12, out=z)).astype(float)
             above[occupied[part]] += chance @ weight[:end]
             above[occupied[:begin]] += weight[part].sum() - weight[part] @ chance[:, :begin]
         return above
 
     def read(self, above: Floats, pieces: list[_Placed]) -> Floats:
         """Interpolate `above` at the normals."""
-        slope, row, values = np.diff(above), self.levels.size, []
-        for _, cell, across, down in pieces:
+        slope, row = np.diff(above), self.levels.size
+
+        def of_piece(piece: _Placed) -> Floats:
+            _, cell, across, down = piece
             left = above.take(cell) + down * slope.take(cell)
             right = above[row:].take(cell) + down * slope[row:].take(cell)
-            values.append(left + across * (right - left))
-        return np.concatenate(values)
+            return left + across * (right - left)
+
+        return np.concatenate(list(in_threads(of_piece, pieces)))

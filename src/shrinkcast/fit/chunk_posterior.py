@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from shrinkcast.fit.estimates import CovarianceReader
 from shrinkcast.fit.reader import Reader
 from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.memo import cached
 
 if TYPE_CHECKING:
     from shrinkcast.fit.labelled_rows import LabelledRows
@@ -83,7 +83,7 @@ class ChunkPosterior:
     earlier: Any = None
     """For new rows, the rows that the fit had for the same units: see `Matched`."""
 
-    @cached_property
+    @cached
     def posterior(self) -> Joint:
         if isinstance(self.rows, BlockedRows):
             return self.rows.posterior(self.model, self.earlier, self.new)
@@ -91,11 +91,11 @@ class ChunkPosterior:
             return self.model.predict(self.rows, self.earlier)
         return self.model.posterior(self.rows)
 
-    @cached_property
+    @cached
     def predictive(self) -> Joint:
         return self.model.forecast(self.rows, self.posterior)
 
-    @cached_property
+    @cached
     def rank_components(self) -> RankComponents:
         return self.posterior.rank_components()
 

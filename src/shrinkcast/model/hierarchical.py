@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from shrinkcast.model.nodes import NodeBlock, Nodes, square_roots
 from shrinkcast.model.prior import Prior
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.weights import coupled, resample
 
 PRECISIONS = (1e5, 1e6)
@@ -56,7 +56,7 @@ class Hierarchical(NodeMixture):
         design = block.take(self.rows.design)
         return conditional.integrated_over_coefficients(given, nodes.values, design)
 
-    @cached_property
+    @cached
     def single_precision(self) -> Bools:
         """Seven digits must leave every row within a ten-thousandth of its standard error."""
         nodes, rows = self.fewer_nodes(), self.rows.where(~self.rows.blank)
@@ -66,7 +66,7 @@ class Hierarchical(NodeMixture):
         in_range = nodes.groups.max(np.vstack(variances).max(axis=0)) < 1e25
         return in_range & (rows.dynamic_range() < 1e5) & self.likelihood.single_precision
 
-    @cached_property
+    @cached
     def moments(self) -> Floats:
         plain = self.next_size is None and self.finite_moments is None
         quick = self.prior.quick_moments(self.all_nodes, self.rows) if plain else None
