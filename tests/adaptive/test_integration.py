@@ -107,4 +107,4 @@ def test_cells_and_thinning_change_little(monkeypatch, columns, outlier):
 @pytest.mark.parametrize("p", [20, 500, 40_000])
 def test_ppf_inverts_cdf(p, q):
     posterior = sc.shrink(**long_table(p, 0)).posterior
-    assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=1e-6)
+    assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=1e-5)

@@ -8,8 +8,8 @@ import numpy as np
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
-CLOSE = {np.dtype(np.float64): 1e-3, np.dtype(np.float32): 1e-2}
-"""Halley's method cubes the error, so a last step from such a miss lands near 1e-9, or 1e-6."""
+CLOSE = 1e-3
+"""Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9."""
 MOST_STEPS = 200
 
 
@@ -55,16 +55,16 @@ def continuous_quantile(
         y = np.fmax(np.einsum("kn,kn->n", weight, own), low)
         target = np.broadcast_to(np.sqrt(-2 * np.log(probability)), y.shape)
         found, unit, last_miss = y.copy(), np.arange(y.size), np.full_like(y, np.inf)
-        parameters, close, rounding = [weight, *arrays], CLOSE[y.dtype], 2 * np.finfo(y.dtype).eps
+        parameters, rounding = [weight, *arrays], 2 * np.finfo(y.dtype).eps
         for _ in range(MOST_STEPS):
             miss, step = _halley_step(tail(y, *parameters), target)
-            if np.abs(miss).max() < close and np.isfinite(step).all():
+            if np.abs(miss).max() < CLOSE and np.isfinite(step).all():
                 found[unit] = np.minimum(np.maximum(y + step, low), high)
                 return found
             # Dividing by 0 gives an end that is ignored, and is far quicker than np.where.
             low, high = np.fmax(low, y + 0 * y / (miss > 0)), np.fmin(high, y + 0 * y / (miss < 0))
             miss, trial = np.abs(miss), y + step
-            done = (miss < close) | ~(high - low > rounding * np.abs(y))
+            done = (miss < CLOSE) | ~(high - low > rounding * np.abs(y))
             # The root is often at an end of the bracket, so a slight overshoot counts as that end.
             inside = np.minimum(np.maximum(trial, low), high)
             trusted = (np.abs(trial - inside) <= np.abs(y - inside)) & (miss < 0.8 * last_miss)

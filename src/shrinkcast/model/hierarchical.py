@@ -17,7 +17,7 @@ from shrinkcast.model.likelihood import Pooled
 from shrinkcast.model.node_mixture import NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes, square_roots
 from shrinkcast.model.prior import Prior
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.weights import coupled, resample
@@ -55,16 +55,6 @@ class Hierarchical(NodeMixture):
         given = self._given_coefficients(nodes, block)
         design = block.take(self.rows.design)
         return conditional.integrated_over_coefficients(given, nodes.values, design)
-
-    @cached
-    def single_precision(self) -> Bools:
-        """Seven digits must leave every row within a ten-thousandth of its standard error."""
-        nodes, rows = self.fewer_nodes(), self.rows.where(~self.rows.blank)
-        variances = [
-            array for array in (nodes.values.variances, nodes.values.extra) if array is not None
-        ]
-        in_range = nodes.groups.max(np.vstack(variances).max(axis=0)) < 1e25
-        return in_range & (rows.dynamic_range() < 1e5) & self.likelihood.single_precision
 
     @cached
     def moments(self) -> Floats:

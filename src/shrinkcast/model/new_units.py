@@ -15,8 +15,9 @@ from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.node_mixture import NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.memo import cached
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -33,20 +34,27 @@ class NewUnits(NodeMixture):
     def parts(self) -> list[Part]:
         return [(np.ones(len(self), dtype=bool), self.nodes)]
 
+    @cached
+    def single_precision(self) -> Bools:
+        return super().single_precision & (self.earlier is None)
+
     def given(self, nodes: NodeBlock, block: Block) -> Conditional:
-        likelihood, values, rows = self.likelihood, nodes.values, self.rows.block(block)
+        likelihood, values, precision = self.likelihood, nodes.values, nodes.values.variances.dtype
+        rows = self.rows.block(block, precision)
         if self.earlier is None:
             before = conditional.unmeasured(likelihood, values, rows)
         else:
-            before = conditional.measured(likelihood, values, self.earlier.block(block))
+            before = conditional.measured(likelihood, values, self.earlier.block(block, precision))
         share, prior, _ = conditional.integrated_over_coefficients(before, values, rows.design)
-        weight = nodes.weight[..., None]
-        with np.errstate(divide="ignore"):
-            log_prior = np.log(share * weight * self._rarity_of_excess(nodes, block, rows))
+        weight, rarity = (
+            nodes.weight[..., None].astype(precision),
+            self._rarity_of_excess(nodes, block, rows),
+        )
         rows = conditional.with_noise_factor(values, rows)
-        posterior = conditional.normalised(
-            likelihood.log_marginal(rows, prior) + log_prior, (0, 2)
-        )[0]
+        logs = likelihood.log_marginal(rows, prior)
+        with np.errstate(divide="ignore"):
+            logs += np.log(share * weight * rarity)
+        posterior = conditional.normalised(logs, (0, 2))[0]
         posterior /= np.where(weight > 0, weight, 1)
         return Conditional(posterior, likelihood.updated(rows, prior), None)
 
@@ -55,7 +63,10 @@ class NewUnits(NodeMixture):
         guard = self.design.guard
         if guard.kind != "estimates" or self.earlier is not None:
             return 1.0
-        ratio = np.sqrt(np.minimum(guard.noise_range[1, block.groups, None, None] / rows.noise, 1))
+        noisiest = guard.noise_range[1, block.groups, None, None].astype(rows.noise.dtype)
+        if (rows.noise <= noisiest).all():
+            return 1.0
+        ratio = np.sqrt(np.minimum(noisiest / rows.noise, 1))
         return np.where(nodes.values.variances[:, EXCESS, :, None] > 0, ratio, 1)
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:

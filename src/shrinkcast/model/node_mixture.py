@@ -17,12 +17,17 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.merging import Merged, Strata
-from shrinkcast.model.nodes import NodeBlock, Nodes
+from shrinkcast.model.nodes import Hyperparameters, NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.threads import in_threads
 
 COMPONENTS_AT_ONCE = 100_000
+ORDINARY, WIDEST_SINGLE, UNLIKELY = 1e5, 1e25, 1e-12
+"""The most that an ordinary row's x², noise or precision is; the greatest variance that is safe in
+single precision; and a weight that no ordinary row can make up for."""
 TYPICAL_NOISE, NOISY = 4.0, 9.0
 """Strata suit a row with the first noise, but a row past the second needs a blank row's."""
 
@@ -41,7 +46,7 @@ class NodeMixture(Joint):
     """Whether like components are merged. Nodes that are exact to many digits are left alone."""
     finite_moments: Ints | None = None
     next_size: Floats | None = None
-    merged: list[tuple[slice | Ints, Merged]] = field(default_factory=list)
+    merged: list[tuple[slice | Ints, Merged, type]] = field(default_factory=list)
     """It is filled when first needed, and is shared with the forecast."""
     dependent = False
 
@@ -61,10 +66,17 @@ class NodeMixture(Joint):
         A row's weight on a component is its `share` times the node's weight.
         """
 
-    @property
+    @cached
     def single_precision(self) -> Bools:
-        """The groups whose components may be made in single precision before they are merged."""
-        return np.zeros(self.groups.count, dtype=bool)
+        """The rows whose components are made in single precision before they are merged.
+
+        Seven digits must leave each within a ten-thousandth of its standard error.
+        """
+        rows = self.rows
+        if not (self.merge and self.likelihood.single_precision):
+            return np.zeros(len(self), dtype=bool)
+        ordinary = np.maximum(rows.x**2, 1) < ORDINARY * np.minimum(rows.noise, 1)
+        return ordinary & ((rows.noise < ORDINARY) | rows.blank)
 
     def forecast(self, size: Floats) -> Self:
         return replace(self, next_size=size)
@@ -99,6 +111,8 @@ class NodeMixture(Joint):
         width = len(self.rows.design) ** 2 // 16
         for chosen, nodes in parts:
             everyone, rows = chosen.all(), np.flatnonzero(chosen)
+            if not rows.size:
+                continue
             groups = self.groups if everyone else self.groups.take(chosen)
             for batch, blocks in groups.batched_blocks(
                 nodes.groups.sizes * nodes.values.kinds + width, COMPONENTS_AT_ONCE
@@ -118,47 +132,72 @@ class NodeMixture(Joint):
         )
 
     def _of_merged(
-        self, rows: slice | Ints, merged: Merged, refine: bool = False
+        self, rows: slice | Ints, merged: Merged, precision: type = float, refine: bool = False
     ) -> tuple[slice | Ints, FiniteMixture]:
-        pair = self.likelihood.matching(merged.mean, merged.variance)
-        weight = merged.weight
-        if refine:
+        weight, pair = merged.weight, self.likelihood.matching(merged.mean, merged.variance)
+        if refine and len(self.rows.counts):
             weight, pair = self.likelihood.refined(weight, pair, self.rows.counts[:, rows])
-        return rows, self.marginals(rows, weight, pair, merged.noise_factor)
+        marginals = self.marginals(rows, weight, pair, merged.noise_factor)
+        return rows, marginals if precision is float else replace(marginals, precision=precision)  # type: ignore[type-var]
 
-    def _merged(self, nodes: NodeBlock, block: Block, strata: Strata) -> Merged:
+    def _merged(self, piece: tuple[NodeBlock, Block, Strata]) -> tuple[slice | Ints, Merged]:
+        nodes, block, strata = piece
         share, pair, _ = self.given(nodes, block)
-        return strata.merge(share, *self.likelihood.moments(pair))
+        return block.flat, strata.merge(share, *self.likelihood.moments(pair))
 
-    def _merged_by_variance(self) -> list[tuple[slice | Ints, Merged]]:
+    def _merged_by_variance(self) -> list[tuple[slice | Ints, Merged, type]]:
         if not self.merged:
-            self.merged.extend(_in_larger_blocks(self._each_merged(), len(self)))
+            found, single = [], self.single_precision
+            for chosen, precision in ((single, np.float32), (~single, float)):
+                if chosen.any():
+                    pieces = in_threads(self._merged, self._by_variance(chosen, precision))
+                    found += [(*own, precision) for own in _in_larger_blocks(pieces, len(self))]
+            self.merged[:] = found
         return self.merged
 
-    def _each_merged(self) -> Iterator[tuple[slice | Ints, Merged]]:
-        noisy = self.rows.noise > NOISY
-        for kept, noise in ((~noisy, TYPICAL_NOISE), (noisy, np.inf)):
-            for nodes, blocks in self._pieces([(rows & kept, own) for rows, own in self.parts()]):
+    def _by_variance(
+        self, chosen: Bools, precision: type
+    ) -> Iterator[tuple[NodeBlock, Block, Strata]]:
+        noisy, parts = self.rows.noise > NOISY, self.parts()
+        if precision is not float:
+            parts = [(rows, _for_ordinary_rows(nodes)) for rows, nodes in parts]
+        for kept, noise in ((chosen & ~noisy, TYPICAL_NOISE), (chosen & noisy, np.inf)):
+            for nodes, blocks in self._pieces([(rows & kept, own) for rows, own in parts]):
                 typical = self.design.guard.typical.T[blocks[0].groups]
                 typical[:, EXCESS:] = NOISY * (noise == np.inf)
-                if self.single_precision[blocks[0].groups].all():
-                    nodes = nodes._replace(values=nodes.values.map(np.float32))
+                if precision is not float and _widest(nodes.values).max() < WIDEST_SINGLE:
+                    nodes = nodes._replace(values=nodes.values.map(precision))
                 strata = Strata.by_variance(nodes, typical, noise, self.likelihood.stratum_width)
-                yield from ((block.flat, self._merged(nodes, block, strata)) for block in blocks)
+                yield from ((nodes, block, strata) for block in blocks)
 
     def comparable_blocks(self) -> Blocks:
-        for rows, merged in self._merged_by_variance() if self.merge else self._merged_by_kind():
+        pieces = (
+            self._merged_by_variance() if self.merge else in_threads(self._merged, self._by_kind())
+        )
+        for rows, merged, *_ in pieces:
             merged = merged.by_kind()
             within = np.einsum("kn,kn->n", merged.weight, merged.variance)
             left = np.maximum(1 - merged.shared / within, 0.05)
             yield self._of_merged(rows, merged._replace(variance=merged.variance * left))
 
-    def _merged_by_kind(self) -> Iterator[tuple[slice | Ints, Merged]]:
+    def _by_kind(self) -> Iterator[tuple[NodeBlock, Block, Strata]]:
         for nodes, blocks in self._pieces(self.parts()):
             if self.design.has_intercept:
                 nodes = nodes._replace(values=nodes.values.given_intercept())
             strata = Strata.by_kind(nodes)
-            yield from ((block.flat, self._merged(nodes, block, strata)) for block in blocks)
+            yield from ((nodes, block, strata) for block in blocks)
+
+
+def _widest(values: Hyperparameters) -> Floats:
+    """Each node's greatest variance."""
+    widest = values.variances.max(axis=-2)
+    return widest if values.extra is None else np.maximum(widest, values.extra.max(axis=-2))
+
+
+def _for_ordinary_rows(nodes: Nodes) -> Nodes:
+    """Without those that only a far outlier could make likely."""
+    needed = (nodes.weight > UNLIKELY) | (_widest(nodes.values) < 1000 * ORDINARY)
+    return nodes if needed.all() else nodes.take(np.flatnonzero(needed))
 
 
 def _in_larger_blocks(

@@ -17,13 +17,14 @@ from shrinkcast.model import conditional
 from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.model.guard import EXCESS
-from shrinkcast.model.merging import Merged, Strata
+from shrinkcast.model.merging import Strata
 from shrinkcast.model.new_units import NewUnits
 from shrinkcast.model.nodes import NodeBlock
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.structure.joint import Shared
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.memo import cached
 
 LARGEST_BLOCK = 200
 STRATUM_WIDTH = 0.6
@@ -123,13 +124,19 @@ def priors_of(
 class _BeforeData(NewUnits):
     """The priors that `NewUnits` would update, with even the rarest tails kept apart."""
 
+    @cached
+    def single_precision(self) -> Bools:
+        return np.zeros(len(self), dtype=bool)
+
     def given(self, nodes: NodeBlock, block: Block) -> Conditional:
         rows = self.rows.block(block)
         before = conditional.unmeasured(self.likelihood, nodes.values, rows)
         share, pair, _ = conditional.integrated_over_coefficients(before, nodes.values, rows.design)
         return Conditional(share * self._rarity_of_excess(nodes, block, rows), pair, None)
 
-    def _each_merged(self) -> Iterator[tuple[slice | Ints, Merged]]:
+    def _by_variance(
+        self, chosen: Bools, precision: type
+    ) -> Iterator[tuple[NodeBlock, Block, Strata]]:
         # Nodes are alike if they are so for both the most and the least precise of the rows.
         shapes = self.rows.shape[:, [self.rows.noise.argmin(), self.rows.noise.argmax()]]
         for nodes, blocks in self._pieces(self.parts()):
@@ -147,4 +154,4 @@ class _BeforeData(NewUnits):
             keys = np.array(np.broadcast_arrays(*steps, place, excess, nodes.branch))
             label = np.unique(keys.reshape(len(keys), -1), axis=1, return_inverse=True)[1]
             strata = Strata(nodes, label.reshape(place.shape))
-            yield from ((block.flat, self._merged(nodes, block, strata)) for block in blocks)
+            yield from ((nodes, block, strata) for block in blocks)
