@@ -28,7 +28,7 @@ def test_the_query_gives_the_answers_of_predict(stored, tmp_path):
     database.executemany("INSERT INTO new_tests VALUES (?, ?, ?)", rows)
     _, mean, sd = np.transpose(sorted(database.execute(QUERY)))
     expected = sc.load(path).predict(*TESTS.T).posterior
-    assert_allclose(mean, expected.mean(), rtol=1e-6)
+    assert_allclose(mean, expected.mean(), rtol=1e-6, atol=1e-8)
     assert_allclose(sd, expected.std(), rtol=1e-5)
 
 

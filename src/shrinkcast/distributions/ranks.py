@@ -110,9 +110,8 @@ class RankReference:
             if components.groups.sizes[group]:
                 read = grid.read(self.above[group], self._placed(components, group))
                 above[components.of_group(group)] = read
-        each = np.full(components.weight.size, np.nan)
-        each[components.kept] = above
-        each = each.reshape(components.weight.shape)
+        each = np.full(components.weight.shape, np.nan)
+        each.ravel()[components.kept] = above
         if not isinstance(components.kept, slice):
             each[1:][components.weight[1:] == 0] = 0
         # The reference holds the unit itself, which is above itself half the time.
