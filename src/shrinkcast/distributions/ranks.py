@@ -7,7 +7,7 @@ from the cells around it. The grid is a mergeable summary, so chunks can be rank
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import ClassVar, NamedTuple
 
@@ -23,6 +23,7 @@ from shrinkcast.numerics.normal import cdf
 from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
+KNOT_SPACING = 0.8
 SD_LEVELS, CELLS_AT_ONCE = 24, 96
 NORMALS_AT_ONCE, SORTED_AT_ONCE = 60_000, 400_000
 
@@ -146,6 +147,8 @@ class _Survey:
     means: Floats
     counts: Floats
     sd_range: tuple[float, float]
+    sharpness: float
+    """√Σ 1/sd², which bounds how sharply a rank can bend as the mean moves."""
 
     KEPT: ClassVar[int] = 4096
 
@@ -157,13 +160,15 @@ class _Survey:
     def _of_piece(cls, normals: Floats) -> _Survey:
         _, mean, sd = normals
         sd_range = sd.min(initial=np.inf), sd.max(initial=0)
-        return cls(np.sort(mean), np.ones(mean.size), sd_range)._bounded()
+        sharpness = np.linalg.norm(sd_range[0] / sd) / sd_range[0]
+        return cls(np.sort(mean), np.ones(mean.size), sd_range, sharpness)._bounded()
 
     def merge(self, other: _Survey) -> _Survey:
         means, counts = np.append(self.means, other.means), np.append(self.counts, other.counts)
         order = np.argsort(means)
         ends = self.sd_range + other.sd_range
-        return _Survey(means[order], counts[order], (min(ends[::2]), max(ends[1::2])))._bounded()
+        sds = (min(ends[::2]), max(ends[1::2])), np.hypot(self.sharpness, other.sharpness)
+        return _Survey(means[order], counts[order], *sds)._bounded()
 
     def _landmarks(self, count: int) -> tuple[Ints, Floats]:
         """Places evenly spaced in the logit of rank, and in rank, with the ranks there."""
@@ -177,11 +182,15 @@ class _Survey:
         if self.means.size <= 2 * self.KEPT:
             return self
         places, reached = self._landmarks(self.KEPT)
-        return _Survey(self.means[places], np.diff(reached, prepend=0), self.sd_range)
+        return replace(self, means=self.means[places], counts=np.diff(reached, prepend=0))
 
     def grid(self) -> _Grid:
         digits = np.log10(self.counts.sum())
-        knots = np.unique(self.means[self._landmarks(int(14 * digits))[0]])
+        knots = self.means[self._landmarks(int(14 * digits))[0]]
+        # Knots that are much closer than the sds add nothing, and their cost is quadratic.
+        step = KNOT_SPACING / digits * np.sqrt(self.counts.sum()) / self.sharpness
+        first = np.unique(np.floor((knots - knots[0]) / step), return_index=True)[1]
+        knots = np.unique(np.append(knots[first], knots[-1]))
         low, high = np.log(self.sd_range)
         levels = min(2 + int((high - low) * 0.7 * digits), SD_LEVELS)
         knots = np.append(knots, knots[-1] + self.sd_range[1])
