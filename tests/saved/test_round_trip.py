@@ -13,7 +13,6 @@ from polars.testing import assert_frame_equal
 from saved.saved_cases import CASES, FILES, NEW_SALES, SALES, answers, results
 
 import shrinkcast as sc
-from shrinkcast.model import fitted
 from shrinkcast.saved.document import VERSION
 
 
@@ -51,7 +50,7 @@ def test_what_was_learned_stands_in_for_the_table(name, monkeypatch):
     fit = CASES[name][0]()
     learned = [own.posterior for own in results(fit, name)]
     moments = [(own.mean(), own.std(), own.combine(1).std()) for own in learned]
-    monkeypatch.setattr(fitted, "follows_the_table", lambda *_: False)
+    monkeypatch.setattr("shrinkcast.model.structure.learned.follows_the_table", lambda *_: False)
     for (mean, sd, total), whole in zip(moments, results(fit, name), strict=True):
         assert np.abs((mean - whole.posterior.mean()) / sd).max() < 0.2
         assert_allclose(sd, whole.posterior.std(), rtol=0.05)
