@@ -1,4 +1,4 @@
-"""Print the tables in docs/choosing.md: `python benchmarks/choosing.py picks kinds ranks speed`."""
+"""Print the tables in docs/simulations.md: `python benchmarks/choosing.py picks kinds ranks speed`."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""The model for counts, written afresh from docs/counts.md, and a sampler that shares no code.
+"""The model for counts, written afresh from docs/models.md, and a sampler that shares no code.
 
 A population of Metropolis chains starts from the prior. The likelihood is switched on by degrees,
 with resampling, so the chains find the modes and weigh them without any help from the package.

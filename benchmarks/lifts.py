@@ -1,4 +1,4 @@
-"""Measure `shrink_lifts` on simulated archives of A/B tests, for docs/lifts.md.
+"""Measure `shrink_lifts` on simulated archives of A/B tests, for the manual.
 
     python benchmarks/lifts.py [ARMS.csv]
 

@@ -2,7 +2,7 @@
 
     python benchmarks/selected.py [REPLICATIONS.csv]
 
-The file needs the columns x, se, y and se_next. The figures in docs/selected.md come from here.
+The file needs the columns x, se, y and se_next. The manual's figures come from here.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Print the table in docs/variances.md of how `shrink_means` does on skewed values."""
+"""Print the table in docs/simulations.md of how `shrink_means` does on skewed values."""
 
 from collections.abc import Callable
 from typing import NamedTuple

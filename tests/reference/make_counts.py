@@ -1,6 +1,6 @@
 """Write counts.json: posteriors and forecasts of five small tables of counts, by brute force.
 
-The model is written out from docs/counts.md. A grid over the intercept, the slope and σ is crossed
+The model is written out from docs/models.md. A grid over the intercept, the slope and σ is crossed
 with Sobol' points for the slab's four parameters. Each point shifts the grid by its own fraction of
 a step, which removes the bias of a finite step. Everything is done twice, with different points,
 and the file holds the average and half of the difference.
