@@ -38,7 +38,19 @@ class Data:
         self.columns = {"x": self.x, "se": self.se}
         self.wide_se = 10 ** self.rng.uniform(-3, 3, p)
         self.wide_x = self.rng.normal(0, np.hypot(1, self.wide_se))
+        self.significant = np.copysign(2 * self.se + np.abs(self.x), self.x)
         self.heavy, self.flat = (simulated(p, effects=kind) for kind in ("heavy", "none"))
+
+    @cached_property
+    def hidden(self):
+        """The counts as text, with those under 5 censored."""
+        return np.where(self.hits < 5, "<5", self.hits.astype(str))
+
+    @cached_property
+    def saved(self):
+        with tempfile.TemporaryDirectory() as folder:
+            self.fit.save(Path(folder) / "prior.json")
+            return sc.load(Path(folder) / "prior.json")
 
     @cached_property
     def fit(self):
@@ -67,7 +79,7 @@ def shapes(name, prior):
         f"{name}: 20 covariates": lambda d: table(*d.table, covariates=d.z),
         f"{name}: heavy tails": lambda d: table(*d.heavy),
         f"{name}: no signal": lambda d: table(*d.flat),
-        f"{name}: groups of 1,000": lambda d: table(*d.table, by=np.arange(d.p) // 1000),
+        f"{name}: groups of 800": lambda d: table(*d.table, by=np.arange(d.p) // 800),
     }
 
 
@@ -90,6 +102,11 @@ FEATURES |= {
     "pooled_df": lambda d: sc.shrink(*d.table, pooled_df=d.p).table(),
     "shrink_rates": lambda d: sc.shrink_rates(d.hits, d.trials).table(),
     "shrink_counts": lambda d: sc.shrink_counts(d.hits, d.trials * d.se).table(),
+    "censored counts": lambda d: sc.shrink_rates(d.hidden, d.trials).table(),
+    "limits": lambda d: sc.shrink(d.x, low=d.x - 2 * d.se, high=d.x + 2 * d.se).table(),
+    "ratios": lambda d: sc.shrink(np.exp(d.x.clip(-99, 99)), d.se, log=True).table(),
+    "selected": lambda d: sc.shrink(d.significant, d.se, selected=1.96).table(),
+    "shrink_lifts": lambda d: sc.shrink_lifts(d.hits, d.trials, test=np.arange(d.p) // 4).table(),
     "shrink_means": lambda d: sc.shrink_means(d.x, np.arange(d.p) // 4).table(),
     "backtest": lambda d: repr(sc.backtest(*d.table, d.later, d.se)),
     "method: logpdf": lambda d: d.fit.predictive.logpdf(d.later),
@@ -100,6 +117,14 @@ FEATURES |= {
     "method: expected_rank": lambda d: d.fit.posterior.expected_rank(),
     "method: prob_best": lambda d: d.fit.posterior.prob_best(),
     "method: predict": lambda d: d.fit.predict(d.later, d.se).table(),
+    "method: predict, from a saved prior": lambda d: d.saved.predict(d.later, d.se).table(),
+    "method: parameters": lambda d: d.fit.predict(0, 1).parameters(),
+    "method: select": lambda d: d.fit.select(above=d.rng.normal(0, 0.01)),
+    "method: value_of_test": lambda d: d.fit.value_of_test([0.5, 1, 2]),
+    "method: median": lambda d: d.fit.posterior.median(),
+    "method: expected_loss": lambda d: d.fit.posterior.expected_loss(0),
+    "method: rank_interval": lambda d: d.fit.posterior.rank_interval(),
+    "method: prob_top": lambda d: d.fit.posterior.prob_top(10),
     "fit and summary": lambda d: repr(sc.shrink(*d.table)),
     "plot": lambda d: plot(d.fit, "estimates"),
     "report": lambda d: report(d.fit),
