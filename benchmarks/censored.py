@@ -1,4 +1,4 @@
-"""How rates fare when a third of the counts are only ranges. The figures are in docs/simulations.md.
+"""How rates fare when a third of the counts are only ranges. It is for docs/simulations.md.
 
 python benchmarks/censored.py
 """

@@ -1,4 +1,4 @@
-"""Print the tables in docs/simulations.md: `python benchmarks/choosing.py picks kinds ranks speed`."""
+"""Tables for the manual: `python benchmarks/choosing.py picks kinds ranks speed`."""
 
 import sys
 import time

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr
 
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.normal import cdf
+from shrinkcast.numerics.threads import in_threads
 
 SCENARIO_BUDGET, LEAST_GROUP_BUDGET, MOST_SCENARIOS = 16_000, 1500, 1024
 """The budgets are in contenders × scenarios: for the whole table, and the least for a group."""
@@ -14,7 +15,7 @@ FEWEST_SCENARIOS, MOST_HELD = 64, 3_000_000
 """Fewer scenarios would miss a rare one. They are used only to bound contenders × scenarios."""
 LARGEST_GAIN = 0.05
 MOST_HALVINGS = 60
-REACH = 7.0
+REACH = 6.0
 """In sds. A normal has no mass to speak of beyond this."""
 FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN, VALUES_AT_ONCE = 200, 400_000, 20_000_000, 2_000_000
 
@@ -32,16 +33,24 @@ def integrated_wins(
     rows, groups = np.flatnonzero(known), groups.take(known)
     present = np.flatnonzero(groups.sizes)
     budget = max(SCENARIO_BUDGET // max(present.size, 1), LEAST_GROUP_BUDGET)
-    for group in present[:, None]:
+
+    def of_group(group: Ints) -> None:
         units = rows[groups.block(group).flat]
         marginal = normals[:, :, None, units]
         floor = _Maximum(marginal).bracket()[0]
-        _, mean, sd = marginal[:, :, 0]
-        units = units[((marginal[0, :, 0] > 0) & (mean + REACH * sd >= floor)).any(axis=0)]
+        units = units[(_tops(*marginal[:, :, 0]) >= floor).any(axis=0)]
         fewest = np.clip(MOST_HELD // units.size, 1, FEWEST_SCENARIOS)
         count = int(np.clip(budget // units.size, fewest, MOST_SCENARIOS))
         best[units] = _Maximum(scenarios(units, count)).shares()
+
+    list(in_threads(of_group, present[:, None]))
     return best
+
+
+def _tops(weight: Floats, mean: Floats, sd: Floats) -> Floats:
+    """Where each normal has no mass left to speak of, which is sooner if it has little weight."""
+    room = REACH**2 + 2 * np.log(np.maximum(weight, 1e-300))
+    return np.where(room > 0, mean + np.sqrt(np.abs(room)) * sd, -np.inf)
 
 
 class _Maximum:
@@ -58,13 +67,17 @@ class _Maximum:
 
     def _log_cdfs(self, at: Floats) -> Floats:
         """log Fᵢ at one point a scenario, as (scenarios, units)."""
-        above = self.weight * ndtr((self.mean - at[self.scenario]) / self.sd)
+        z = ((self.mean - at[self.scenario]) / self.sd).clip(-12, 12)
+        above = self.weight * cdf(z.astype(np.float32))
         above = np.bincount(self.cell, above, np.prod(self.shape)).reshape(self.shape)
         return np.log1p(-np.minimum(above, 1 - 1e-15))
 
     def bracket(self) -> tuple[Floats, Floats]:
         """Values that the maximum all but surely lies between. Lower components are dropped."""
-        scenarios, tops = Groups(self.scenario, self.shape[0]), self.mean + REACH * self.sd
+        scenarios, tops = (
+            Groups(self.scenario, self.shape[0]),
+            _tops(self.weight, self.mean, self.sd),
+        )
         low, top = scenarios.min(self.mean - REACH * self.sd), scenarios.max(tops)
         high = top
         for _ in range(10):
