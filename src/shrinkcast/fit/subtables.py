@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,17 @@ import numpy as np
 from shrinkcast.fit.columns import Column
 from shrinkcast.fit.sources import InMemorySource, LazySource, Source
 from shrinkcast.numerics.arrays import Ints
+
+
+def free_name(name: str, taken: Iterable[Any]) -> str:
+    """For a column of results, beside the user's own. Some formats ignore a name's case.
+
+    >>> free_name("rank", ["score"]), free_name("rank", ["Rank", "rank_2"])
+    ('rank', 'rank_3')
+    """
+    folded = {str(other).casefold() for other in taken}
+    names = (name if copy == 1 else f"{name}_{copy}" for copy in count(1))
+    return next(own for own in names if own not in folded)
 
 
 def some_rows(source: Source, columns: Sequence[Column], rows: Ints, added: dict[str, Any]) -> Any:
@@ -37,4 +49,5 @@ def some_rows(source: Source, columns: Sequence[Column], rows: Ints, added: dict
 
     series = {column.name: taken(column) for column in columns}
     series |= {name: of_values(name, values) for name, values in added.items()}
-    return nw.from_dict(series, backend=backend).to_native()
+    # Naming the backend here would pass the columns through NumPy, which has no categories.
+    return nw.from_dict(series).to_native()
