@@ -105,3 +105,19 @@ def test_amounts_have_the_mean_of_the_values():
 
 def test_the_summary_shows_them():
     assert "\n  z: 2." in repr(sc.shrink(X, SE, covariates={"z": Z, "kind": KIND}))
+
+
+@pytest.mark.parametrize("name", ["mean", "sd"])
+def test_a_covariate_with_the_name_of_a_term_does_not_replace_it(name):
+    named, plain = (terms(sc.shrink(X, SE, covariates={own: Z})) for own in (name, "z"))
+    assert list(named) == ["mean", f"{name}_2", "sd"]
+    assert list(named.values()) == list(plain.values())
+
+
+def test_a_narrow_interval_holds_its_estimate():
+    for estimate, low, high in terms(sc.shrink([1, 2, 3, 4], 1), 0.25).values():
+        assert low <= estimate <= high
+
+
+def test_the_mean_of_rates_is_at_most_one():
+    assert 0.999 < terms(sc.shrink_rates(np.full(20, 100), 100))["mean"][2] <= 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.subtables import free_name
 from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.rows import Estimates
@@ -49,10 +50,17 @@ class Linear:
         return replace(self, intercept=self.intercept + change, centre=self.centre + change)
 
 
+def named_apart(slopes: dict[str, Any]) -> dict[str, Any]:
+    """A covariate that is called `mean` has the term `mean_2`."""
+    reserved = ["mean", "sd", *TRENDS.values()]
+    return {free_name(t, slopes) if t in reserved else t: own for t, own in slopes.items()}
+
+
 def linear_terms(model: FittedPrior, reader: Reader[Any], seed: int = 0) -> Iterator[Linear | None]:
     """Each group's in turn, or None if it was not fitted."""
     design = model.design
     baseline, changes = reader.coding.contrasts(reader.columns.covariates)
+    changes = named_apart(changes)
     if trend := design.regressors.trend:
         changes = {term: np.append(change, 0) for term, change in changes.items()}
         changes[TRENDS[trend]] = np.eye(baseline.size + 1)[-1]

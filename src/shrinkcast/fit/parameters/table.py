@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
+from shrinkcast.fit.subtables import free_name
 from shrinkcast.numerics.arrays import Floats
 
 LEVELS = np.array([0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999])
@@ -41,12 +42,11 @@ class Parameters:
             raise InputError(f"level can be at most {1 - 2 * self.probabilities[0]:g} here")
         scores = ndtri(self.probabilities)
         weights = [np.interp(ndtri([low, high]), scores, one) for one in np.eye(scores.size)]
-        values = (
-            np.array(self.term, dtype=object),
-            self.estimate.copy(),
-            *(self.quantiles @ weights).T,
-        )
-        by = {f"{name}_2" if name in COLUMNS else name: own for name, own in self.by.items()}
+        lows, highs = (self.quantiles @ weights).T
+        # An sd's estimate is its mode, which can be under a narrow central interval.
+        lows = np.minimum(lows, self.estimate)
+        values = np.array(self.term, dtype=object), self.estimate.copy(), lows, highs
+        by = {free_name(n, self.by) if n in COLUMNS else n: own for n, own in self.by.items()}
         return by | dict(zip(COLUMNS, values, strict=True))
 
     def describe(self) -> list[str]:

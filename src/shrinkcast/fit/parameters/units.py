@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from shrinkcast.fit.parameters.linear import Linear, linear_terms
+from shrinkcast.fit.parameters.linear import Linear, linear_terms, named_apart
 from shrinkcast.fit.parameters.table import PROBABILITIES, Parameters, Scale
 from shrinkcast.fit.reader import Reader
 from shrinkcast.likelihoods.normal import NormalLikelihood
@@ -33,6 +33,7 @@ class Term(NamedTuple):
     scale: Scale = "value"
     power: float = 1.0
     """The draws are nearer to normal when they are raised to this; 0 stands for their logs."""
+    top: float = np.inf
 
 
 def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
@@ -49,7 +50,7 @@ def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
             distinct = linear.population.distinct
             terms = [*_in_own_units(model, group, linear, parts)]
             terms += _correlations(model, reader, group, linear)
-        slopes = reader.adjustments(group)
+        slopes = named_apart(reader.adjustments(group))
         terms += [Term(name, mean + sd * scores) for name, (mean, sd) in slopes.items()]
         groups += [group] * len(terms)
         entries += [(t.name, t.scale, *_summary(t, distinct, scores)) for t in terms]
@@ -63,7 +64,7 @@ def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
 def _summary(term: Term, distinct: float, scores: Floats) -> tuple[float, Floats]:
     """The estimate and the quantiles. An sd's posterior has a long upper tail, so its median leans
     high, and its estimate is the mode of a log-normal that has its median and quartile ratio."""
-    quantiles = _quantiles(term, distinct, scores)
+    quantiles = _quantiles(term, distinct, scores).clip(max=term.top)
     least, lower, median, upper = np.interp([0.025, 0.25, 0.5, 0.75], PROBABILITIES, quantiles)
     if term.power != ROOT or not upper > 0:
         return median, quantiles
@@ -138,7 +139,7 @@ def _of_rates(family: Family, linear: Linear) -> Iterator[Term]:
 
     with np.errstate(over="ignore"):
         mean = (own.share * family.rate(linear.intercept + own.shift)).sum(axis=0)
-        yield Term("mean", mean, power=0)
+        yield Term("mean", mean, power=0, top=family.top)
         for name, slope in linear.slopes.items():
             yield Term(name, np.exp(slope), "odds ratio" if family.top == 1 else "ratio", 0)
     means, variances = moments(linear.centre + own.shift, own.variance)
