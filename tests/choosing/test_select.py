@@ -9,6 +9,7 @@ from choosing import EFFECTS, Picks
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
+from shrinkcast.fit.choosing import selection
 
 
 @pytest.mark.parametrize(
@@ -107,3 +108,18 @@ def test_below_mirrors_above_and_a_stricter_rate_picks_fewer(frame):
 def test_bad_arguments_are_named(given, message):
     with pytest.raises(sc.InputError, match=message):
         sc.shrink_rates([1, 2, 3], 10, stabilize=True).select(**given)
+
+
+def test_a_rule_is_worked_out_once_and_does_not_outlive_its_arguments(monkeypatch):
+    x, calls = np.random.default_rng(0).normal(0, 3, 60), []
+    fit_weights = selection.fit_weights
+    monkeypatch.setattr(selection, "fit_weights", lambda *a: calls.append(0) or fit_weights(*a))
+    fit, threshold = sc.shrink(x, 1), np.zeros(60)
+    asked = [{"above": threshold}, {"above": threshold, "fdr": 0.7}, {"below": threshold}]
+    picks = [fit.select(**keywords) for keywords in asked]
+    assert fit.table(below=threshold)["selected"].to_list() == picks[2].tolist()
+    assert len(calls) == 1
+    for keywords, picked in zip(asked, picks, strict=True):
+        assert (sc.shrink(x, 1).select(**keywords) == picked).all()
+    threshold -= 2
+    assert fit.select(below=threshold).sum() < picks[2].sum()

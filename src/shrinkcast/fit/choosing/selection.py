@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from shrinkcast.fit.choosing.false_picks import chance_false, fit_weights
 from shrinkcast.fit.choosing.thresholds import Threshold
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.subtables import free_name
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
 USUAL_FDR = 0.1
 STEPS_A_LOG, MOST_STEPS = 500, 2**15
 """Chances are rounded up to steps in their logs, so that a table's can be tallied in chunks."""
+LATEST: WeakKeyDictionary[FittedTable, Selection] = WeakKeyDictionary()
+"""Each table's last rule, since its column, its summary and its report all ask for the same one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +30,9 @@ class Selection:
     """The rule for one table. It holds no rows, so it can be sent to wherever a chunk is."""
 
     threshold: Threshold
-    most_false: float
-    """No row is picked whose own chance of being false is above this."""
+    fdr: float
     weights: Floats
-    """Those of `fit_weights`."""
+    """Those of `fit_weights`, which depend on neither the side nor `fdr`."""
     cutoff: Ints
     """For each group, the fewest steps that a picked row has."""
 
@@ -40,15 +42,27 @@ class Selection:
         fdr = USUAL_FDR if fdr is None else fdr
         if not isinstance(fdr, float | np.floating) or not 0 < fdr < 1:
             raise InputError(f"fdr must be between 0 and 1, such as 0.1; got {fdr!r}")
-        threshold = Threshold.of(model.likelihood, above, below)
+        threshold, fdr = Threshold.of(model.likelihood, above, below), float(fdr)
         if threshold.values.ndim:
             rows = table.reduce(lambda part: part.rows.se.size)
             if threshold.values.size != rows:
                 raise InputError(f"give one threshold, or one for each of the {rows:,} rows")
-        rule = cls(threshold, max(float(fdr), 0.5), np.empty(0), np.empty(0, dtype=np.intp))
-        rule = replace(rule, weights=fit_weights(model, table.map(rule._candidates), fitted.new))
-        keys, counts = table.reduce(rule._tally, _merged)
-        return replace(rule, cutoff=_cutoffs(keys, counts, model.shrunk.size, float(fdr)))
+        rule = LATEST.get(fitted)
+        if rule is None or not np.array_equal(rule.threshold.values, threshold.values):
+            rule = cls(threshold, np.nan, np.empty(0), np.empty(0, dtype=np.intp))
+            weights = fit_weights(model, table.map(rule._candidates), fitted.new)
+            rule = replace(rule, weights=weights)
+        if (rule.threshold.side, rule.fdr) != (threshold.side, fdr):
+            rule = replace(rule, threshold=rule.threshold._replace(side=threshold.side), fdr=fdr)
+            keys, counts = table.reduce(rule._tally, _merged)
+            rule = replace(rule, cutoff=_cutoffs(keys, counts, model.shrunk.size, fdr))
+        LATEST[fitted] = rule
+        return rule
+
+    @property
+    def most_false(self) -> float:
+        """No row is picked whose own chance of being false is above this."""
+        return max(self.fdr, 0.5)
 
     def __call__(self, part: ChunkPosterior) -> Bools:
         return self._steps(part) >= part.rows.groups.broadcast(self.cutoff)
@@ -59,14 +73,8 @@ class Selection:
         return np.broadcast_to(own, rows.se.size)
 
     def _candidates(self, part: ChunkPosterior) -> list[Candidates]:
-        return self._once(part, "sets", lambda: list(candidates_in(part, self._thresholds(part))))
-
-    def _once(self, part: ChunkPosterior, name: str, compute: Any) -> Any:
-        """A table in memory keeps the work of its latest selection only."""
-        latest = part.rows.once(Selection, dict)
-        if name not in latest or latest[name][0] is not self.threshold:
-            latest[name] = self.threshold, compute()
-        return latest[name][1]
+        sets = candidates_in(part, self._thresholds(part))
+        return _kept(part, "sets", self.threshold.values, lambda: list(sets))
 
     def _steps(self, part: ChunkPosterior) -> Ints:
         """How far below 1 each row's chance of being false is; 0 if it cannot be picked."""
@@ -76,7 +84,7 @@ class Selection:
             steps = -STEPS_A_LOG * np.log(np.where(chance <= self.most_false, chance + 1e-300, 1))
             return np.minimum(steps, MOST_STEPS - 1).astype(np.intp)
 
-        return self._once(part, "steps", compute)
+        return _kept(part, "steps", self.threshold, compute)
 
     def _chances(self, part: ChunkPosterior) -> Floats:
         """The posterior's own tail is a floor, so that no pick contradicts the rest of the fit."""
@@ -93,6 +101,14 @@ class Selection:
         steps = self._steps(part)
         keys = ((part.rows.groups.code + 1) * MOST_STEPS - steps)[steps > 0]
         return _merged((keys, np.ones(keys.size)))
+
+
+def _kept(part: ChunkPosterior, name: str, owner: object, compute: Any) -> Any:
+    """A table in memory keeps the work of its latest selection only."""
+    latest = part.rows.once(Selection, dict)
+    if name not in latest or latest[name][0] is not owner:
+        latest[name] = owner, compute()
+    return latest[name][1]
 
 
 def _merged(*tallies: tuple[Ints, Floats]) -> tuple[Ints, Floats]:
@@ -117,9 +133,7 @@ def select(fitted: FittedTable, above: Any, below: Any, fdr: Any) -> Bools:
 
 def selected_name(taken: list[Any]) -> str:
     """`selected`, or `selected_2` if the input has such a column already."""
-    folded = {str(name).casefold() for name in taken}
-    names = ("selected" if copy == 1 else f"selected_{copy}" for copy in count(1))
-    return next(name for name in names if name not in folded)
+    return free_name("selected", taken)
 
 
 def as_boolean(table: Any, name: str) -> Any:

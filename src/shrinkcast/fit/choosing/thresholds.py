@@ -26,7 +26,7 @@ class Threshold(NamedTuple):
         if given is None and not likelihood.signed:
             raise InputError("give above or below: a rate has no natural threshold")
         try:
-            values = np.asarray(float(likelihood.ratios) if given is None else given, dtype=float)
+            values = np.array(float(likelihood.ratios) if given is None else given, dtype=float)
         except (TypeError, ValueError):
             values = np.array(np.nan)
         if values.ndim > 1 or isinstance(given, bool) or not np.isfinite(values).all():
