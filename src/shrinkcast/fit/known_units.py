@@ -14,11 +14,18 @@ from numpy.typing import NDArray
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.sources import InMemorySource, Source
 from shrinkcast.model.rows import R, Rows
-from shrinkcast.numerics.arrays import Ints
+from shrinkcast.numerics.arrays import Bools, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 
 UNKNOWN = -1
+NO_GROUP = "is not in the fit", "A new unit needs its `by` group."
+SEVERAL_GROUPS = "is in several groups of the fit", "Say which, with `by`."
+AMBIGUOUS = (
+    "is ambiguous",
+    "Several rows of the fit have that name. Give each its own name and fit again, or use another "
+    "name here for a new unit.",
+)
 
 
 class KnownUnits:
@@ -48,7 +55,7 @@ class KnownUnits:
             rows, name = read(chunk), self._name_numbers(chunk, fitted_unit)
             found = np.flatnonzero(name != UNKNOWN)
             key = name * rows.groups.count + rows.groups.code
-            arrays = _arrays(rows) | {"key": key}
+            arrays = arrays_of(rows) | {"key": key}
             return [{field: values[..., found] for field, values in arrays.items()}]
 
         parts = fitted.chunks.reduce(matching)
@@ -66,37 +73,37 @@ class KnownUnits:
         """The group of each new row, out of `count`, from its name alone."""
         first_key = self._name_numbers(chunk, self.new_unit) * count
         start, stop = np.searchsorted(self.keys, [first_key, first_key + count])
-        self._refuse(chunk, start == stop, "is not in the fit", "A new unit needs its `by` group.")
-        several = self.keys[start] != self.keys[stop - 1]
-        self._refuse(chunk, several, "is in several groups of the fit", "Say which, with `by`.")
+        refuse_names(chunk, self.new_unit, start == stop, *NO_GROUP)
+        refuse_names(chunk, self.new_unit, self.keys[start] != self.keys[stop - 1], *SEVERAL_GROUPS)
         return Groups(self.keys[start] % count, count)
 
     def locate(self, chunk: Chunk, groups: Groups) -> Ints:
         """Each new row's place among the known units, or `UNKNOWN`."""
         key = self._name_numbers(chunk, self.new_unit) * groups.count + groups.code
         start, stop = np.searchsorted(self.keys, [key, key + 1])
-        advice = (
-            "Several rows of the fit have that name. Give each its own name and fit again, "
-            "or use another name here for a new unit."
-        )
-        self._refuse(chunk, stop - start > 1, "is ambiguous", advice)
+        refuse_names(chunk, self.new_unit, stop - start > 1, *AMBIGUOUS)
         return np.where(stop > start, start, UNKNOWN)
 
-    def fill(self, blank: R, place: Ints) -> R:
-        """Blank rows, with each known unit's row of the fit put in its place."""
-        known = place != UNKNOWN
-        filled = {field: values.copy() for field, values in _arrays(blank).items()}
-        for field, values in filled.items():
-            values[..., known] = self.arrays[field][..., place[known]]
-        return replace(blank, **filled)  # type: ignore[arg-type]
 
-    def _refuse(self, chunk: Chunk, at_fault: NDArray[Any], problem: str, advice: str) -> None:
-        labels, code = chunk.labels(self.new_unit)
+def filled(blank: R, arrays: dict[str, NDArray[Any]], place: Ints) -> R:
+    """Blank rows, with those of the fit, which has these `arrays`, wherever there is a `place`."""
+    taken: dict[str, Any] = {
+        name: np.where(place == UNKNOWN, own, arrays[name][..., place])
+        for name, own in arrays_of(blank).items()
+    }
+    return replace(blank, **taken)
+
+
+def refuse_names(
+    chunk: Chunk, unit: Column | None, at_fault: Bools, problem: str, advice: str
+) -> None:
+    if unit and at_fault.any():
+        labels, code = chunk.labels(unit)
         name = reprlib.repr(labels[code[at_fault.argmax()]])
-        chunk.refuse(self.new_unit, at_fault, f"has a name that {problem} ({name})", advice)
+        chunk.refuse(unit, at_fault, f"has a name that {problem} ({name})", advice)
 
 
-def _arrays(rows: Rows) -> dict[str, NDArray[Any]]:
+def arrays_of(rows: Rows) -> dict[str, NDArray[Any]]:
     """The fields that hold a value for each row, along their last axis."""
     values = {field.name: getattr(rows, field.name) for field in fields(rows)}
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import reprlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from shrinkcast.errors import InputError, counted, name_rows
 from shrinkcast.fit.columns import Chunk
+from shrinkcast.fit.known_units import (
+    AMBIGUOUS,
+    NO_GROUP,
+    SEVERAL_GROUPS,
+    UNKNOWN,
+    arrays_of,
+    filled,
+    refuse_names,
+)
 from shrinkcast.fit.labelling import refuse_repeats
-from shrinkcast.fit.new_rows import Matched
+from shrinkcast.fit.new_rows import Matched, require_covariates
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.remembered import Remembered, Usual
 from shrinkcast.fit.sources import Source
 from shrinkcast.model.structure.labels import FIRST_LEVEL, PERIOD, UNIT
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
-
-NONE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +63,20 @@ class LabelledRows:
         part = structure.part if structure else np.arange(groups.count)
         of_metric = _nearest(fitted.labels, fitted.groups.code, labels, groups.code)
         of_unit = _nearest(fitted.labels, part[fitted.groups.code], labels, part[groups.code])
-        nearest = np.where(of_metric == NONE, of_unit, of_metric)
+        nearest = np.where(of_metric == UNKNOWN, of_unit, of_metric)
         same = self._same_row(chunk, labels, groups, part)
 
         # A new unit that is given no labels has a new one of its own in each level.
-        unseen = np.where(nearest == NONE, -1 - np.abs(labels[UNIT]), fitted.labels[:, nearest])
+        unseen = np.where(nearest == UNKNOWN, -1 - np.abs(labels[UNIT]), fitted.labels[:, nearest])
         labels[FIRST_LEVEL:] = np.where(np.isnan(labels), unseen, labels)[FIRST_LEVEL:]
         covariates = self._covariates(chunk, groups, nearest, labels[PERIOD])
         rows = reader.make_rows(chunk, columns.values, groups, covariates, 0)
-        if reader.coding.width and not columns.covariates:
-            self._require_covariates(rows.measured & (nearest == NONE))
+        require_covariates(reader, rows, nearest != UNKNOWN)
         blank = replace(reader.blank_rows(groups, covariates, 0), labels=labels)
-        rows = reader.continuing(
-            chunk, replace(rows, labels=labels), self._filled(blank, of_metric)
-        )
-        earlier = self._filled(blank, same) if (same != NONE).any() else None
-        return Matched(_sized_like(rows, self._filled(blank, of_metric)), earlier, nearest != NONE)
+        before = filled(blank, arrays_of(fitted), of_metric)
+        rows = reader.continuing(chunk, replace(rows, labels=labels), before)
+        earlier = filled(blank, arrays_of(fitted), same) if (same != UNKNOWN).any() else None
+        return Matched(_sized_like(rows, before), earlier, nearest != UNKNOWN)
 
     def _groups(self, chunk: Chunk, unit: Floats) -> Groups:
         """Known units need no `by` columns, if each is in one group."""
@@ -82,69 +85,43 @@ class LabelledRows:
             return reader.grouping(chunk, columns.by)
         pairs = np.unique([fitted.labels[UNIT], fitted.groups.code], axis=1)
         start, stop = np.searchsorted(pairs[0], [unit, unit + 0.5])
-        advice = "Say which group each row is in, with `by`."
-        self._refuse(chunk, start == stop, "is not in the fit", advice)
-        self._refuse(chunk, stop - start > 1, "is in several groups of the fit", advice)
+        refuse_names(chunk, columns.unit, start == stop, *NO_GROUP)
+        refuse_names(chunk, columns.unit, stop - start > 1, *SEVERAL_GROUPS)
         return Groups(pairs[1, start].astype(np.intp), len(reader.grouping.places))
 
     def _same_row(self, chunk: Chunk, labels: Floats, groups: Groups, part: Ints) -> Ints:
         """The measured row of the fit that has the same true value as each new row, if any."""
         fitted, measured = self.fitted, np.flatnonzero(self.fitted.measured)
+        unit = self.reader.columns.unit
         if not measured.size:
-            return np.full(chunk.size, NONE)
+            return np.full(chunk.size, UNKNOWN)
         own, group = fitted.labels[:, measured], fitted.groups.code[measured]
         if self.saved:
             ever = labels.copy()
             ever[PERIOD] = np.inf
             last = _nearest(own, part[group], ever, part[groups.code])
             advice = "Give each unit only later periods, or fit the whole table again."
-            past = (last != NONE) & (labels[PERIOD] <= own[PERIOD, last])
-            self._refuse(chunk, past, "the saved prior has in this period or a later one", advice)
-            return np.full(chunk.size, NONE)
+            past = (last != UNKNOWN) & (labels[PERIOD] <= own[PERIOD, last])
+            problem = "the saved prior has in this period or a later one"
+            refuse_names(chunk, unit, past, problem, advice)
+            return np.full(chunk.size, UNKNOWN)
         found = _nearest(own, group, labels, groups.code)
         parts = Groups(part[group], int(part.max()) + 1)
         one_period = (parts.max(own[PERIOD]) == parts.min(own[PERIOD]))[part[groups.code]]
-        same = (found != NONE) & (one_period | (own[PERIOD, found] == labels[PERIOD]))
+        same = (found != UNKNOWN) & (one_period | (own[PERIOD, found] == labels[PERIOD]))
         _, code, copies = np.unique([own[UNIT], own[PERIOD], group], False, True, True, axis=1)
-        advice = "Several rows of the fit have that name. Give each its own name and fit again."
-        self._refuse(chunk, same & (copies[code[found]] > 1), "is ambiguous", advice)
-        return np.where(same, measured[found], NONE)
+        refuse_names(chunk, unit, same & (copies[code[found]] > 1), *AMBIGUOUS)
+        return np.where(same, measured[found], UNKNOWN)
 
     def _covariates(self, chunk: Chunk, groups: Groups, nearest: Ints, period: Floats) -> Floats:
-        reader, fitted, usual, new = self.reader, self.fitted, self.usual, nearest == NONE
+        reader, fitted, usual, new = self.reader, self.fitted, self.usual, nearest == UNKNOWN
         since = np.where(new, usual.period, fitted.labels[PERIOD, nearest])
         default = np.where(new, usual.covariates[:, groups.code], fitted.covariates[:, nearest])
         default += usual.slopes[:, None] * (period - since)
         if not reader.columns.covariates:
             return default
-        given = reader.coding(chunk, reader.columns.covariates, needed=nearest == NONE)
+        given = reader.coding(chunk, reader.columns.covariates, needed=nearest == UNKNOWN)
         return np.where(np.isnan(given), default, given)
-
-    def _require_covariates(self, lacking: Bools) -> None:
-        if lacking.any():
-            raise InputError(
-                f"the fit has {counted(len(self.reader.coding.codings), 'covariate')}; got 0. A "
-                f"new unit with a value needs them, as in {name_rows(lacking, 1)}."
-            )
-
-    def _filled(self, blank: Any, place: Ints) -> Any:
-        """Blank rows, with those of the fit put in where there is a `place`."""
-        names = [f.name for f in fields(blank) if isinstance(getattr(blank, f.name), np.ndarray)]
-        return replace(
-            blank,
-            **{
-                name: np.where(
-                    place == NONE, getattr(blank, name), getattr(self.fitted, name)[..., place]
-                )
-                for name in names
-            },
-        )
-
-    def _refuse(self, chunk: Chunk, at_fault: Bools, problem: str, advice: str) -> None:
-        if at_fault.any() and (unit := self.reader.columns.unit):
-            labels, code = chunk.labels(unit)
-            name = reprlib.repr(labels[code[at_fault.argmax()]])
-            chunk.refuse(unit, at_fault, f"has a name that {problem} ({name})", advice)
 
 
 def _sized_like(rows: Any, nearest: Any) -> Any:
@@ -156,7 +133,7 @@ def _sized_like(rows: Any, nearest: Any) -> Any:
 
 def _nearest(labels: Floats, group: Ints, new_labels: Floats, new_group: Ints) -> Ints:
     """For each new row, the row of its unit and group that is latest without being after it,
-    or else the earliest; `NONE` if there is none."""
+    or else the earliest; `UNKNOWN` if there is none."""
     units, groups = np.append(labels[UNIT], new_labels[UNIT]), np.append(group, new_group)
     # Rows without a name have negative numbers, and match nothing.
     units[group.size :][new_labels[UNIT] < 0] = units.max() + 1
@@ -165,7 +142,7 @@ def _nearest(labels: Floats, group: Ints, new_labels: Floats, new_group: Ints) -
     keys, wanted = np.split(owner * periods.size + period, [group.size])
     order = np.argsort(keys, kind="stable")
     after = np.searchsorted(keys[order], wanted, side="right")
-    found = np.full(wanted.size, NONE)
+    found = np.full(wanted.size, UNKNOWN)
     for candidate in (order[np.minimum(after, order.size - 1)], order[np.maximum(after - 1, 0)]):
         found = np.where(owner[candidate] == owner[group.size :], candidate, found)
     return found

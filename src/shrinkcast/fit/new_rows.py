@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkcast.errors import InputError, counted, name_rows
 from shrinkcast.fit.columns import Chunk
-from shrinkcast.fit.known_units import UNKNOWN, KnownUnits
+from shrinkcast.fit.known_units import UNKNOWN, KnownUnits, filled
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.remembered import Remembered, Usual
 from shrinkcast.fit.sources import Source
@@ -74,15 +74,21 @@ class NewRows:
         else:
             covariates = self.average[:, groups.code]
         if known and is_known.any():
-            earlier = known.fill(reader.blank_rows(groups, covariates, chunk.first_row), place)
+            blank = reader.blank_rows(groups, covariates, chunk.first_row)
+            earlier = filled(blank, known.arrays, place)
             # A unit has one true value, and so one set of covariates: those of the fit.
             covariates = earlier.covariates
         rows = reader.make_rows(chunk, columns.values, groups, covariates, chunk.first_row)
-        if self.average is not None and (lacking := rows.measured & ~is_known).any():
-            raise InputError(
-                f"the fit has {counted(len(reader.coding.codings), 'covariate')}; got 0. A new "
-                f"unit with a value needs them, as in {name_rows(lacking, chunk.first_row + 1)}."
-            )
+        require_covariates(reader, rows, is_known)
         if earlier is not None:
             rows = reader.continuing(chunk, rows, earlier)
         return Matched(rows, earlier, is_known)
+
+
+def require_covariates(reader: Reader[Any], rows: Any, known: Bools) -> None:
+    lacking = rows.measured & ~known
+    if reader.coding.width and not reader.columns.covariates and lacking.any():
+        raise InputError(
+            f"the fit has {counted(len(reader.coding.codings), 'covariate')}; got 0. A new unit "
+            f"with a value needs them, as in {name_rows(lacking, rows.first_row + 1)}."
+        )
