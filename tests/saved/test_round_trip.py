@@ -75,8 +75,16 @@ def test_a_file_with_levels_grows_with_their_labels_and_not_with_the_rows(tmp_pa
         sc.shrink(x, 0.8, unit=names, levels={"town": town, "name": names}).save(tmp_path / "p")
         document = json.loads((tmp_path / "p").read_text())
         sizes.append(len(json.dumps([document["input"], document["model"]["shared_effects"]])))
-        assert document["latest_rows"] is None
+        assert document["latest_rows"] is None and "shop 7" not in json.dumps(document)
     assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_the_file_lists_each_effect_beside_its_label(tmp_path):
+    fit = sc.shrink("x", "se", data=SALES, levels="shop", by="region")
+    fit.save(tmp_path / "prior.json")
+    (shops,) = json.loads((tmp_path / "prior.json").read_text("utf-8"))["effects"]
+    assert (shops["level"], shops["columns"][:2]) == ("shop", ["group", "label"])
+    assert list(map(tuple, shops["rows"])) == fit.effects()[:, :5].rows()
 
 
 def test_a_group_of_one_row_does_not_keep_its_estimate(tmp_path):
@@ -122,6 +130,22 @@ def test_a_label_saved_as_a_number_is_found_as_text(tmp_path):
     saved = reloaded(sc.shrink("x", "se", data=SALES, levels="town"), tmp_path)
     as_text = NEW_SALES.with_columns(pl.col("town").cast(str))
     assert_allclose(*(saved.predict(data=new).posterior.mean() for new in (as_text, NEW_SALES)))
+
+
+def test_periods_in_a_time_zone_keep_their_local_times(tmp_path):
+    local = pl.col("month").cast(pl.Datetime).dt.replace_time_zone("Asia/Tokyo")
+    fit = sc.shrink("x", "se", data=SALES.with_columns(local), unit="shop", period="month")
+    coming = reloaded(fit, tmp_path).forecast().table()
+    assert coming["month"][0] == datetime(2024, 5, 1)
+    assert_allclose(coming["shrunk_sd"], fit.forecast().posterior.std(), rtol=1e-9)
+
+
+def test_correlated_new_rows_with_levels_are_picked_as_by_the_fit(tmp_path):
+    fit = sc.shrink("x", "se", data=SALES, levels="town", covariates="z")
+    new = {"data": NEW_SALES, "cov": np.eye(len(NEW_SALES)) + 0.5}
+    own, expected = (each.predict(**new) for each in (reloaded(fit, tmp_path), fit))
+    for above in np.linspace(-3, 2, 11):
+        assert own.select(above).tolist() == expected.select(above).tolist()
 
 
 def test_a_period_that_the_prior_has_is_refused():

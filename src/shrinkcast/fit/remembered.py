@@ -51,12 +51,15 @@ class Remembered(ArraySource):
         latest: Rows,
         usual: Usual,
         parameters: Parameters,
+        effects: list[dict[str, Any]],
     ) -> None:
         """In `latest`, an estimate of 0 only marks a row that was measured."""
         super().__init__([*filter(None, [columns.unit]), *columns.by], latest.se.size, None)
         self.labels = columns
         """The fit's columns, with this table's values in those of the units and the groups."""
         self.latest, self.usual, self.parameters = latest, usual, parameters
+        self.effects = effects
+        """The levels' tables, as the file has them."""
         self.chunk.once(reader, lambda: replace(latest, estimate=np.full(latest.se.size, np.nan)))
 
 

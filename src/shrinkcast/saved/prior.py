@@ -17,6 +17,7 @@ from shrinkcast.saved.table_format import (
     PARAMETERS,
     learned_effects,
     read_remembered,
+    write_effects,
     write_remembered,
 )
 
@@ -78,9 +79,8 @@ def save(fitted: FittedTable, path: str | PathLike[str]) -> None:
         ]
         units = labelling.units if remembered["latest_rows"] else labelling.units and {}
         reader = replace(reader, labelling=replace(labelling, units=units, levels=levels))
-    learned = PARAMETERS.write(fitted.learned)
-    content = {"parameters": learned, "input": READER.write(reader), "model": model}
-    write_document(path, content | remembered)
+    learned = {"parameters": PARAMETERS.write(fitted.learned), "effects": write_effects(fitted)}
+    write_document(path, learned | {"input": READER.write(reader), "model": model} | remembered)
 
 
 def load(path: str | PathLike[str]) -> SavedPrior:

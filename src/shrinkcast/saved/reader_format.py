@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ def _read_column(data: dict[str, Any]) -> Column:
     return Column(data["role"], data["name"], values)
 
 
+def _write_period(label: Any) -> Any:
+    """Periods are compared by their local times, and a pandas Period by that of its start."""
+    label = getattr(label, "start_time", label)
+    return LABEL.write(label.replace(tzinfo=None) if isinstance(label, datetime) else label)
+
+
 def _read_columns(data: Any) -> Columns:
     columns = ALL_COLUMNS.read(data)
     return replace(columns, metric=columns.metric and columns.by[-1])
@@ -89,8 +96,7 @@ CLOCK = record(
     dated=PLAIN,
     monthly=PLAIN,
     month_end=PLAIN,
-    # A pandas Period is kept as the time at which it starts.
-    latest=Codec(lambda label: LABEL.write(getattr(label, "start_time", label)), LABEL.read),
+    latest=Codec(_write_period, LABEL.read),
     step=PLAIN,
     weekdays=PLAIN,
 )

@@ -1,4 +1,4 @@
-"""How the rest is stored: the parameters, the usual covariates and each unit's latest rows."""
+"""How the rest is stored: the parameters, the effects, the usual covariates and the latest rows."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from shrinkcast.fit.columns import Column
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.fit.level_effects import summarise_level
 from shrinkcast.fit.parameters.table import Parameters
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.remembered import Remembered, Usual
@@ -72,6 +73,26 @@ def write_remembered(fitted: FittedTable) -> dict[str, Any]:
     return {"usual_covariates": USUAL.write(Usual.of(source, reader)), "latest_rows": latest}
 
 
+def write_effects(fitted: FittedTable) -> list[dict[str, Any]]:
+    """Each level's effects by label, for readers of the file. Predictions do not use them."""
+    source, reader = fitted.training
+    if isinstance(source, Remembered):
+        return source.effects
+    tables, groups = [], list(reader.grouping.places)
+    for column in reader.columns.levels:
+        chunk, (_, first, count, values) = source.whole(), summarise_level(fitted, column.name, 0.5)
+        (labels, code), kept = chunk.labels(column), np.flatnonzero(np.isfinite(values[0]))
+        columns = {
+            "group": [LABEL.write(groups[own]) for own in reader(chunk).groups.code[first[kept]]],
+            "label": [LABEL.write(labels[own]) for own in code[first[kept]]],
+            "rows": count[kept].tolist(),
+            "effect": values[0, kept].tolist(),
+            "effect_sd": values[1, kept].tolist(),
+        }
+        tables.append({"level": column.name} | write_table(columns))
+    return tables
+
+
 def _latest(rows: Any, wanted: Any) -> Ints:
     """Each series' last measured row and any blank ones after it, by first appearance."""
     _, first, code = np.unique(series_keys(rows.labels, rows.groups), True, True)
@@ -104,4 +125,5 @@ def read_remembered(data: dict[str, Any], reader: Reader[Any], learned: Paramete
     by = [Column("by", name, values) for name, values in reader.by_values(groups.code).items()]
     unit = unit and Column("unit", unit.name, np.fromiter(names, object))
     columns = replace(reader.columns, unit=unit, by=by, metric=reader.columns.metric and by[-1])
-    return Remembered(columns, reader, rows, USUAL.read(data["usual_covariates"]), learned)
+    usual = USUAL.read(data["usual_covariates"])
+    return Remembered(columns, reader, rows, usual, learned, data["effects"])

@@ -66,7 +66,7 @@ def candidates_in(part: ChunkPosterior, threshold: Floats) -> Iterator[Candidate
             ]
         first, *later = (each for each in measurements if each is not None)
         prior = np.array([0.0, 0.0, 1.0])[:, None, None] * np.ones(places.size)
-        if model.nodes is not None and (placed or model.effects is None):
+        if model.nodes is not None and (placed or not (model.effects or model.saved_effects)):
             prior = _prior_from_others(model, first, fitted=not part.new)
         # The variance of the location is now in the prior, and no other component has it.
         first = replace(first, location_variance=first.location_variance[:0])
