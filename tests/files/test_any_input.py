@@ -2,6 +2,7 @@
 
 import csv
 from contextlib import suppress
+from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shrinkcast.errors import InputError
-from shrinkcast.files.header import Wanted
+from shrinkcast.files import delimited
+from shrinkcast.files.header import ROWS_SEARCHED, Wanted
 from shrinkcast.files.reading import read_table
 from shrinkcast.files.writing import write_table
 
@@ -66,3 +68,27 @@ def test_what_a_program_wrote_comes_back(folder, rows, separator, encoding):
     table = read_table(folder / "in", WANTED)
     assert table.original.collect()["id"].to_list() == [name for name, _ in rows]
     assert table.frame.collect()["x"].to_list() == [x for _, x in rows]
+
+
+@settings(quick, max_examples=40)
+@given(
+    st.lists(st.lists(st.text('a ,"\n\r\x01'), min_size=2, max_size=2), max_size=8),
+    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+    st.integers(1, 40),
+)
+def test_blocks_may_end_anywhere(folder, rows, quoting, size):
+    rows = [["0", "a", "b"]] * 2 * ROWS_SEARCHED + [["1", *row] for row in rows]
+    with (folder / "in").open("w", newline="") as file:
+        csv.writer(file, quoting=quoting).writerows([["x", "id", "other"], *rows])
+    with patch.object(delimited, "CHARACTERS_A_BATCH", size), (folder / "in").open("rb") as file:
+        cells = delimited.read_delimited(file, WANTED, "utf-8").cells.select("0", "1", "2")
+    assert cells.collect().fill_null("").rows() == list(map(tuple, rows))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_an_open_quote_is_named_by_its_line_in_any_block(folder, end, monkeypatch):
+    monkeypatch.setattr(delimited, "CHARACTERS_A_BATCH", 300)
+    lines = ["id,x", *['"a', 'b",1'] * 300, '"c,2', "d,3"]
+    (folder / "in").write_bytes(end.join(lines).encode())
+    with pytest.raises(InputError, match="line 602 has a quotation mark"):
+        read_table(folder / "in", WANTED)

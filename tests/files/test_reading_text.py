@@ -54,6 +54,7 @@ FORMS = {
     "rows that end with a separator": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "padding": CLEAN.replace("0.25", '"0.25"').replace(",", ", "),
+    "quoted words": CLEAN + 'Source: Ann, "Tables" of 2020\n',
     "stray quote": CLEAN + 'Note: for 5" disks\n\n',
 }
 
@@ -83,7 +84,7 @@ def test_each_form_gives_the_clean_result(read, form):
 @pytest.mark.parametrize("form", ["clean", "total", "old Mac line ends", "long footer", "spaces"])
 def test_streaming_gives_the_same_result(read, form, monkeypatch):
     monkeypatch.setattr(delimited, "STREAM_ABOVE_BYTES", 20)
-    monkeypatch.setattr(delimited, "CELLS_A_BATCH", 5)
+    monkeypatch.setattr(delimited, "CHARACTERS_A_BATCH", 5)
     table = read(FORMS[form])
     assert table.grid.streamed
     assert wanted_rows(table) == ROWS

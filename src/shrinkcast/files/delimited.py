@@ -12,11 +12,11 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.dialect import Dialect, find_dialect
 from shrinkcast.files.grid import Grid, by_position
 from shrinkcast.files.header import ROWS_SEARCHED, Wanted, header_score
-from shrinkcast.files.records import records
+from shrinkcast.files.records import mark
 from shrinkcast.files.waiting import interruptibly
 
 STREAM_ABOVE_BYTES = 100 * 10**6
-CELLS_A_BATCH = 500_000
+CHARACTERS_A_BATCH = 4 * 10**6
 
 
 def read_delimited(file: IO[bytes], wanted: Sequence[Wanted], encoding: str | None) -> Grid:
@@ -33,7 +33,7 @@ def read_delimited(file: IO[bytes], wanted: Sequence[Wanted], encoding: str | No
         dialect = find_dialect(lines, wanted)
         if any("\0" in line for line in lines) and not header_score(dialect.header, wanted)[0]:
             raise _not_text()
-        batches = _batches(chain(lines[dialect.lines :], text), dialect)
+        batches = _batches("".join(lines[dialect.lines :]), text, dialect)
         cells = _on_disk(batches) if streamed else pl.concat(batches).lazy()
     except (LookupError, UnicodeError) as error:
         if encoding is None:
@@ -74,24 +74,19 @@ def _not_text() -> InputError:
     )
 
 
-def _batches(lines: Iterator[str], dialect: Dialect) -> Iterator[pl.DataFrame]:
+def _batches(start: str, text: IO[str], dialect: Dialect) -> Iterator[pl.DataFrame]:
     """At least one frame. A last column takes all of a row's surplus, however long the row is."""
-    rows = records(lines, dialect.separator, dialect.lines + 1)
-    width = dialect.width
-    padding = [None] * (width + 1)
-    while True:
-        cells: list[str | None] = []
-        for row in islice(rows, CELLS_A_BATCH // width + 1):
-            if len(row) > width:
-                row[width:] = [" ".join(row[width:])]
-            cells += row
-            cells += padding[len(row) :]
-        flat = pl.Series(cells, dtype=pl.String)
-        if dialect.separator != " ":  # There, only a cell that is absent is null, so that it shows.
-            flat = flat.replace("", None)
-        yield pl.DataFrame({str(i): flat.gather_every(width + 1, i) for i in range(width + 1)})
-        if not cells:
-            return
+    line, names = dialect.lines + 1, [str(i) for i in range(dialect.width + 1)]
+    yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    while block := start + text.read(CHARACTERS_A_BATCH) + text.readline():
+        marked = mark(block, text, dialect.separator, line)
+        line, start = line + marked.lines, ""
+        rows = pl.Series([marked.text]).str.split(marked.between_rows).explode()
+        cells = rows.str.splitn(marked.between_cells, len(names)).struct.unnest()
+        cells.columns = names
+        cells = cells.with_columns(pl.last().str.replace_all(marked.between_cells, " "))
+        # Between spaces, only a cell that is absent is null, so that it shows.
+        yield cells if dialect.separator == " " else cells.select(pl.all().replace("", None))
 
 
 def _on_disk(batches: Iterator[pl.DataFrame]) -> pl.LazyFrame:

@@ -30,6 +30,8 @@ def find_dialect(lines: list[str], wanted: Sequence[Wanted]) -> Dialect:
     for separator in SEPARATORS:
         # Each line is read alone, so that a stray quote in a title cannot hide the header.
         for start in range(min(len(lines), ROWS_SEARCHED)):
+            if separator != "," and not {separator, "\t", '"'} & set(lines[start]):
+                continue  # It is one cell, which the comma has been tried on.
             rest = iter(lines[start : start + ROWS_SEARCHED])
             with suppress(InputError):
                 header = next(records(rest, separator))
@@ -53,7 +55,7 @@ def find_dialect(lines: list[str], wanted: Sequence[Wanted]) -> Dialect:
 def _first_rows(lines: list[str], separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(InputError):  # It is raised again, with its line, when the whole file is read.
-        rows.extend(islice(records(lines, separator), ROWS_SEARCHED))
+        rows.extend(islice(records(iter(lines), separator), ROWS_SEARCHED))
     return rows
 
 
