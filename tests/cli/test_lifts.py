@@ -41,3 +41,13 @@ def test_a_backtest_of_lifts(run, arms):
 )
 def test_refusals(run, arms, options, cause):
     assert cause in run(f"shrink {COUNTS} {options}").refusal
+
+
+def test_the_control_may_be_named_in_another_case(run, arms):
+    line = f"shrink {COUNTS} --arm variant --control"
+    assert_frame_equal(run(line, "a").table, run(line, "A").table)
+
+
+def test_one_test_without_its_control_is_not_told_to_rename_it(run, arms):
+    arms[2:].write_csv("arms.csv")
+    assert "Every test needs a control" in run(f"shrink {COUNTS} --arm variant --control A").refusal

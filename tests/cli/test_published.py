@@ -167,3 +167,27 @@ def test_blank_groups_get_a_note(run, folder):
     path = folder / "in.csv"
     path.write_text(path.read_text().replace("south", ""))
     assert "'region' is blank on some rows, first on line 3" in run("shrink in.csv --by region").err
+
+
+def test_the_table_is_found_among_the_files_of_an_archive(run, folder):
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        archive.mkdir("data")
+        archive.writestr("README.txt", 'About this\n"Quoted" words\n')
+        archive.write("aligned.txt", "data/aligned.txt")
+    outcome = run("shrink all.zip")
+    assert_allclose(outcome.table["shrunk"], shrunk(*B))
+    assert "only 'data/aligned.txt' was read" in outcome.err
+    assert "in 'data/aligned.txt', there is no column 'sd'" in run("shrink all.zip --se sd").refusal
+
+
+@pytest.mark.parametrize("missing", ["Not Available", "[x]", "-99"])
+def test_a_missing_count_beside_suppressed_ones_is_not_taken_for_small(run, folder, missing):
+    counts = ["*", missing, 20, 31, 25]
+    (folder / "in.csv").write_text("k,n\n" + "".join(f"{k},1000\n" for k in counts))
+    table = run("shrink in.csv --events k --exposure n --suppressed 1 4 --blank -99").table
+    expected = sc.shrink_counts(["1-4", None, 20, 31, 25], 1000).table()
+    assert_allclose(table["shrunk"], expected["shrunk"])
+
+
+def test_an_interval_in_one_column_is_refused(run):
+    assert "a column each" in run("shrink in.csv --low se --high se").refusal

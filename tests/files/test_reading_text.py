@@ -55,6 +55,11 @@ FORMS = {
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "padding": CLEAN.replace("0.25", '"0.25"').replace(",", ", "),
     "quoted words": CLEAN + 'Source: Ann, "Tables" of 2020\n',
+    "joined files": CLEAN.replace("\nNA", "\nunit,estimate,se\nNA"),
+    "psql": CLEAN.replace(",", " | ").replace("se\n", "se\n-----+----+---\n") + "(3 rows)\n",
+    "a remark under the header": CLEAN.replace("se\n", "se\n,(kg),(kg)\nSource: census\n"),
+    "a total under a footer": CLEAN + "\nSource: census\nTotal,-1231.375,13.75\n",
+    "raised points": CLEAN.replace(".", "·"),
     "stray quote": CLEAN + 'Note: for 5" disks\n\n',
 }
 
@@ -131,6 +136,9 @@ def column(read, cells, kind="number", separator=",", **options):
             {"kind": "events"},
             ["1234.0", "<10", "*", None, "12.0"],
         ),
+        (["(0.9", "[-1.5", "1.6)", "2]", "(3)"], {"kind": "limit"}, [0.9, -1.5, 1.6, 2, -3]),
+        (["10.000", "1.234"], {"kind": "exposure"}, [10, 1.234]),
+        (["10.000"], {"kind": "exposure", "decimal": ","}, [10_000]),
         (["12.5%", "-50 %", "0"], {}, [0.125, -0.5, 0]),
         (["1,234", "0,5"], {}, [1.234, 0.5]),
         (["1,234", "0.5"], {}, [1234, 0.5]),
@@ -186,7 +194,7 @@ def test_doubtful_cells_are_refused(read, cells, options, message):
         (CLEAN + '"a,1,2\nb,3,4\n', "line 5 has a quotation mark"),
         (CLEAN + "\nZed,soon,1\n", "'soon' on line 6"),
         (CLEAN + "Average,1,2\n", "'Average' on line 5, may sum up"),
-        (CLEAN + "\n" + CLEAN, "'estimate' on line 6"),
+        (CLEAN + "\n" + CLEAN.replace("estimate,se", "se,estimate"), "'estimate' on line 6"),
         (SPACED + "b 1\n", "line 5 has fewer cells"),
         (SPACED + "New York 1 2\n", "line 5 has more cells"),
         ("unit,estimate,se\na,1,5,2\nb,2,5,1\n", "line 2 has more cells"),
@@ -279,3 +287,8 @@ def test_restore_keeps_results_and_suits_summaries(read):
     result = table.frame.with_columns(twice=2 * pl.col("se")).collect()
     assert table.restore(result).row(0) == ("01001", "-1234,5", "0,25", 0.5)
     assert table.restore(result.select("unit", "twice")).row(0) == ("01001", 0.5)
+
+
+def test_exposures_that_may_all_be_thousands_are_refused(read):
+    with pytest.raises(InputError, match=r"'10\.000' on line 2.*--decimal"):
+        column(read, ["10.000", "25.000"], "exposure")

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -136,3 +137,8 @@ def test_parquet_keeps_types_and_every_row(tmp_path):
     assert table.frame.collect()["x"].to_list() == [1.5, None, 2.0]
     assert_frame_equal(table.original.collect(), frame)
     assert table.lines([2]) == [3]
+
+
+def test_parquet_that_polars_cannot_read_names_the_cause():
+    with pytest.raises(InputError, match="a type that Polars does not know, such as geometry"):
+        read_table(Path(__file__).with_name("geometry.parquet"), [Wanted("estimate")])

@@ -80,7 +80,6 @@ def test_limits_show_whether_a_total_is_pooled(read):
     ("last", "wanted"),
     [
         ("Total,7,", [Wanted("k")]),
-        ("All Saints,15,80", ESTIMATES),
         ("Total Wine,70,1500", COUNTS),
         ("Total,600,9000", COUNTS),
     ],
@@ -88,3 +87,38 @@ def test_limits_show_whether_a_total_is_pooled(read):
 def test_a_row_that_may_be_either_is_refused(read, last, wanted):
     with pytest.raises(InputError, match="on line 6, may sum up"):
         read(PARTS + last, wanted)
+
+
+@pytest.mark.parametrize(
+    ("rows", "wanted"),
+    [
+        ("a,1,10\nb,2,20\nc,3,30\nd,6,60\n", COUNTS),
+        ("a,0,10\nb,0,20\nc,0,30\nd,0,60\n", COUNTS),
+        ("a,1,.1\nb,2,.2\nc,3,.3\nd,6,.6\n", ESTIMATES),
+        ("a,1,1\nb,2,1\nc,3,1\nd,4,1\ne,10,2\n", ESTIMATES),
+        ("a,,\nb,2,20\nc,3,30\nd,6,50\ne,11,300\n", COUNTS),
+        (
+            "All-cause deaths,1,1\nAll cancers,15,80\n" + PARTS + "Total cholesterol,9,.5\n",
+            ESTIMATES,
+        ),
+        ("All Saints,3,\na,1,\nb,2,\nc,4,\nd,5,\n", [Wanted("k")]),
+    ],
+)
+def test_a_row_that_looks_like_a_summary_by_chance_is_kept_with_a_note(read, rows, wanted):
+    names, notes = read(rows, wanted)
+    assert len(names) == rows.count("\n")
+    assert "kept as data" in notes
+
+
+def test_three_parts_are_enough_when_the_numbers_are_not_round(read):
+    assert read("a,11,103\nb,25,310\nc,6,207\nWales,42,620\n")[0] == list("abc")
+
+
+def test_a_word_in_a_description_does_not_make_a_summary(read):
+    rows = "a,1,5,x\nb,2,10,y\nc,3,9,z\nd,2,8,shown to all users\n"
+    assert read(rows, ESTIMATES, "name,k,n,about\n") == (list("abcd"), "")
+
+
+def test_subtotals_in_full_width_letters(read):
+    rows = PARTS.replace("c,", "Ｔｏｔａｌ,35,400\nc,") + "Ｔｏｔａｌ,25,600\n"
+    assert read(rows)[0] == list("abcd")

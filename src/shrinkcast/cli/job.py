@@ -52,7 +52,8 @@ FORMS = (
 )
 COLUMN_OR_NUMBER: dict[str, Kind] = {
     **dict.fromkeys(("se", "se_next", "margin"), "spread"),
-    **dict.fromkeys(("df", "confidence", "exposure", "exposure_next"), "size"),
+    **dict.fromkeys(("df", "confidence"), "size"),
+    **dict.fromkeys(("exposure", "exposure_next"), "exposure"),
     **dict.fromkeys(("trials", "trials_next", "n_next"), "count"),
 }
 COLUMNS: dict[str, Kind] = COLUMN_OR_NUMBER | {
@@ -227,6 +228,8 @@ def _check_options(command: str, given: dict[str, Any], form: Form) -> None:
             "backtest needs --later, or else --unit and --period to hold out the last period. "
             "See --help."
         )
+    if "low" in given and given["low"] == given.get("high"):
+        raise InputError("--low and --high need a column each; split the interval into two")
     for keyword, needed in NEEDS.items():
         if keyword in given and needed not in given:
             raise InputError(f"{spelled(keyword)} needs {spelled(needed)}, {MEANINGS[needed]}")

@@ -11,7 +11,7 @@ import polars as pl
 from shrinkcast.errors import InputError
 from shrinkcast.files.dialect import Dialect, find_dialect
 from shrinkcast.files.grid import Grid, by_position
-from shrinkcast.files.header import ROWS_SEARCHED, Wanted, header_score
+from shrinkcast.files.header import ROWS_SEARCHED, NotATable, Wanted, header_score, locate
 from shrinkcast.files.records import mark
 from shrinkcast.files.waiting import interruptibly
 
@@ -33,6 +33,8 @@ def read_delimited(file: IO[bytes], wanted: Sequence[Wanted], encoding: str | No
         dialect = find_dialect(lines, wanted)
         if any("\0" in line for line in lines) and not header_score(dialect.header, wanted)[0]:
             raise _not_text()
+        if any(dialect.header):
+            locate(dialect.header, wanted)  # A wrong name should not wait for a large file.
         batches = _batches("".join(lines[dialect.lines :]), text, dialect)
         cells = _on_disk(batches) if streamed else pl.concat(batches).lazy()
     except (LookupError, UnicodeError) as error:
@@ -68,7 +70,7 @@ def _encoding_of(data: bytes) -> str:
 
 
 def _not_text() -> InputError:
-    return InputError(
+    return NotATable(
         "the file is not UTF-8, UTF-16 or Windows-1252 text, nor a workbook or Parquet. If it is "
         "text, name its --encoding; if it is compressed, give its path, ending in .gz or the like"
     )

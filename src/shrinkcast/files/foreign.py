@@ -2,7 +2,7 @@
 
 import re
 
-from shrinkcast.errors import InputError
+from shrinkcast.files.header import NotATable
 
 START_BYTES = 262
 FORMATS = {
@@ -27,4 +27,4 @@ FORMATS = {
 def refuse_foreign(start: bytes) -> None:
     for signature, (name, conversion) in FORMATS.items():
         if re.match(signature, start, re.DOTALL):
-            raise InputError(f"this is {name}, which must first be saved as CSV; {conversion}")
+            raise NotATable(f"this is {name}, which must first be saved as CSV; {conversion}")

@@ -12,11 +12,21 @@ ROWS_SEARCHED = 200
 COLUMNS_NAMED = 12
 
 Kind = Literal[
-    "number", "limit", "spread", "size", "count", "events", "period", "covariate", "group", "label"
+    "number",
+    "limit",
+    "spread",
+    "size",
+    "exposure",
+    "count",
+    "events",
+    "period",
+    "covariate",
+    "group",
+    "label",
 ]
 COUNTS = ("count", "events")
 SAME_SCALE = ("number", "limit", "spread")
-MEASURED = (*SAME_SCALE, "size", *COUNTS)
+MEASURED = (*SAME_SCALE, "size", "exposure", *COUNTS)
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,8 @@ class Wanted:
     """A column to find, and how to read it.
 
     A "number" becomes Float64. So do a "limit" of its interval, a "spread", which is its standard
-    error or margin, a "size", which has units of its own, and a "count", where 1,234 is whole.
+    error or margin, a "size" or an "exposure", which have units of their own, and a "count", where
+    1,234 is whole.
     "events" are counts that may be censored, and stay text if any is, as in "<10".
     A "label" or a "group" is never read as a number. A "covariate" is a number if all its cells
     are, and otherwise a label. A "period" is a number or a date. An optional column may be absent.
@@ -35,7 +46,11 @@ class Wanted:
     optional: bool = False
 
 
-class NoSuchColumn(InputError):
+class NotATable(InputError):
+    """The file is not the table that was asked for, as opposed to a faulty one."""
+
+
+class NoSuchColumn(NotATable):
     """A wanted column is not in the header."""
 
     def __init__(self, name: str, header: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.blanks import PLAIN, UNAVAILABLE, WITHHELD, is_declared, matches
 from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
 from shrinkcast.files.header import COUNTS, SAME_SCALE, Kind
+from shrinkcast.fit.censored_counts import NOT_AVAILABLE
 
 SPACES = " \u00a0\u2009\u202f"
 MINUS_SIGNS = "−–"
@@ -94,7 +95,9 @@ def _cell(grid: Grid, key: str) -> pl.Expr:
 def _bare(grid: Grid, key: str, kind: Kind) -> pl.Expr:
     """A cell without its stars, its ±, or what guards it from a spreadsheet, as in ="0.50"."""
     cell = _cell(grid, key).str.strip_prefix("'").str.replace(r'^="(.*)"$', "$1")
-    cell = cell.str.replace(STARS, "$1")
+    cell = cell.str.replace(STARS, "$1").str.replace("·", ".", literal=True)
+    if kind == "limit":  # An interval such as (0.9, 1.6) that was split at its comma.
+        cell = cell.str.replace(r"^\s*[(\[]([^)]*)$|^([^(]*)[)\]]\s*$", "${1}${2}")
     if kind == "spread":
         cell = cell.str.replace(r"^\s*(?:±|\+/?-)", "").str.replace(r"^\s*\[(.*)\]\s*$", "(${1})")
     return cell
@@ -177,7 +180,7 @@ def _all_plain(grid: Grid, kinds: Mapping[str, Kind]) -> bool:
         is_plain = cell.cast(pl.Float64, strict=False).is_not_null() | (cell == "NA")
         if kind == "covariate":
             is_plain &= ~_is_code(cell)
-        elif kind in COUNTS:
+        elif kind in (*COUNTS, "exposure"):
             is_plain &= ~cell.str.contains(r"\.[0-9]{3}$")  # 12.000 may be twelve thousand
         plain[key] = is_plain.all()
     return all(summarise(grid.cells, **plain).values())
@@ -250,9 +253,11 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
     if survey.point is not None or survey.comma is not None:
         return "." if survey.comma is None else ","
     among_whole_counts = kind in COUNTS and survey.unmarked is not None
+    # Exposures that are all like 10.000 may as well be thousands as whole numbers.
+    round_sizes = kind == "exposure" and survey.fraction is None
     if survey.open_comma is not None:
         mark, record = ",", survey.open_comma
-    elif survey.open_point is not None and (usual == "," or among_whole_counts):
+    elif survey.open_point is not None and (usual == "," or among_whole_counts or round_sizes):
         mark, record = ".", survey.open_point
     else:
         return "."
@@ -291,7 +296,10 @@ def _parse(grid: Grid, key: str, survey: Survey, kind: Kind, mark: str) -> pl.Ex
     number = number if survey.percent is None else number / 100
     if survey.other is None:
         return number
-    return pl.when(_is_other(cell, kind)).then(cell).otherwise(number.cast(pl.String))
+    # Where hidden counts have a mark of their own, one that is said to be missing is not hidden.
+    missing = _is_worded_blank(cell, kind) | is_declared(pl.col(key), grid.blanks)
+    number = pl.when(missing).then(pl.lit(NOT_AVAILABLE)).otherwise(number.cast(pl.String))
+    return pl.when(_is_other(cell, kind)).then(cell).otherwise(number)
 
 
 def lossless_types(

@@ -1,15 +1,17 @@
 """Reading a table from text, a workbook or Parquet, as people save and publish them."""
 
+import bz2
+import gzip
 import io
 import lzma
 import os
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, get_args
-from zipfile import BadZipFile
+from typing import IO, Any, get_args
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
@@ -17,7 +19,7 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.delimited import read_delimited
 from shrinkcast.files.foreign import START_BYTES, refuse_foreign
 from shrinkcast.files.grid import Grid, by_position, first_record, summarise
-from shrinkcast.files.header import MEASURED, Kind, Wanted, distinct_names, locate
+from shrinkcast.files.header import MEASURED, Kind, NotATable, Wanted, distinct_names, locate
 from shrinkcast.files.numbers import read_numbers
 from shrinkcast.files.rows import keep_data_rows
 from shrinkcast.files.table import AS_WRITTEN, Table
@@ -26,7 +28,7 @@ from shrinkcast.files.workbook import read_workbook
 
 PARQUET_START = b"PAR1\x15"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-PACKINGS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+PACKINGS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNPACKING_ERRORS = (EOFError, zlib.error, lzma.LZMAError, BadZipFile)
 
 
@@ -47,17 +49,17 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ','; got {decimal!r}")
-    member: tuple[str, ...] = ()
-    try:
-        with _unpacked(source) as file:
-            if Path(source).suffix.lower() == ".zip":
-                member = (f"Only {file.name!r}, the first file in the archive, was read.",)
+
+    def table_in(file: IO[bytes], *notes: str) -> Table:
+        with file:
             grid = _open(file, source, wanted, sheet, encoding)
-        grid = replace(grid, blanks=tuple(blanks), notes=(*member, *grid.notes))
+        grid = replace(grid, blanks=tuple(blanks), notes=(*notes, *grid.notes))
         return _build_table(grid, wanted, decimal)
-    except InputError as error:
-        error.args = (". ".join([str(error), *member]).removesuffix("."),) if member else error.args
-        raise
+
+    try:
+        if Path(source).suffix.lower() == ".zip":
+            return _from_archive(source, table_in)
+        return table_in(_unpacked(source))
     except (OSError, *UNPACKING_ERRORS) as error:
         raise InputError(
             f"cannot read {source}: {getattr(error, 'strerror', 0) or error}"
@@ -72,6 +74,29 @@ def read_table(
         ) from None
 
 
+def _from_archive(source: str | os.PathLike[str], table_in: Callable[..., Table]) -> Table:
+    """The first file that has the wanted columns, as with a workbook's sheets."""
+    with ZipFile(source) as archive:
+        files = [each for each in archive.infolist() if not each.is_dir()]
+        files = [each for each in files if not each.filename.startswith("__MACOSX/")]
+        errors = {}
+        for file in files:
+            note = f"Of the {len(files)} files in the archive, only {file.filename!r} was read."
+            try:
+                member = archive.open(file)
+            except RuntimeError as error:
+                raise OSError(f"the archive is locked or of an unusual kind ({error})") from None
+            try:
+                return table_in(member, *[note] * (len(files) > 1))
+            except NotATable as error:
+                errors[file] = error
+    if not files:
+        raise OSError("the archive is empty")
+    largest = max(files, key=lambda file: file.file_size)
+    errors[largest].args = (f"in {largest.filename!r}, {errors[largest]}",)
+    raise errors[largest]
+
+
 def _unpacked(source: str | os.PathLike[str]) -> IO[bytes]:
     """The content, in a file that can be read from its start again, as a pipe cannot."""
     if source == "-":
@@ -79,13 +104,8 @@ def _unpacked(source: str | os.PathLike[str]) -> IO[bytes]:
             raise InputError("standard input is closed")
         return io.BytesIO(sys.stdin.buffer.read())
     path = Path(source).absolute()
-    if packing := PACKINGS.get(path.suffix.lower()):
-        from fsspec.implementations.local import LocalFileSystem
-
-        try:
-            return LocalFileSystem().open(path, compression=packing)
-        except (IndexError, RuntimeError) as error:
-            raise OSError(f"the archive is empty, locked or of an unusual kind ({error})") from None
+    if unpack := PACKINGS.get(path.suffix.lower()):
+        return unpack(path)
     return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
 
 
@@ -112,7 +132,7 @@ def _open(
 
 def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> Table:
     if not any(grid.header):
-        raise InputError("the file is empty")
+        raise NotATable("the file is empty")
     positions = locate(grid.header, wanted)
     # A column that is wanted twice is read in the more numeric way.
     found = sorted(

@@ -6,20 +6,23 @@ In doubt a row is data: a footnote taken for a unit with no estimate moves no ot
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
-from shrinkcast.errors import InputError
+from shrinkcast.errors import InputError, counted
 from shrinkcast.files.blanks import UNAVAILABLE, WITHHELD
 from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
+from shrinkcast.files.header import ROWS_SEARCHED
 from shrinkcast.files.totals import TOTAL
 
 FOOTER_ROWS = 1000
 FOOTNOTE_MARK = r"(?i)(?:(?:foot)?notes?|sources?|key|abbreviations)\s*:|[*†‡#]+\s|©"
-RULE = r"[-=_`]{3,}$"
+RULE = r"[-=_`][-=_`+]{2,}$"
+ROW_COUNT = r"\(\d+ rows?(?: affected)?\)$"
 SENTENCE = r"(?:\S+\s+){3}.*\.$|(?:\S+\s+){7}"
-UNITS = r"(?:\(.*\)|\[.*\]|[-=:%]+)$"
+UNITS = r"(?:\(.*\)|\[.*\]|[-=:%][-=:%+]*)$"
 
 Row = dict[str, Any]
 
@@ -33,13 +36,18 @@ def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
     cells = grid.cells.filter(filled)
     if not grid.streamed:
         cells = cells.collect().lazy()
-    first_row = cells.head(1).collect(engine="streaming").rows(named=True)
+    first_rows = cells.head(ROWS_SEARCHED).collect(engine="streaming").rows(named=True)
     last_rows = cells.tail(FOOTER_ROWS).collect(engine="streaming").rows(named=True)
-    units = [row for row in first_row if _is_units(row, numbers)]
+    units = list(takewhile(lambda row: _is_heading(row, numbers), first_rows))
+    units[1:] = takewhile(lambda row: re.search(r"\w", "".join(_texts(row))), units[1:])
     footer = _footer(grid, last_rows, numbers)
     skipped = units + footer
     notes = [f"Skipped {_describe(grid, units)} as units or labels{_quote(units)}"] if units else []
     notes += [f"Skipped {_describe(grid, footer)} as a footer{_quote(footer)}"] if footer else []
+    if repeats := _repeated_headers(grid, cells, numbers):
+        skipped += repeats
+        where = grid.place(repeats[0][RECORD])
+        notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header, from {where}.")
     if grid.first_line > 2:
         notes.insert(
             0, f"Skipped what is above the header on {grid.line_word} {grid.first_line - 1}."
@@ -47,6 +55,19 @@ def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
     if skipped:
         cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row in skipped]))
     return _check_remaining(replace(grid, cells=cells, notes=(*grid.notes, *notes)))
+
+
+def _repeated_headers(grid: Grid, cells: pl.LazyFrame, numbers: Sequence[str]) -> list[Row]:
+    """Files that were joined end to end, such as one for each chromosome, keep their headers."""
+    names = {key: grid.header[int(key)] for key in numbers}
+    if (
+        grid.format != "text"
+        or not names
+        or not all(re.search(r"[^\W\d]", name) for name in names.values())
+    ):
+        return []
+    same = (pl.col(key).str.strip_chars() == name for key, name in names.items())
+    return cells.filter(*same).select(RECORD).collect(engine="streaming").rows(named=True)
 
 
 def _describe(grid: Grid, rows: list[Row]) -> str:
@@ -58,7 +79,8 @@ def _describe(grid: Grid, rows: list[Row]) -> str:
 
 def _quote(rows: list[Row]) -> str:
     texts = (" ".join(_texts(row)) for row in rows)
-    return f": {' / '.join(text for text in texts if not re.match(RULE, text))[:60]!r}."
+    words = " / ".join(text for text in texts if not re.match(RULE, text))
+    return f": {words[:60]!r}." if words else "."
 
 
 def _is_filled(key: str, dtype: pl.DataType) -> pl.Expr:
@@ -75,10 +97,20 @@ def _texts(row: Row, keys: Sequence[str] | None = None) -> list[str]:
 
 
 def _footer(grid: Grid, rows: list[Row], numbers: Sequence[str]) -> list[Row]:
-    """Find the footnotes under the last row that has all its numbers."""
+    """Find the footnotes under the last row that has all its numbers, and above it if a total."""
     end = len(rows)
     while end and not _is_complete(rows[end - 1], numbers):
         end -= 1
+    if end > 1 and not _is_complete(rows[end - 2], numbers) and _is_called_total(rows[end - 1]):
+        return _footer(grid, rows[: end - 1], numbers) + _footnotes(grid, rows, end, numbers)
+    return _footnotes(grid, rows, end, numbers)
+
+
+def _is_called_total(row: Row) -> bool:
+    return bool(re.match(TOTAL, _texts(row)[0]))
+
+
+def _footnotes(grid: Grid, rows: list[Row], end: int, numbers: Sequence[str]) -> list[Row]:
     if not end:
         return []
     footer, under_rule = [], False
@@ -116,11 +148,12 @@ def _is_complete(row: Row, numbers: Sequence[str]) -> bool:
     return _count_numbers(row, numbers) == len(numbers) and not _is_marked_prose(row)
 
 
-def _is_units(row: Row, numbers: Sequence[str]) -> bool:
-    """Whether a row only gives units, as in `(kg), [%], -`, or the Census Bureau's long labels."""
+def _is_heading(row: Row, numbers: Sequence[str]) -> bool:
+    """Whether a row is a remark, units such as `(kg), [%], -`, or the Census Bureau's labels."""
     if any("!!" in text and _has_word(text) for text in _texts(row, numbers)):
         return True
-    return not _count_numbers(row, numbers) and all(re.match(UNITS, t) for t in _texts(row))
+    is_units = all(re.match(UNITS, text) for text in _texts(row))
+    return not _count_numbers(row, numbers) and (is_units or _is_marked_prose(row))
 
 
 def _is_marked_prose(row: Row) -> bool:
@@ -138,7 +171,7 @@ def _is_footnote(row: Row, numbers: Sequence[str], after_gap: bool) -> bool:
     if others:  # Prose that its own commas split has phrases where numbers belong.
         split = any(" " in text for text in _texts(row, numbers))
         return split and (after_gap or bool(re.match(SENTENCE, " ".join(_texts(row)))))
-    return after_gap or bool(re.match(SENTENCE, first))
+    return after_gap or bool(re.match(f"{SENTENCE}|{ROW_COUNT}", first))
 
 
 def _check_remaining(grid: Grid) -> Grid:

@@ -7,27 +7,34 @@ only when its numbers bear that out, and always with a note.
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from shrinkcast.errors import ROWS_NAMED, InputError, name_places
 from shrinkcast.files.grid import RECORD, Grid, summarise
-from shrinkcast.files.header import COUNTS, Kind, fold
+from shrinkcast.files.header import COUNTS, ROWS_SEARCHED, Kind, fold
 from shrinkcast.numerics.arrays import Bools, Floats
 
 SUM = (
     r"(?:sub-?|sous-)?tota(?:l[es]?|ux|al|lt)|sum(?:me|a)?|(?:ins)?gesamt\w*|итого|всего|合計|合计"
+    r"|ｔｏｔａｌ"
 )
 TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*[:.]?\s*$"
 AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
+BARE = f"{TOTAL}|{AVERAGE.removeprefix('(?i)')}"
 SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,.]|$)"
 ROUNDING = 0.005
 """Published figures are rounded, so their sum may miss the published total by this share."""
 CELLS = pl.col("^cell .*$")
 """The parsed numbers, while they stand beside the columns of a grid."""
+DIGITS = 6
+"""Numbers are compared to this many significant digits."""
 FEWEST_PARTS = 3
 """With fewer rows, one may well equal the sum of the others by chance."""
+COINCIDENCE = 0.01
+"""A row with an ordinary name is a total only if its sums are less likely than this by chance."""
 
 
 def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[str, Kind]) -> Grid:
@@ -49,7 +56,11 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
     parsed = replace(grid, cells=cells if grid.streamed else cells.collect().lazy())
     totals, namesakes = _subtotals(parsed, names, of_values)
     for last in (True, False):
-        totals += _total_at_end(_without(parsed, totals), last, texts, of_values)
+        record, key, verdict = _end_row(_without(parsed, totals), last, texts, of_values)
+        if verdict == "total":
+            totals.append(record)
+        elif verdict == "doubtful":
+            namesakes[record] = key or next(iter(numbers))
 
     notes = []
     if totals:
@@ -126,41 +137,67 @@ def _subtotals(grid: Grid, names: list[str], kinds: list[Kind]) -> tuple[list[in
     return totals[RECORD].to_list(), dict(rows.drop_nulls("column").select(RECORD, "column").rows())
 
 
-def _total_at_end(grid: Grid, last: bool, texts: list[str], kinds: list[Kind]) -> list[int]:
-    """The record of the last or the first row, if it sums up all the others."""
+def _end_row(
+    grid: Grid, last: bool, texts: list[str], kinds: list[Kind]
+) -> tuple[int, str | None, Literal["total", "doubtful", "data"]]:
+    """The last or the first record, the column of its name, and whether it sums up the others."""
     found = (grid.cells.tail(1) if last else grid.cells.head(1)).collect(engine="streaming")
     record, own = found[RECORD][0], np.array(found.row(0)[-len(kinds) :], dtype=float)
     labels = {key: text.strip() for key in texts if (text := found[key][0]) and text.strip()}
-    key = next((key for key in labels if re.search(SUMMARY, labels[key])), None)
+    # After the row's name, a word such as "all" may be part of a description.
+    name = next(iter(labels), None)
+    words = {key: SUMMARY if key == name else BARE for key in labels}
+    key = next((key for key in labels if re.search(words[key], labels[key])), None)
     shared = pl.lit(False) if key is None else (pl.col(key) == found[key][0]).any()
-    others = grid.cells.filter(pl.col(RECORD) != record).select(
-        pl.len(), shared.alias("shared"), *(term.sum() for term in _terms(len(kinds))), CELLS.min()
+    others = grid.cells.filter(pl.col(RECORD) != record)
+    parts, is_shared, *rest = (
+        others.select(
+            pl.len(), shared.alias("shared"), *(t.sum() for t in _terms(len(kinds))), CELLS.min()
+        )
+        .collect(engine="streaming")
+        .row(0)
     )
-    parts, is_shared, *rest = others.collect(engine="streaming").row(0)
     sums, least = np.split(np.array(rest, dtype=float), [3 * len(kinds)])
+    total, blanks = sums[0::3], sums[2::3]
     if not parts or is_shared:
-        return []
+        return record, key, "data"
     unnamed = bool(texts) and not labels
     enough = parts >= FEWEST_PARTS and (np.isfinite(own).sum() > 1 or unnamed)
     if (key or enough) and _adds_up(own, sums, kinds):
-        return [record]
+        sure = key or unnamed or _chance(own, sums, parts, others) < COINCIDENCE
+        return record, key or name, "total" if sure else "doubtful"
     if key is None:
-        return []
-    total, blanks = sums[0::3], sums[2::3]
+        return record, key, "data"
+    is_total, is_average = (bool(re.match(word, labels[key])) for word in (TOTAL, AVERAGE))
     if parts > 1 and _close(own, total / np.maximum(parts - blanks, 1)).all():
-        return [record]
+        sure = is_total or is_average or own.size > 1
+        return record, key, "total" if sure else "doubtful"
     # A pooled estimate is more precise than any part, and a total may count hidden rows.
     spreads, counts = np.equal(kinds, "spread"), np.isin(kinds, COUNTS)
-    pooled = (own < least)[spreads].any() or (counts.any() and (own >= total)[counts].all())
-    is_total, is_average = (bool(re.match(word, labels[key])) for word in (TOTAL, AVERAGE))
-    mostly_shown = (own <= 2 * total)[counts & (blanks == 0)].all()
-    borne_out = (pooled and mostly_shown) or _close(own, total).any() or np.isnan(own).any()
-    if (is_total or is_average) and borne_out:
-        return [record]
+    precise, large = (own < least)[spreads].any(), counts.any() and (own >= total)[counts].all()
+    pooled = (precise or large) and (own <= 2 * total)[counts & (blanks == 0)].all()
+    if (is_total or is_average) and (pooled or _close(own, total).any() or np.isnan(own).any()):
+        return record, key, "total"
     unchecked = is_total and not (spreads | counts).any()
-    if (pooled and parts >= FEWEST_PARTS) or (last and (is_average or unchecked)):
+    if (large and parts >= FEWEST_PARTS) or (last and (is_average or unchecked)):
         raise InputError(
             f"the {'last' if last else 'first'} row, {grid.quote(key, record)}, may sum up the "
             "others; delete it if it does, and otherwise rename it or move it to the middle"
         )
-    return []
+    # One row is always the most precise, and it may well be "All-cause mortality".
+    return record, key, "doubtful" if precise else "data"
+
+
+def _chance(own: Floats, sums: Floats, parts: int, others: pl.LazyFrame) -> float:
+    """Roughly that of a real row's coming so near the sums of the others.
+
+    Small or round numbers agree easily: 6 is one of only six values up to its size, and so is 60
+    after 10, 20 and 30. And the more parts there are, the less often is a row as large as them all.
+    """
+    some = others.select(CELLS).head(ROWS_SEARCHED).collect(engine="streaming").to_numpy()
+    size = np.abs(own, where=np.isfinite(own) & (own != 0), out=np.full(own.size, np.nan))
+    unit = 10.0 ** (np.ceil(np.log10(size)) - DIGITS)
+    multiples = np.nan_to_num(np.vstack([own, some]) / unit).clip(-1e18, 1e18).round()
+    step = np.gcd.reduce(multiples.astype(np.int64)) * unit
+    miss = np.abs(own - [sums[0::3], np.sqrt(sums[1::3])]).min(axis=0).clip(step)
+    return float(np.nanprod(np.minimum(miss / size, 1))) / max(parts - 2, 1)

@@ -127,6 +127,8 @@ def _controls(
         return first
     # The command has only text to name a control with, even where the arms are numbered.
     named = np.array([label == control or str(label) == str(control) for label in labels])
+    if not named.any():
+        named = np.array([str(label).casefold() == str(control).casefold() for label in labels])
     rows = np.flatnonzero(named[code])
     controls = np.full(tests.count, -1)
     controls[tests.code[rows]] = rows
@@ -137,6 +139,8 @@ def _controls(
         + ", …" * (len(labels) > 6)
         + "."
     )
+    if rows.size:
+        advice = "Every test needs a control, and one in each group of by that it is in."
     chunk.refuse(test, controls[tests.code] < 0, f"has no arm named {control!r}", advice)
     if rows.size > tests.count:
         raise InputError(f"a test has two arms that are both named {control!r}")

@@ -12,7 +12,7 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column
-from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BELOW = r"(?:<|less than|fewer than|under|below)"
 ABOVE = r"(?:>|more than|greater than|over|above)"
@@ -23,6 +23,8 @@ FORMS = {
     r"(?:>=|=>|≥|at least) *(\d+)|(\d+) *(?:\+|or more)": lambda k: (k, np.inf),
     r"(\d+) *(?:[-–—]|to) *(\d+)": lambda low, high: (low, high),
 }
+NOT_AVAILABLE = "not available"
+"""A count that is missing, and so is not taken for a suppressed one as a blank is."""
 HOW_TO_WRITE = 'Write a count as a whole number, or a range as "<10", "<=5", "1-9" or ">100".'
 NEEDS_SUPPRESSED = (
     "If that marks a suppressed count, say which counts were suppressed, as in suppressed=(1, 9) "
@@ -82,14 +84,17 @@ class Censoring:
         if chunk.is_numeric(column):
             low = high = chunk.numbers(column)
         else:
-            low, high = self._from_text(chunk, column)
+            labels, code = chunk.labels(column)
+            missing = np.array([str(label).strip().lower() == NOT_AVAILABLE for label in labels])
+            labels = [None if gone else label for label, gone in zip(labels, missing, strict=True)]
+            low, high = self._from_text(chunk, column, labels, code)
+            sized = sized & ~missing[code]
         if self.suppressed and (column.values is None or column.values.ndim):
             hidden = np.isnan(low) & sized
             low, high = np.where(hidden, np.array(self.suppressed)[:, None], [low, high])
         return Written(low, high)
 
-    def _from_text(self, chunk: Chunk, column: Column) -> Floats:
-        labels, code = chunk.labels(column)
+    def _from_text(self, chunk: Chunk, column: Column, labels: list[Any], code: Ints) -> Floats:
         ends = [self._ends(label) for label in labels]
         unread = np.array([each is None for each in ends])[code]
         if unread.any():
