@@ -9,7 +9,6 @@ from shrinkcast.errors import InputError
 from shrinkcast.files.blanks import PLAIN, UNAVAILABLE, WITHHELD, is_declared, matches
 from shrinkcast.files.grid import RECORD, Grid, first_record, summarise
 from shrinkcast.files.header import COUNTS, SAME_SCALE, Kind
-from shrinkcast.fit.censored_counts import NOT_AVAILABLE
 
 SPACES = " \u00a0\u2009\u202f"
 MINUS_SIGNS = "−–"
@@ -298,7 +297,7 @@ def _parse(grid: Grid, key: str, survey: Survey, kind: Kind, mark: str) -> pl.Ex
         return number
     # Where hidden counts have a mark of their own, one that is said to be missing is not hidden.
     missing = _is_worded_blank(cell, kind) | is_declared(pl.col(key), grid.blanks)
-    number = pl.when(missing).then(pl.lit(NOT_AVAILABLE)).otherwise(number.cast(pl.String))
+    number = pl.when(missing).then(pl.lit("not available")).otherwise(number.cast(pl.String))
     return pl.when(_is_other(cell, kind)).then(cell).otherwise(number)
 
 
