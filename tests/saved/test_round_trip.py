@@ -159,6 +159,20 @@ def test_a_name_without_a_value_is_said_to_be_new():
     assert not saved.predict(data=NEW_SALES).notes
 
 
+def test_a_misnamed_column_is_not_taken_for_blanks_in_silence():
+    saved = sc.load(FILES / "1" / "estimates.json")
+    assert "has no column 'x'" in saved.predict(data=NEW_SALES.rename({"x": "X"})).notes[-1]
+    assert not saved.predict(se=1).notes
+
+
+def test_a_forecast_names_the_groups_that_it_leaves_out(tmp_path):
+    rows = SALES.filter((pl.col("region") == "north") | (pl.col("month") == date(2024, 4, 1)))
+    fit = sc.shrink("x", "se", data=rows, unit="shop", period="month", by="region")
+    coming = reloaded(fit, tmp_path).forecast()
+    assert coming.table()["region"].unique().to_list() == ["north"]
+    assert "keeps no units in group 'São Paulo'" in coming.notes[0]
+
+
 def test_a_loaded_prior_streams():
     saved = sc.load(FILES / "1" / "covariates.json")
     assert_frame_equal(

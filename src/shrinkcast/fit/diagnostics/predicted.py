@@ -19,7 +19,7 @@ TWICE = "Give only new values: one that the fit has already would count twice."
 
 def predicted_notes(fitted: FittedTable) -> list[str]:
     """The notes that apply to new rows."""
-    new_rows, reader, source = fitted.chunk_model.new_rows, fitted.reader, fitted.training[0]
+    new_rows, reader = fitted.chunk_model.new_rows, fitted.reader
     assert new_rows is not None
     unshrunk, unit, labelling = ~fitted.model.shrunk, reader.columns.unit, reader.labelling
     averaged = reader.coding.width and not reader.columns.covariates
@@ -45,7 +45,6 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
     known, unknown, again, moved, no_moments, *new_labels = by_group.sum(axis=1)
     at_fault = np.flatnonzero(unshrunk & (by_group[:2].sum(axis=0) > 0))
     has_names = unit and labelling.units if labelling else getattr(new_rows, "known", None)
-    keeps_none = isinstance(source, Remembered) and not source.latest.measured.any()
     notes = {
         f"{counted(known, 'row')} named a unit of the fit, and got its posterior, updated by any "
         f"value given here. {TWICE}": known and not labelling,
@@ -67,10 +66,43 @@ def predicted_notes(fitted: FittedTable) -> list[str]:
             f"{counted(new, 'row')} had a label of {column.name!r} that the fit does not have.": new
             for column, new in zip(reader.columns.levels, new_labels, strict=False)
         },
-        "A saved prior keeps its units only where there are periods, so a row with a name but no "
-        "value got the prior of a new unit.": (
-            keeps_none and unit and fitted.totals.measured < fitted.totals.rows
-        ),
     }
     repeated = [] if labelling else names.notes(fitted.source.chunks, unit)
-    return [*(note for note, applies in notes.items() if applies), *repeated]
+    return [
+        *(note for note, applies in notes.items() if applies),
+        *_forgotten_units(fitted),
+        *repeated,
+        *_absent_column(fitted),
+    ]
+
+
+def _absent_column(fitted: FittedTable) -> list[str]:
+    """A table with sizes but no values is forecast, though its column may only be misnamed."""
+    reader = fitted.training[1]
+    had, has = reader.given_columns.values, fitted.reader.given_columns.values
+    value, size = reader.keywords[:2]
+    if size == "unit" or not all(role in own for role in (value, size) for own in (had, has)):
+        return []
+    absent = had[value].values is None and had[value].name not in fitted.source.names
+    if not absent or has[size].values is not None or fitted.totals.measured:
+        return []
+    return [f"The table has no column {had[value].name!r}, so no row was taken as measured."]
+
+
+def _forgotten_units(fitted: FittedTable) -> list[str]:
+    source, reader = fitted.training
+    if not (isinstance(source, Remembered) and fitted.reader.columns.unit):
+        return []
+    without = np.flatnonzero(source.latest.groups.take(source.latest.measured).sizes == 0)
+    if 0 < without.size < len(reader.grouping.places):
+        return [
+            f"The saved prior keeps no units{in_groups(without, list(reader.grouping.places))}, "
+            "for lack of periods to learn from. A forecast leaves those out, and a row with one "
+            "of their names is taken as a new unit."
+        ]
+    if without.size and fitted.totals.measured < fitted.totals.rows:
+        return [
+            "A saved prior keeps its units only where there are periods, so a row with a name but "
+            "no value got the prior of a new unit."
+        ]
+    return []
