@@ -6,6 +6,7 @@ The draws are stratified and seeded, so every call gives the same ones.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.nodes import Nodes, square_roots
+from shrinkcast.model.rows import Rows
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.weights import resample
 
@@ -70,7 +73,9 @@ def normal_scores(count: int, generator: np.random.Generator) -> Floats:
     return np.stack([half, -half], axis=2).reshape(count, DRAWS)
 
 
-def populations(model: FittedPrior, seed: int = 0) -> Iterator[Population | None]:
+def populations(
+    model: FittedPrior, table: Chunks[Rows] | None, seed: int = 0
+) -> Iterator[Population | None]:
     """Each group's draws in turn, or None if it was not fitted.
 
     The nodes are weighted as for an unseen unit, since the guard's flat prior inflates the spread.
@@ -90,21 +95,34 @@ def populations(model: FittedPrior, seed: int = 0) -> Iterator[Population | None
         if effects
         else {}
     )
+    reach = np.full(model.shrunk.size, np.inf)
+    if table is not None and nodes.values.kinds > 1:
+        reach = table.reduce(partial(_largest_squares, model), np.maximum)
     for group, shrunk in enumerate(model.shrunk):
-        own = (
-            _of_nodes(nodes.take(nodes.of_group(group)), shape[:, group], scores)
-            if shrunk
-            else None
-        )
-        if own and effects:
+        if not shrunk:
+            yield None
+            continue
+        own = _of_nodes(nodes.take(nodes.of_group(group)), shape[:, group], scores, reach[group])
+        if effects:
             drawn = of_parts[effects.structure.part[group]]
             own = _with_effects(own, effects, group, *drawn)
-        elif own and model.design.guard.present:
+        elif model.design.guard.present:
             own = _without_floor(own, model.design, group)
         yield own
 
 
-def _of_nodes(nodes: Nodes, shape: Floats, scores: Floats) -> Population:
+def _largest_squares(model: FittedPrior, rows: Rows) -> Floats:
+    """Of each group's distances from its least-squares centre."""
+    return rows.groups.max(model.likelihood.standardise(model.design, rows, rows.measured).x ** 2)
+
+
+def _of_nodes(nodes: Nodes, shape: Floats, scores: Floats, reach: float) -> Population:
+    """No kind adds a greater mean square than `reach`, which is that of the furthest row, or
+    than a typical row's noise if that is more.
+
+    A table cannot rule out a rare, very wide tail that none of its rows is in, and such tails
+    would otherwise set the upper limit of the spread. The mean stays where it is.
+    """
     order = np.argsort(shape @ nodes.values.variances)
     chosen = order[resample(nodes.weight[None, order] / nodes.weight.sum(), DRAWS)[0]]
     values = nodes.values.map(lambda array: array[:, chosen])
@@ -115,7 +133,11 @@ def _of_nodes(nodes: Nodes, shape: Floats, scores: Floats) -> Population:
     distinct = np.unique(chosen).size
     if values.share is None or values.shift is None or values.extra is None:
         return Population(coefficients, 1 + 0 * variance, 0 * variance, variance, distinct)
-    return Population(coefficients, values.share, values.shift, variance + values.extra, distinct)
+    apart = values.shift - (values.share * values.shift).sum(axis=0)
+    factor = 1 / np.maximum((apart**2 + values.extra) / max(reach, 1), 1)
+    drawn_in = (1 - np.sqrt(factor)) * apart
+    shift = values.shift - drawn_in + (values.share * drawn_in).sum(axis=0)
+    return Population(coefficients, values.share, shift, variance + factor * values.extra, distinct)
 
 
 def _without_floor(own: Population, design: Design, group: int) -> Population:

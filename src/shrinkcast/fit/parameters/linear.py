@@ -12,10 +12,11 @@ from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.subtables import free_name
 from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import FittedPrior
-from shrinkcast.model.rows import Estimates
+from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.sampled_parameters import Population, populations
 from shrinkcast.model.targets import Subspace
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 
 ALIASED = 1e-5
@@ -56,7 +57,9 @@ def named_apart(slopes: dict[str, Any]) -> dict[str, Any]:
     return {free_name(t, slopes) if t in reserved else t: own for t, own in slopes.items()}
 
 
-def linear_terms(model: FittedPrior, reader: Reader[Any], seed: int = 0) -> Iterator[Linear | None]:
+def linear_terms(
+    model: FittedPrior, reader: Reader[Any], table: Chunks[Rows] | None, seed: int = 0
+) -> Iterator[Linear | None]:
     """Each group's in turn, or None if it was not fitted."""
     design = model.design
     baseline, changes = reader.coding.contrasts(reader.columns.covariates)
@@ -64,7 +67,7 @@ def linear_terms(model: FittedPrior, reader: Reader[Any], seed: int = 0) -> Iter
     if trend := design.regressors.trend:
         changes = {term: np.append(change, 0) for term, change in changes.items()}
         changes[TRENDS[trend]] = np.eye(baseline.size + 1)[-1]
-    for group, population in enumerate(populations(model, seed)):
+    for group, population in enumerate(populations(model, table, seed)):
         if population is None:
             yield None
             continue

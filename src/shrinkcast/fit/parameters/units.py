@@ -15,8 +15,10 @@ from shrinkcast.fit.reader import Reader
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.likelihood import Likelihood
+from shrinkcast.model.rows import Rows
 from shrinkcast.model.sampled_parameters import DRAWS, normal_scores
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.chunks import Chunks
 
 if TYPE_CHECKING:
     from shrinkcast.distributions.counts.families import Family
@@ -36,14 +38,16 @@ class Term(NamedTuple):
     top: float = np.inf
 
 
-def parameters_of(model: FittedPrior, reader: Reader[Any]) -> Parameters:
+def parameters_of(
+    model: FittedPrior, reader: Reader[Any], table: Chunks[Rows] | None = None
+) -> Parameters:
     """Every group's parameters. A group that was not fitted has a blank mean and sd."""
     scores, blank = normal_scores(1, np.random.default_rng(1))[0], np.full(DRAWS, np.nan)
     others = [
-        (linear_terms(each, reader, 1), factor) for each, factor in model.likelihood.factors()
+        (linear_terms(each, reader, None, 1), factor) for each, factor in model.likelihood.factors()
     ]
     groups, entries = [], []
-    for group, linear in enumerate(linear_terms(model, reader)):
+    for group, linear in enumerate(linear_terms(model, reader, table)):
         parts = [(next(own), factor[group]) for own, factor in others]
         terms, distinct = [Term("mean", blank), Term("sd", blank)], np.inf
         if linear is not None:
