@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
-from shrinkcast.numerics import beta_binomial, gammas
+from shrinkcast.numerics import beta_binomial, gammas, log_odds
 
 
 def shapes(count, seed=0, top=8):
@@ -16,22 +16,77 @@ def shapes(count, seed=0, top=8):
     return *np.exp(rng.uniform(-2, top, (2, count))), np.rint(np.exp(rng.uniform(0, top, count)))
 
 
-@pytest.mark.parametrize("a", [1e-3, 0.7, 8.5, 250, 2e5, 1e15])
-@pytest.mark.parametrize("others", [0.5, 1e9])
-def test_gamma_differences(a, others):
-    k, among = np.array([0, 1, 30, 1e9] + [1] * 9), np.array([a] * 4 + [others] * 9)
-    with mpmath.workdps(50):
-        a = mpmath.mpf(a)
-        rise = [float(mpmath.loggamma(a + j) - mpmath.loggamma(a)) for j in k[:4]]
-        slope = [float(mpmath.digamma(a + j) - mpmath.digamma(a)) for j in k[:4]]
-    assert_allclose(gammas.log_rising(among, k)[:4], rise, rtol=1e-9)
-    assert_allclose(gammas.digamma_rise(among, k)[:4], slope, rtol=1e-6)
+@pytest.mark.parametrize(("precision", "error"), [(np.float32, 4e-6), (np.float64, 4e-12)])
+def test_stirling_error(precision, error):
+    y = np.geomspace(1, 1e4, 80).astype(precision)
+    with mpmath.workdps(40):
+        exact = [
+            float(mpmath.loggamma(x) - (x - 0.5) * mpmath.log(x) + x) - np.log(2 * np.pi) / 2
+            for x in map(mpmath.mpf, y.tolist())
+        ]
+    assert_allclose(gammas.stirling_error(y), exact, rtol=0, atol=error)
+
+
+def exact_logpmf(family, a, b, k, n):
+    def rising(x, steps):
+        return mpmath.loggamma(x + steps) - mpmath.loggamma(x)
+
+    shared = rising(a, k) - rising(1, k)
+    if family is BINOMIAL:
+        return shared + rising(b, n - k) - rising(a + b, n) + rising(n - k + 1, k)
+    return shared + a * mpmath.log(b / (b + n)) + k * mpmath.log(n / (b + n))
+
+
+@pytest.mark.parametrize("family", [BINOMIAL, POISSON])
+def test_log_probabilities_and_scores_at_all_sizes(family):
+    sizes = [1e-6, 0.7, 8.5, 250, 2e5, 1e15]
+    counts = [(0, 1), (1, 1), (3, 40), (0, 1e9), (1, 1e9), (1e9, 4e9)]
+    cases = [(a, b, k, n) for a in sizes for b in sizes for k, n in counts]
+
+    def moved(wider, a, b, k, n):
+        return exact_logpmf(family, a * mpmath.exp(-wider), b * mpmath.exp(-wider), k, n)
+
+    with mpmath.workdps(60):
+        step = mpmath.mpf(1e-15)
+        low, exact, high = (
+            np.array([moved(by, *map(mpmath.mpf, case)) for case in cases])
+            for by in (-step, 0, step)
+        )
+        slope = ((high - low) / (2 * step)).astype(float)
+    arrays = np.transpose(cases)
+    assert_allclose(family.logpmf(*arrays), exact.astype(float), rtol=1e-9, atol=1e-10)
+    assert_allclose(family.scores(*arrays)[1], slope, rtol=1e-6, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", [BINOMIAL, POISSON])
+def test_single_precision_keeps_its_digits(family):
+    a, b, n = shapes(2000, top=11)
+    arrays = np.float32([a, b, np.random.default_rng(1).binomial(n.astype(int), a / (a + b)), n])
+    rough, exact = (family.log_kernel(*each) for each in (arrays, arrays.astype(float)))
+    assert rough.dtype == np.float32
+    assert_allclose(rough, exact, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("family", [BINOMIAL, POISSON])
+@pytest.mark.parametrize("q", [1e-9, 1e-4, 0.025, 0.5, 0.975, 1 - 2e-4])
+def test_quantiles_of_mixtures(family, q):
+    """The last hundred units repeat earlier ones, or all but one of their components."""
+    rng, units = np.random.default_rng(1), np.arange(500) % 400
+    a, b = np.array(shapes(400, top=14)[:2])[:, None] * rng.uniform(0.1, 1, (3, 400))
+    b = np.maximum(b * np.exp(rng.normal(0, 1, b.shape) / np.sqrt(1 + a)), 2)
+    weight, a, b = (each[:, units] for each in (rng.dirichlet([1, 0.3, 0.1], 400).T, a, b))
+    a[2, 450:] += 1
+    mixture = RateMixture(family, weight, a, b)
+    found = mixture.ppf(np.full(500, q))
+    kept = (found > 1e-290) & (found < family.top * (1 - 1e-10))
+    error = 4e-4 if min(q, 1 - q) < 0.01 else 1e-4
+    assert_allclose(mixture.tail(found, q > 0.5)[kept], min(q, 1 - q), rtol=error)
 
 
 @pytest.mark.parametrize("q", [1e-9, 0.005, 0.025, 0.5, 0.975])
 def test_quantiles_invert_the_cdf(q):
     a, b, _ = shapes(500, top=14)
-    link = gammas.log_odds_quantile(a, b, q)
+    link = log_odds.log_odds_quantile(a, b, q)
     below = special.betainc(a, b, special.expit(link))
     assert_allclose(
         np.where(link < 0, below, special.betaincc(b, a, special.expit(-link))), q, 1e-5

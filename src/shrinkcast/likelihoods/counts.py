@@ -24,6 +24,8 @@ from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.hashing import hash_pairs
 
 FEWEST_TO_LEARN = 4
+MODERATE_LOG, EXACT_COUNT = 20.0, 2.0**24
+"""The most that single precision allows of the log of a rate or of a size, and of a count."""
 RANGES_NAMED = 3
 CENSORED = (
     "{rows} gave only a range for the count ({ranges}). The fit allows for every count in the "
@@ -113,6 +115,14 @@ class CountLikelihood(Likelihood):
     stratum_width = 0.6
     """A beta's or a gamma's skewness changes with its variance, so fewer of them can be merged."""
 
+    def rounding(self, rows: StandardisedRows) -> Floats:
+        """It is about the count, or the failures if they are fewer."""
+        information, size = 1 / (rows.noise * rows.scale**2), rows.counts[1]
+        logs = np.maximum(np.abs(rows.location), np.abs(np.log(size + rows.blank)))
+        return np.where(
+            (logs < MODERATE_LOG) & (information < EXACT_COUNT), 1 + information, np.inf
+        )
+
     def as_estimates(self, rows: Counts) -> Estimates:
         return rows.once(self, lambda: self._on_link_scale(rows))
 
@@ -135,9 +145,10 @@ class CountLikelihood(Likelihood):
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
         location, centre, variance = map(_one_column_if_constant, (rows.location, centre, variance))
-        link = (location + scale * centre).clip(-LINK_RANGE, LINK_RANGE)
+        link = location + scale * centre
         if rows.location_variance.size:
-            doubt = scale**2 * rows.location_variance
+            doubt, reach = scale**2 * rows.location_variance, LINK_RANGE[link.dtype]
+            link = link.clip(-reach, reach)
             link = link + self._rise_of_mean(self.family.rate(link), doubt)
         return self.family.bounded_shapes(link, scale**2 * variance)
 
@@ -174,7 +185,8 @@ class CountLikelihood(Likelihood):
         return self._observed(rows).updated(*prior)
 
     def moments(self, pair: Pair) -> Pair:
-        return self.family.moments(*pair)
+        """They are in double precision, since a rate may be very near 1."""
+        return self.family.moments(*(each.astype(float, copy=False) for each in pair))
 
     def matching(self, mean: Floats, variance: Floats) -> Pair:
         return self.family.matching(mean, variance)
@@ -247,11 +259,14 @@ class CountLikelihood(Likelihood):
 
     def _added(self, rows: StandardisedRows, y: Floats, size: Floats) -> Pooled:
         """Two counts from one rate have the likelihood of their sum."""
-        later, one = np.where(np.isnan(y), 0, [y, size]), np.ones(y.size)
+        later = np.where(np.isnan(y), 0, [y, size])
         counts = np.vstack([rows.counts[:2] + later, rows.counts[2:]])
         link, variance = self.family.link_estimate(*counts[:2])
         x, noise = (link - rows.location) / rows.scale, variance / rows.scale**2
-        constants = self.family.logpmf(one, one, *later) - self.family.log_kernel(one, one, *later)
+        earlier = Observed(
+            self.family, rows.counts[0], rows.counts[1], list(rows.counts[2:])
+        ).exact_part
+        constants = self.family.log_split(earlier, later)
         return Pooled(self, replace(rows, x=x, noise=noise, counts=counts), float(constants.sum()))
 
     def unshrunk(self, rows: Rows, earlier: Rows | None, chosen: Bools) -> Joint:
@@ -315,4 +330,7 @@ def _one_column_if_constant(values: Floats) -> Floats:
     The prior's gamma functions, which are half the work, are then evaluated once a node.
     """
     first = values[..., :1]
-    return first if (np.abs(values - first) <= 1e-9 * np.abs(first)).all() else values
+    allowed = 1e-9 * np.abs(first)
+    # The last column settles most cases at once.
+    same = (np.abs(values[..., -1:] - first) <= allowed).all()
+    return first if same and (np.ptp(values, axis=-1, keepdims=True) <= allowed).all() else values

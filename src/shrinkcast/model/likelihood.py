@@ -64,6 +64,11 @@ class Likelihood(ABC):
     """How far apart, in logs, the variances of components may be if they are to be merged."""
     unknown_scale: UnknownScale | None = None
 
+    def rounding(self, rows: StandardisedRows) -> Floats:
+        """The squared error of each row's `log_marginal` in single precision, in units of the last
+        digit, besides what comes of an extreme x or noise. It is infinite if that will not do."""
+        return np.full(rows.x.size, 1 if self.single_precision else np.inf)
+
     # From the table to standardised rows.
 
     @abstractmethod

@@ -6,10 +6,11 @@ Beta(y + 1, n − y). So a tail is a comparison of two betas, or a 2 × 2 table 
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import betainc, expit, gammaln, ndtr
+from scipy.special import betainc, expit
 
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.gammas import log_odds_quantile, log_rising
+from shrinkcast.numerics.gammas import at_least_tiny, log_gap, log_peak, stirling_error
+from shrinkcast.numerics.log_odds import LogOdds
 
 MOST_SUMMED = 512
 QUADRATURE_POINTS = 14
@@ -17,14 +18,60 @@ TERMS_AT_ONCE = 100_000
 
 
 def log_kernel(a: Floats, b: Floats, y: Floats, n: Floats) -> Floats:
-    """The log pmf without its binomial coefficient."""
-    return log_rising(a, y) + log_rising(b, n - y) - log_rising(a + b, n)
+    """The log pmf, less that of the binomial whose rate is y/n.
+
+    Stirling's form makes it minus half the deviance of the table (a + 1, b + 1; y, n − y), and
+    some small terms. Each cell is the same `gap` from its fitted value. So no term is much larger
+    than √y, and single precision can serve.
+    """
+    hits, misses, first, second = at_least_tiny(y), at_least_tiny(n - y), a + 1, b + 1
+    cells, later = (first, second, hits, misses), (a + y, b + misses)
+    share, rest = later[0] + 1, later[1] + 1
+    total = share + rest
+    kernel = _small_terms(*later, share, rest, total)
+    kernel -= _small_terms(a, b, first, second, first + second)
+    share /= total
+    rest /= total
+    gap = second * hits
+    gap -= first * misses
+    gap /= total
+    side = np.sign(gap)
+    gap *= side
+    deviance = np.zeros_like(gap)
+    for cell, margin, fitted, combine in zip(
+        cells,
+        (first + second,) * 2 + (hits + misses,) * 2,
+        (share, rest) * 2,
+        (np.add, np.subtract, np.subtract, np.add),
+        strict=True,
+    ):
+        term = log_gap(cell, np.multiply(margin, fitted, out=total), gap)
+        combine(deviance, np.multiply(term, cell, out=term), out=deviance)
+    deviance *= side
+    kernel += deviance
+    return kernel
+
+
+def _small_terms(a: Floats, b: Floats, first: Floats, second: Floats, total: Floats) -> Floats:
+    """log B(a, b) without its terms y log y, given a + 1, b + 1 and their total."""
+    terms = total / first
+    terms /= second
+    np.sqrt(terms, out=terms)
+    both = a + b
+    terms *= both / a
+    both += 1
+    both /= b
+    terms *= both
+    np.log(terms, out=terms)
+    terms += stirling_error(first)
+    terms += stirling_error(second)
+    terms -= stirling_error(total)
+    return terms
 
 
 def log_pmf(a: Floats, b: Floats, y: Floats, n: Floats) -> Floats:
     """For whole y from 0 to n."""
-    fewer = np.minimum(y, n - y)
-    return log_kernel(a, b, y, n) + log_rising(n - fewer + 1, fewer) - gammaln(fewer + 1)
+    return log_kernel(a, b, y, n) + (log_peak(y) + log_peak(n - y) - log_peak(n))
 
 
 def lower_tail(a: Floats, b: Floats, y: Floats, n: Floats) -> Floats:
@@ -70,7 +117,8 @@ def _compare(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
     swap = 1 / a + 1 / b < 1 / c + 1 / d
     a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])
     points, weights = hermegauss(QUADRATURE_POINTS)
-    cdfs = [betainc(a, b, expit(log_odds_quantile(c, d, q))) for q in ndtr(points)]
+    narrower = LogOdds.of(c, d, np.log(c / d))
+    cdfs = [betainc(a, b, expit(narrower.rough_quantile(z))) for z in points]
     return weights @ np.array(cdfs) / weights.sum()
 
 
@@ -81,13 +129,27 @@ def saddlepoint(a: Floats, b: Floats, c: Floats, d: Floats) -> tuple[Floats, Flo
     comparison with `lower_tail`, and is infinite where the formula breaks down.
     """
     with np.errstate(all="ignore"):
-        shift = (b * c - a * d) / (a + b + c + d)
-        logs = [np.log1p(ratio) for ratio in (shift / a, -shift / b, -shift / c, shift / d)]
-        root = np.sqrt(-2 * (a * logs[0] + b * logs[1] + c * logs[2] + d * logs[3]))
-        information = 1 / (a + shift) + 1 / (b - shift) + 1 / (c - shift) + 1 / (d + shift)
-        excess = np.log(information * (shift / root) ** 2) + logs[0] + logs[1] + logs[2] + logs[3]
-        z = (root + excess / (2 * root)) * np.sign(shift)
-        scarcity = 1 / a + 1 / b + 1 / c + 1 / d
+        total = a + b + (c + d)
+        shift = b * c
+        shift -= a * d
+        shift /= total
+        back, deviance, scarcity = -shift, np.zeros(shift.shape), np.zeros(shift.shape)
+        for cell, change in ((a, shift), (b, back), (c, back), (d, shift)):
+            inverse = 1 / cell
+            scarcity += inverse
+            term = np.log1p(change * inverse)
+            term *= cell
+            deviance -= term
+        deviance *= 2
+        root = np.copysign(np.sqrt(deviance), shift)
+        z = (a + shift) / b
+        z *= (d + shift) / c
+        z *= total / a
+        z *= shift * shift / (deviance * d)
+        np.log(z, out=z)
+        z /= 2 * root
+        z += root
         error = 0.02 * scarcity * np.sqrt(scarcity) + 1e-8
-    sound = (root > 0.01) & np.isfinite(z) & (error < 0.5)
-    return np.where(sound, z, 0), np.where(sound, error, np.inf)
+    unsound = ~((deviance > 1e-4) & np.isfinite(z) & (error < 0.5))
+    z[unsound], error[unsound] = 0, np.inf
+    return z, error

@@ -159,7 +159,8 @@ class RateHyperprior(Hyperprior):
     def hyperparameters(
         self, problems: Ints, points: NDArray[Any]
     ) -> tuple[Hyperparameters, NDArray[Any]]:
-        q, scale, unit = self.q, self.scale[problems], self.unit[problems]
+        q, precision = self.q, points.real.dtype
+        scale, unit = (each[problems].astype(precision) for each in (self.scale, self.unit))
         logit, mean_shift = points[:, q], points[:, q + 1]
         odds, slab, far = np.exp(points[:, self.logarithmic[:3]]).swapaxes(0, 1)
         variances = np.exp(points[:, q + 4 :])

@@ -72,22 +72,22 @@ class Observed:
             return exact
         arrays = np.broadcast_arrays(a, b, self.count, self.size, *self.ranges)
         censored = arrays[5] > 0
-        a, b, count, size, *ranges = (array[censored] for array in arrays)
+        a, b, count, size, *ranges = (array[censored].astype(float) for array in arrays)
         results = [np.broadcast_to(array, censored.shape).copy() for array in exact]
         found = method(Observed(self.family, count, size, ranges), a, b)
         for result, values in zip(results, found, strict=True):
             result[censored] = values
         return results
 
-    # The rest are for flat arrays, in which every count has a range.
-
     @property
-    def _exact_part(self) -> Pair:
-        low, high, size = self.ranges
+    def exact_part(self) -> Pair:
+        low, high, size = self.ranges if len(self.ranges) else np.zeros((3, 1))
         return self.count - stand_in(low, high), self.size - size
 
+    # The rest are for flat arrays, in which every count has a range.
+
     def _log_kernel(self, a: Floats, b: Floats) -> Floats:
-        exact = self._exact_part
+        exact = self.exact_part
         within = in_range(self.family, self.family.updated(a, b, *exact), self.ranges)[0]
         return within + self.family.log_kernel(a, b, *exact) if exact[1].any() else within
 
@@ -100,7 +100,7 @@ class Observed:
         return [(moved(*step) - moved(*-step)) / (2 * STEP) for step in STEP * np.eye(2)]
 
     def _updated(self, a: Floats, b: Floats) -> Pair:
-        family, (a, b) = self.family, self.family.updated(a, b, *self._exact_part)
+        family, (a, b) = self.family, self.family.updated(a, b, *self.exact_part)
         _, count, doubt = in_range(family, (a, b), self.ranges, moments=True)
         a, b = family.updated(a, b, count, self.ranges[2])
         # Doubt about the count multiplies the rate's variance by this, in either family.

@@ -12,7 +12,15 @@ from scipy import special
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics import beta_binomial
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.gammas import digamma_rise, log_gamma_bell, log_odds_quantile, log_rising
+from shrinkcast.numerics.gammas import (
+    at_least_tiny,
+    digamma_deficit,
+    log_gamma_bell,
+    log_gap,
+    log_peak,
+    stirling_error,
+)
+from shrinkcast.numerics.log_odds import LogOdds, log_odds_quantile
 
 Triple = tuple[Floats, Floats, Floats]
 
@@ -20,7 +28,8 @@ TINY = 1e-305
 GAMMA_LIMIT = 1e12
 """A gamma is a rescaled beta whose second shape is this many times its first."""
 LARGEST_POISSON_MEAN = 1e18
-LINK_RANGE, VARIANCE_RANGE = 130.0, (1e-16, 1e12)
+LINK_RANGE = {np.dtype(np.float32): 45.0, np.dtype(np.float64): 130.0}
+VARIANCE_RANGE = {np.dtype(np.float32): (1e-10, 1e4), np.dtype(np.float64): (1e-16, 1e12)}
 """Beyond these on the link scale, a beta's or a gamma's shapes could overflow."""
 
 
@@ -60,8 +69,12 @@ class Family(ABC):
         """The rate's cdf, or its complement, for a possible rate."""
 
     @abstractmethod
-    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
-        """At a point on the link scale: `tail`, the density, and the slope of the log density."""
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Floats:
+        """The same at a point on the link scale, for flat arrays."""
+
+    @abstractmethod
+    def on_link_scale(self, a: Floats, b: Floats) -> LogOdds:
+        """The rate's distribution there, in the form that gives its tails quickly."""
 
     @abstractmethod
     def link_estimate(self, k: Floats, n: Floats) -> Pair:
@@ -81,11 +94,11 @@ class Family(ABC):
 
     @abstractmethod
     def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        """`logpmf` without the terms that are free of a and b."""
+        """`logpmf` less `log_best`, which is free of a and b."""
 
     @abstractmethod
-    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        """The log probability of a possible count, with the rate integrated out."""
+    def log_best(self, k: Floats, n: Floats) -> Floats:
+        """The log probability of a count at its own rate, k/n."""
 
     @abstractmethod
     def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
@@ -120,7 +133,23 @@ class Family(ABC):
 
     def bounded_shapes(self, centre: Floats, variance: Floats) -> Pair:
         """The `shapes`, for any centre and variance."""
-        return self.shapes(centre.clip(-LINK_RANGE, LINK_RANGE), variance.clip(*VARIANCE_RANGE))
+        reach, limits = LINK_RANGE[centre.dtype], VARIANCE_RANGE[variance.dtype]
+        return self.shapes(centre.clip(-reach, reach), variance.clip(*limits))
+
+    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
+        """The log probability of a possible count, with the rate integrated out."""
+        return self.log_kernel(a, b, k, n) + self.log_best(k, n)
+
+    def log_split(self, earlier: Pair | Floats, later: Pair | Floats) -> Floats:
+        """log p(later | earlier) less the rise in `log_kernel` when the two counts are added.
+
+        That is free of the prior, so any prior gives it.
+        """
+        one = np.ones_like(later[0])
+        kernels = (self.log_kernel(one, one, *each) for each in (earlier, np.add(earlier, later)))
+        return (
+            self.logpmf(*self.updated(one, one, *earlier), *later) + next(kernels) - next(kernels)
+        )
 
     def link_variance(self, a: Floats, b: Floats) -> Floats:
         """The variance that `shapes` was given."""
@@ -152,7 +181,7 @@ class BetaBinomial(Family):
     def moments(self, a: Floats, b: Floats) -> Pair:
         total = a + b
         mean = a / total
-        return mean, mean * b / (total * (total + 1))
+        return mean, mean * (b / total) / (total + 1)
 
     def cumulants(self, a: Floats, b: Floats, n: Floats | None = None) -> Triple:
         (mean, variance), total = self.moments(a, b), a + b
@@ -170,12 +199,12 @@ class BetaBinomial(Family):
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.betaincc if upper else special.betainc)(a, b, rate)
 
-    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
-        rate, rest = special.expit(link), special.expit(-link)
-        mass = special.betainc(*np.where(upper, [b, a], [a, b]), np.where(upper, rest, rate))
-        total = a + b
-        parts = log_gamma_bell(a, rate * total / a) + log_gamma_bell(b, rest * total / b)
-        return mass, np.exp(parts - log_gamma_bell(total, 1)), a * rest - b * rate
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Floats:
+        a, b, link = np.where(upper, [b, a, -link], [a, b, link])
+        return special.betainc(a, b, special.expit(link))
+
+    def on_link_scale(self, a: Floats, b: Floats) -> LogOdds:
+        return LogOdds.of(a, b, np.log(a / b))
 
     def link_estimate(self, k: Floats, n: Floats) -> Pair:
         successes, failures = k + 0.5, n - k + 0.5
@@ -193,21 +222,31 @@ class BetaBinomial(Family):
     def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
         return beta_binomial.log_kernel(a, b, k, n)
 
-    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return beta_binomial.log_pmf(a, b, k, n)
+    def log_best(self, k: Floats, n: Floats) -> Floats:
+        return log_peak(k) + log_peak(n - k) - log_peak(n)
 
     def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
         return (a + k) * (n - k) / ((k + 1) * (b + (n - k - 1)))
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        total = a + b
-        shared = digamma_rise(total, n)
-        in_a, in_b = a * (digamma_rise(a, k) - shared), b * (digamma_rise(b, n - k) - shared)
-        return (a * in_a - b * in_b) / total, -(in_a + in_b)
+        total, misses = a + b, n - k
+        # With 1 added to each shape, the large parts of the digammas are logs of ratios near 1.
+        gap = ((b + 1) * k - (a + 1) * misses) / (total + n + 2)
+        shared = digamma_deficit(total + n + 1) + 1 / (total + n)
+        shared -= digamma_deficit(total + 1) + 1 / total
+        in_a, in_b = (
+            shape
+            * (
+                np.log1p(np.maximum(shift / (shape + 1), np.finfo(gap.dtype).eps - 1))
+                + (digamma_deficit(shape) - digamma_deficit(shape + count) + shared)
+            )
+            for shape, count, shift in ((a, k, gap), (b, misses, -gap))
+        )
+        return a / total * in_a - b / total * in_b, -(in_a + in_b)
 
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
         total = a + b
-        precision = a * b / total
+        precision = a * (b / total)
         signal = np.maximum(n - 1, 0) / (total + n)
         return precision * n / (total + n) * (1 + 1 / total), _about_spread(precision, signal)
 
@@ -260,11 +299,14 @@ class GammaPoisson(Family):
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
         return (special.gammaincc if upper else special.gammainc)(a, b * rate)
 
-    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Triple:
+    def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Floats:
         at, mass = b * np.exp(link), np.empty(a.shape)
-        mass[:, upper] = special.gammaincc(a[:, upper], at[:, upper])
-        mass[:, ~upper] = special.gammainc(a[:, ~upper], at[:, ~upper])
-        return mass, np.exp(log_gamma_bell(a, at / a)), a - at
+        mass[upper] = special.gammaincc(a[upper], at[upper])
+        mass[~upper] = special.gammainc(a[~upper], at[~upper])
+        return mass
+
+    def on_link_scale(self, a: Floats, b: Floats) -> LogOdds:
+        return LogOdds.of(a, GAMMA_LIMIT * (1 + a), np.log(a / b))
 
     def link_estimate(self, k: Floats, n: Floats) -> Pair:
         return np.log((k + 0.5) / n), 1 / (k + 0.5)
@@ -280,17 +322,36 @@ class GammaPoisson(Family):
         return np.exp(link)
 
     def log_kernel(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return log_rising(a, k) - a * np.log1p(n / b) - k * np.log(b + n)
+        """It is put as the beta-binomial's is, with the cells a + 1 and k."""
+        k, n, first, later = at_least_tiny(k), at_least_tiny(n), a + 1, a + k
+        top, total = later + 1, b + n
+        rate = top / total
+        gap = b * k - first * n
+        gap /= total
+        side = np.sign(gap)
+        gap *= side
+        kernel = log_gap(first, b * rate, gap)
+        kernel *= first
+        rate *= n
+        kernel -= np.multiply(log_gap(k, rate, gap), k, out=rate)
+        kernel *= side
+        kernel += np.log(total / b / (later * np.sqrt(top)))
+        kernel += stirling_error(top) + (np.log(a * np.sqrt(first)) - stirling_error(first))
+        return kernel
 
-    def logpmf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return self.log_kernel(a, b, k, n) + special.xlogy(k, n) - special.gammaln(k + 1)
+    def log_best(self, k: Floats, n: Floats) -> Floats:
+        return log_peak(k)
 
     def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
         return (a + k) * n / ((k + 1) * (b + n))
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        surplus = (k * b - a * n) / (b + n)
-        return surplus, surplus - a * (digamma_rise(a, k) - np.log1p(n / b))
+        total = b + n
+        kept, surplus = b / total, (k * b - a * n) / total
+        # The digammas' large parts and log(b/total) make one log of a ratio, which may be near 1.
+        gap = surplus - n / total
+        rise = log_gap(a + 1, (a + 1 + k) * kept, np.abs(gap)) * np.sign(gap)
+        return surplus, surplus - a * (rise + (digamma_deficit(a) - digamma_deficit(a + k)))
 
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
         signal = n / (b + n)
@@ -314,7 +375,7 @@ class GammaPoisson(Family):
 
 def _about_spread(precision: Floats, signal: Floats) -> Floats:
     """signal²/2 for a normal model, and less where most counts are zero."""
-    return signal**2 / 2 * np.minimum(1, 4 * precision / (signal + 1e-300))
+    return signal**2 / 2 * np.minimum(1, 4 * precision / at_least_tiny(signal))
 
 
 BINOMIAL, POISSON = BetaBinomial(), GammaPoisson()

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from shrinkcast.distributions.counts.families import Family
 from shrinkcast.distributions.marginals import (
     MOST_RANKED,
+    ROOT_TWO_PI,
     Components,
     FiniteMixture,
     Normals,
@@ -26,8 +27,13 @@ from shrinkcast.distributions.quantiles import (
     whole_quantile,
 )
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.log_odds import LogOdds
+from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.normal import bell
 
 LARGEST_COUNT = 2.0**52
+LEAST_APPROXIMATED = 1e-4
+"""A quantile further out than this is found from exact tails."""
 
 
 @dataclass(frozen=True)
@@ -76,20 +82,46 @@ class RateMixture(FiniteMixture):
         return np.minimum(average(self.weight, tails), 1)
 
     def ppf(self, q: Floats) -> Floats:
-        """It is solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
-        side, probability = tail_sides(q)
-        side = np.broadcast_to(side, q.shape)
+        if q.min() != q.max():
+            return self._solved(q)
+        distinct, place = self._distinct
+        return distinct._solved(q[:1])[place]
 
-        def tail(y: Floats, weight: Floats, a: Floats, b: Floats, side: Floats) -> Tail:
-            mass, density, slope = self.family.link_tail(a, b, side * y, side < 0)
-            height = average(weight, density)
-            return Tail(
-                average(weight, mass), height, side * average(weight, density * slope) / height
-            )
+    @cached
+    def _distinct(self) -> tuple[RateMixture, Ints]:
+        units, place = _distinct_units(self.a, self.b, self.weight)
+        return self.take(units), place
 
-        own = side * self.family.link_quantile(self.a, self.b, q).clip(-700, 700)
-        link = side * continuous_quantile(tail, probability, own, self.weight, self.a, self.b, side)
-        return np.where(q == 0, 0, np.where(q == 1, self.family.top, self.family.rate(link)))
+    @cached
+    def _links(self) -> LogOdds:
+        return self.family.on_link_scale(self.a, self.b)
+
+    def _solved(self, q: Floats) -> Floats:
+        """Quantiles are solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
+        family, (side, probability) = self.family, tail_sides(np.where(q % 1 == 0, 0.5, q))
+        links = self._links._replace(mode=side * self._links.mode, side=side * self._links.side)
+
+        def tail(y: Floats, _: Floats, weight: Floats, *arrays: Floats) -> Tail:
+            a, b, side, probability, *links = arrays
+            mass, density, slope = LogOdds(*links).lower_tail(y)
+            exact = np.flatnonzero(np.isnan(mass) | (probability < LEAST_APPROXIMATED))
+            if exact.size:
+                link, upper = (side * y)[exact % y.size], side[exact % y.size] < 0
+                mass.put(exact, family.link_tail(a.take(exact), b.take(exact), link, upper))
+            density *= weight
+            height = density.sum(axis=0)
+            return Tail(average(weight, mass), height, average(density, slope) / height)
+
+        low, high = links.bounds(probability)
+        start = average(self.weight, links.rough_quantile(ndtri(probability)))
+        bounds = np.clip([low, start.clip(low, high), high], -700, 700)
+        middle, *each_unit = (
+            np.broadcast_to(array, (*array.shape[:-1], low.size))
+            for array in (np.eye(3)[:, 1:2], side, probability)
+        )
+        arrays = self.weight, self.a, self.b, *each_unit, *links
+        link = side * continuous_quantile(tail, probability, bounds, middle, *arrays)
+        return np.where(q == 0, 0, np.where(q == 1, family.top, family.rate(link)))
 
     def as_normals(self) -> Normals:
         """On a cube-root scale, where gammas are nearly normal (Wilson and Hilferty, 1931)."""
@@ -102,6 +134,23 @@ class RateMixture(FiniteMixture):
             rest, rest_sd = _cube_root(np.maximum(1 - mean, 1e-16), variance)
             centre, sd = centre - rest, sd + rest_sd
         return weight, centre, sd
+
+
+def _distinct_units(*arrays: Floats) -> tuple[Ints, Ints]:
+    """One unit, in order, for each set of equal columns, and every unit's place among those.
+
+    Whole counts and trials repeat, so a long table of them may have few distinct rows.
+    """
+    key = sum(np.sqrt(2 + number) * array[0] for number, array in enumerate(arrays))
+    order = np.argsort(key)
+    tied = np.flatnonzero(np.diff(np.take(key, order)) == 0)
+    first = np.ones(order.size, dtype=bool)
+    left, right = order[tied], order[tied + 1]
+    first[tied + 1] = np.vstack([x.take(left, 1) != x.take(right, 1) for x in arrays]).any(axis=0)
+    kept, place = np.zeros(order.size, dtype=bool), np.empty_like(order)
+    kept[order[first]] = True
+    place[order] = (kept.cumsum() - 1)[order[first]][first.cumsum() - 1]
+    return np.flatnonzero(kept), place
 
 
 def _cube_root(mean: Floats, variance: Floats) -> Pair:
@@ -159,6 +208,18 @@ class CountMixture(FiniteMixture):
 
     def ppf(self, q: Floats) -> Floats:
         """The least count whose cdf reaches q."""
+        if q.min() != q.max():
+            return self._searched(q)
+        distinct, place = self._distinct
+        return distinct._searched(q[: distinct.size.size])[place]
+
+    @cached
+    def _distinct(self) -> tuple[CountMixture, Ints]:
+        rates = self.rates
+        units, place = _distinct_units(rates.a, rates.b, rates.weight, self.size[None])
+        return CountMixture(rates.take(units), self.size[units]), place
+
+    def _searched(self, q: Floats) -> Floats:
         most = self.rates.family.most(self.size)
         z = ndtri(np.nan_to_num(q[:1] if q.min() == q.max() else q).clip(1e-300, 1 - 1e-16))
         last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
@@ -190,7 +251,7 @@ class CountMixture(FiniteMixture):
 def _widest_change(z: Floats, error: Floats) -> Floats:
     """A bound on how far Φ moves when z moves by `error`."""
     nearest = np.maximum(np.abs(z) - error, 0)
-    return np.minimum(error * np.exp(-nearest * nearest / 2) / np.sqrt(2 * np.pi), 1)
+    return np.minimum(error * bell(nearest), ROOT_TWO_PI) / ROOT_TWO_PI
 
 
 def possible_counts(family: Family, y: Floats, size: Floats) -> Bools:
