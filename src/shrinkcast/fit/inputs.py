@@ -174,7 +174,7 @@ def _array(role: str, given: Any) -> NDArray[Any]:
 
 
 def _is_categorical(given: Any) -> bool:
-    return str(getattr(given, "dtype", "")) == "category"
+    return type(getattr(given, "dtype", None)).__name__ == "CategoricalDtype"
 
 
 def _in_common_units(role: str, times: NDArray[Any]) -> NDArray[Any]:

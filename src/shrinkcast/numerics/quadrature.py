@@ -5,6 +5,10 @@ far into exponential tails. For an analytic integrand the trapezoid rule's error
 Fourier transform at one cycle per node. That is not visible on the grid, but the transform
 at under half that frequency is, and it decays at least exponentially, which gives an estimate of
 the error. A grid is accepted when that estimate and the mass on its edges are both small.
+
+In the plane, the squares of one colour of a chessboard make a rule too. Its error is the transform
+at half a cycle on both axes at once, which is usually tiny. It is visible on the grid, and
+where it is within the tolerance only those nodes are kept.
 """
 
 from __future__ import annotations
@@ -76,6 +80,9 @@ def integrate(
 
         log_integral[problems] = log_total
         weight = mass.reshape(len(mass), -1)
+        if len(sizes) == 2:
+            colours = _chessboard(*sizes)
+            weight = weight * (1 + colours * (np.abs(weight @ colours) < tolerance)[:, None])
         problem, node = np.nonzero((weight > tolerance / 300) & ~again[:, None])
         found.append((problems[problem], weight[problem, node], values[problem, node]))
         if not again.any():
@@ -98,6 +105,11 @@ def integrate(
 
 def _crossed(axes: Sequence[Floats]) -> list[Floats]:
     return list(axes) if len(axes) == 1 else [axes[0][:, :, None], axes[1][:, None, :]]
+
+
+@cache
+def _chessboard(rows: int, columns: int) -> Floats:
+    return (-1.0) ** np.add.outer(np.arange(rows), np.arange(columns)).ravel()
 
 
 @cache

@@ -95,9 +95,11 @@ def _guarded_rule(marginal: GaussianMarginal, residual_df: Ints) -> Rule:
     split = np.log(a * d0 / (b * (c0 + level)))
     decay = np.maximum(residual_df / 2 - np.where(residual_df > 4, 2, 1), 0.5)
     above = 7 * level_sd + 19 / decay
+    # Where the split is in doubt, it falls slowly below its mode and has a cliff above.
+    cliff, ends = split + split_sd**2, _reach(split_sd, [[21], [41]])
     spans = [
         Span(centre, level_sd, centre - _reach(level_sd, 17), centre + above),
-        Span(split, split_sd, split - _reach(split_sd, 21), split + _reach(split_sd, 38)),
+        Span(cliff, 0.6 * split_sd, split - ends[0], split + ends[1]),
     ]
     # Where the level is known closely, its posterior is nearly normal and moves no unit far.
     sizes, tolerance = (
@@ -111,7 +113,7 @@ def _guarded_rule(marginal: GaussianMarginal, residual_df: Ints) -> Rule:
     )
 
 
-def _reach(sd: Floats, prior_tail: float) -> Floats:
+def _reach(sd: Floats, prior_tail: Any) -> Floats:
     """How far to go from the mode: a few sd, or the prior's whole tail if the data allow 0."""
     return np.minimum(7 * sd + 300 * sd**3, prior_tail)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -115,9 +116,8 @@ class GaussianMarginal:
     def nodes(self, rule: Rule, design: Design) -> Nodes:
         """With an unknown scale, these are in units of λ, whose estimate they hold."""
         k, q = self.variances.shape[1] - 1, self.zero_columns.shape[1]
-        variances, beta, covariance, factor = np.split(
-            rule.values.T.copy(), [k, k + q, k + q + q * q]
-        )
+        flat, ends = rule.values.T.copy(), (0, k, k + q, k + q + q * q, None)
+        variances, beta, covariance, factor = (flat[a:b] for a, b in pairwise(ends))
         values = Hyperparameters(
             variances, beta, covariance=covariance, noise_factor=factor if factor.size else None
         )

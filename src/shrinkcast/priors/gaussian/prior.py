@@ -54,7 +54,7 @@ class GaussianPrior(Prior):
 
     def finite_moments(self, design: Design) -> Ints:
         """With s flat, a blank row's tail is heavy."""
-        return (design.residual_df - 3).clip(0, 2)
+        return np.minimum(np.maximum(design.residual_df - 3, 0), 2)
 
     def for_fitted_rows(self, likelihood: Likelihood, nodes: Nodes, design: Design) -> Nodes:
         return thin_large_groups(likelihood, nodes, design)
