@@ -153,9 +153,13 @@ class FittedPrior:
         assert self.nodes is not None
         return self.prior.for_fitted_rows(self.likelihood, self.nodes, self.design)
 
+    def _fewest_nodes(self) -> Nodes:
+        """An unseen unit needs no nodes but a measured one's, which may have been thinned."""
+        return min(self.fewer_nodes(), self.nodes_for_new_units, key=lambda own: own.weight.size)
+
     @property
     def nodes_for_unseen(self) -> Nodes:
-        factor = self.prior.for_unseen_rows(nodes := self.fewer_nodes(), self.design)
+        factor = self.prior.for_unseen_rows(nodes := self._fewest_nodes(), self.design)
         return nodes if factor is None else nodes.reweighted(factor)
 
     @cached_property
@@ -289,11 +293,13 @@ class FittedPrior:
     ) -> Hierarchical:
         assert self.nodes is not None
         rows = rows.where(chosen)
+        unseen = rows.blank.all()
+        fewer = self._fewest_nodes if unseen and not whole_fit else self.fewer_nodes
         return Hierarchical(
             **self._settings(rows),
             prior=self.prior,
-            all_nodes=self.fewer_nodes() if rows.blank.all() else self.nodes,
-            fewer_nodes=self.fewer_nodes,
+            all_nodes=fewer() if unseen else self.nodes,
+            fewer_nodes=fewer,
             log_evidence=self._evidence if whole_fit else None,
         )
 

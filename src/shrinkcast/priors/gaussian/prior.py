@@ -17,6 +17,7 @@ from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.moments import closed_form_moments
+from shrinkcast.priors.gaussian.new_rows import thin_for_new_rows
 from shrinkcast.priors.gaussian.pivoting import NEEDED_BELOW, Pivoting
 from shrinkcast.priors.gaussian.probes import thin_large_groups
 from shrinkcast.priors.gaussian.sums import Sums
@@ -58,6 +59,9 @@ class GaussianPrior(Prior):
 
     def for_fitted_rows(self, likelihood: Likelihood, nodes: Nodes, design: Design) -> Nodes:
         return thin_large_groups(likelihood, nodes, design)
+
+    def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:
+        return thin_for_new_rows(fewer, design)
 
     def quick_moments(self, nodes: Nodes, rows: StandardisedRows) -> Floats | None:
         plain = nodes.values.noise_factor is None and len(rows.shape) == 2
