@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import shrinkcast as sc
 from shrinkcast.fit import sources
+from shrinkcast.model.repeats import Repeats
 from shrinkcast.priors.sampling import cells, prior, search, selection
 
 P = 3000
@@ -111,3 +112,19 @@ def test_dask(data):
     with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         table = sc.shrink_counts("k", "n", data=frame, by="region").table().compute()
     assert_same(table, sc.shrink_counts("k", "n", data=data, by="region").table())
+
+
+def test_repeated_rows_get_the_answers_they_would_alone(data, monkeypatch):
+    """Some equal rows differ in their next trials, and some in their group."""
+    data = data.with_columns(later=pl.col("n") + (pl.col("z") > 2))
+    fits = [
+        lambda later=later: sc.shrink_rates("k", "n", later, data=data, by="region").table()
+        for later in ("n", "later")
+    ]
+    tables = [fit() for fit in fits]
+    monkeypatch.setattr(Repeats, "of", lambda _: None)
+    for table, fit in zip(tables, fits, strict=True):
+        expected = fit()
+        assert_same(table, expected)
+        for name in ("next_low", "next_high", "rank"):
+            assert_allclose(table[name], expected[name], rtol=1e-4)

@@ -81,22 +81,11 @@ class RateMixture(FiniteMixture):
         tails = self.family.tail(self.a, self.b, y.clip(0, self.family.top), upper)
         return np.minimum(average(self.weight, tails), 1)
 
-    def ppf(self, q: Floats) -> Floats:
-        if q.min() != q.max():
-            return self._solved(q)
-        distinct, place = self._distinct
-        return distinct._solved(q[:1])[place]
-
-    @cached
-    def _distinct(self) -> tuple[RateMixture, Ints]:
-        units, place = _distinct_units(self.a, self.b, self.weight)
-        return self.take(units), place
-
     @cached
     def _links(self) -> LogOdds:
         return self.family.on_link_scale(self.a, self.b)
 
-    def _solved(self, q: Floats) -> Floats:
+    def ppf(self, q: Floats) -> Floats:
         """Quantiles are solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
         family, (side, probability) = self.family, tail_sides(np.where(q % 1 == 0, 0.5, q))
         links = self._links._replace(mode=side * self._links.mode, side=side * self._links.side)
@@ -134,23 +123,6 @@ class RateMixture(FiniteMixture):
             rest, rest_sd = _cube_root(np.maximum(1 - mean, 1e-16), variance)
             centre, sd = centre - rest, sd + rest_sd
         return weight, centre, sd
-
-
-def _distinct_units(*arrays: Floats) -> tuple[Ints, Ints]:
-    """One unit, in order, for each set of equal columns, and every unit's place among those.
-
-    Whole counts and trials repeat, so a long table of them may have few distinct rows.
-    """
-    key = sum(np.sqrt(2 + number) * array[0] for number, array in enumerate(arrays))
-    order = np.argsort(key)
-    tied = np.flatnonzero(np.diff(np.take(key, order)) == 0)
-    first = np.ones(order.size, dtype=bool)
-    left, right = order[tied], order[tied + 1]
-    first[tied + 1] = np.vstack([x.take(left, 1) != x.take(right, 1) for x in arrays]).any(axis=0)
-    kept, place = np.zeros(order.size, dtype=bool), np.empty_like(order)
-    kept[order[first]] = True
-    place[order] = (kept.cumsum() - 1)[order[first]][first.cumsum() - 1]
-    return np.flatnonzero(kept), place
 
 
 def _cube_root(mean: Floats, variance: Floats) -> Pair:
@@ -208,18 +180,6 @@ class CountMixture(FiniteMixture):
 
     def ppf(self, q: Floats) -> Floats:
         """The least count whose cdf reaches q."""
-        if q.min() != q.max():
-            return self._searched(q)
-        distinct, place = self._distinct
-        return distinct._searched(q[: distinct.size.size])[place]
-
-    @cached
-    def _distinct(self) -> tuple[CountMixture, Ints]:
-        rates = self.rates
-        units, place = _distinct_units(rates.a, rates.b, rates.weight, self.size[None])
-        return CountMixture(rates.take(units), self.size[units]), place
-
-    def _searched(self, q: Floats) -> Floats:
         most = self.rates.family.most(self.size)
         z = ndtri(np.nan_to_num(q[:1] if q.min() == q.max() else q).clip(1e-300, 1 - 1e-16))
         last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)

@@ -1,0 +1,42 @@
+"""Rows that repeat one another, as whole counts do, and so have the same distribution."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkcast.model.standardised import StandardisedRows
+from shrinkcast.numerics.arrays import Floats, Ints
+
+
+class Repeats(NamedTuple):
+    distinct: StandardisedRows
+    kept: Ints
+    """Where those rows are among all."""
+    place: Ints
+    """Where each of all the rows is among those."""
+
+    @classmethod
+    def of(cls, rows: StandardisedRows) -> Repeats | None:
+        """None if there are no repeats. Estimates seldom have any, so they are not searched."""
+        if not len(rows.counts):
+            return None
+        columns = (rows.groups.code, *rows.design[1:], *rows.location_variance, rows.location)
+        # Equal rows have equal keys, and the few others that do are told apart afterwards.
+        key = sum(np.log(2 + n) * each for n, each in enumerate((*rows.counts[:2], *columns)))
+        if np.diff(np.sort(key)).all():
+            return None
+        order, own = np.argsort(key), np.arange(rows.x.size)
+        starts = np.flatnonzero(np.diff(np.take(key, order), prepend=np.nan))
+        first = np.empty_like(own)
+        first[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=own.size))
+        for column in (rows.groups.code, *(c for a in rows.arrays for c in np.atleast_2d(a))):
+            np.copyto(first, own, where=column != column[first])
+        kept = np.flatnonzero(first == own)
+        own[kept] = np.arange(kept.size)
+        return cls(rows.take(kept), kept, own[first]) if kept.size < own.size else None
+
+    def agree(self, values: Floats) -> bool:
+        """Whether equal rows have equal values too. The last axis is of rows."""
+        return np.array_equal(values, values[..., self.kept].take(self.place, axis=-1))
