@@ -53,8 +53,8 @@ SWITCHES = [
     ),
     Switch(
         "thinning a sample of nodes",
-        patch.object(selection, "thinned", lambda likelihood, nodes, weight, *_: weight),
-        *(DEFAULT, moments, 1500, 10**6),
+        patch.object(selection, "herd", lambda weight, *_: weight),
+        *(DEFAULT, moments, selection.THINNED_FROM, 10**6),
     ),
     Switch(
         "ranks on a grid",

@@ -54,7 +54,7 @@ def test_separate_modes_get_their_own_mass():
         return np.logaddexp(near + np.log(0.9), far + np.log(0.1))
 
     point = np.array([[[0.0, 0.0], [0.0, 0.0], [40.0, 40.0]]])
-    peaks = Modes(point, log_density(None, point.mT), np.tile(np.eye(2), (1, 3, 1, 1)))
+    peaks = Modes(point, log_density(None, point.mT), 0 * point, np.tile(np.eye(2), (1, 3, 1, 1)))
     (sample,) = importance.integrate(log_density, peaks, 1000)
     assert sample.weight[sample.points[:, 0] > 20].sum() == pytest.approx(0.1, abs=0.005)
 

@@ -64,6 +64,11 @@ class StandardisedRows(Memo):
         taken = (array.take(rows, axis=-1) for array in self.arrays)
         return StandardisedRows(self.groups.take(rows), *taken)
 
+    def runs(self) -> Iterator[StandardisedRows]:
+        """Views of the rows, as in `Groups.runs`."""
+        for run, groups in self.groups.runs():
+            yield StandardisedRows(groups, *(array[..., run] for array in self.arrays))
+
     def followed_by(self, other: StandardisedRows) -> StandardisedRows:
         groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
         pairs = self._paired(other)

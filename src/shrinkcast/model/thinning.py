@@ -29,7 +29,22 @@ def thinned(
     """
     total, used = weight.sum(), np.flatnonzero(weight)
     size, weight = weight.size, weight[used] / total
-    values = nodes.map(lambda array: array[None, :, used])
+    features = probed(likelihood, nodes.map(lambda array: array[None, :, used]), weight, probes)
+    kept, kept_weight = recombine(weight, features, tolerance)
+    return np.bincount(used[kept], total * kept_weight, size).astype(float)
+
+
+def probed(
+    likelihood: Likelihood,
+    values: Hyperparameters,
+    weight: Floats,
+    probes: RowBlock,
+    sign: float = 1,
+) -> Floats:
+    """What each node of one group says of the probes, as (nodes, features).
+
+    A `sign` of −1 mirrors the `TAILS`.
+    """
     given = measured(likelihood, values, probes)
     given = integrated_over_coefficients(given, values, probes.design)
     share, (mean, variance) = given.share[:, 0], (a[:, 0] for a in likelihood.moments(given.pair))
@@ -40,15 +55,14 @@ def thinned(
     normals = likelihood.marginals(one[None], pair, 0 * one, one).as_normals()
     centre, sd = (part.reshape(mean.shape) for part in normals[1:])
     offset, width = _centred(weight, share, centre, sd**2)
-    features += [ndtr((z * width - offset) / sd) / ndtr(-abs(z)) ** 0.25 for z in TAILS]
+    features += [ndtr((z * width - sign * offset) / sd) / ndtr(-abs(z)) ** 0.25 for z in TAILS]
     features = [(share * feature).sum(axis=0) for feature in features]
     # A total of many rows depends on the uncertainty that they share, which no one row shows.
     shared = [(share * variance / scale**2).sum(axis=0).mean(axis=1)]
     if values.covariance is None:
         shared += list(values.coefficients[0])
     features.append(_two_moments(shared, weight))
-    kept, kept_weight = recombine(weight, np.hstack(features), tolerance)
-    return np.bincount(used[kept], total * kept_weight, size).astype(float)
+    return np.concatenate(features, axis=1)
 
 
 def _centred(

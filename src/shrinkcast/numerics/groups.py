@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BLOCK_ELEMENTS = 24_000
+ROWS_A_RUN = 2**15
 
 
 class Block(NamedTuple):
@@ -69,6 +70,13 @@ class Groups:
         if self.count > 1 or rows.size > self.code.size:
             return Groups(self.code[rows], self.count)
         return Groups(self.code[: np.count_nonzero(rows) if rows.dtype == bool else rows.size], 1)
+
+    def runs(self) -> Iterator[tuple[slice, Groups]]:
+        """The rows in order, in at least one run. Each suits the cache, and is worth a thread."""
+        step = max(ROWS_A_RUN, 4 * self.count)
+        for begin in range(0, max(self.code.size, 1), step):
+            run = slice(begin, begin + step)
+            yield run, self if self.code.size <= step else Groups(self.code[run], self.count)
 
     def broadcast(self, per_group: NDArray[Any]) -> NDArray[Any]:
         """One value a group, as something that broadcasts against the rows."""

@@ -19,10 +19,16 @@ from shrinkcast.numerics.annealing import anneal
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.modes import Modes
 from shrinkcast.numerics.proposals import Proposal
+from shrinkcast.numerics.skews import Skew
 from shrinkcast.numerics.weights import effective_size, normalise
 
-ROUNDS = (2, 5, 3, 4, 6, 9, 14, 20, 30, 40)
-"""Points drawn in each round, in batches."""
+ROUNDS = (2.5, 3, 4, 5, 7, 10, 14, 20, 30, 40)
+"""Points drawn in each round, for each effective one that is wanted."""
+FIRST_POINTS = 400
+"""However many are wanted, the rounds start with this many and at most triple."""
+FEWEST_ANNEALED = 256
+MOST_POINTS = 12_000
+"""No round begins after this many, unless it is among the first five."""
 
 LogDensity = Callable[[Ints, Floats], Floats]
 """(problems (m,), points (m, n, k)) → the unnormalised log density (m, k), never NaN.
@@ -42,17 +48,24 @@ class Sample(NamedTuple):
     log_integral: Floats
 
 
+class _Round(NamedTuple):
+    points: Floats
+    weight: Floats
+    size: Floats
+    log_mean: Floats
+
+
 def integrate(
-    log_density: LogDensity, modes: Modes, effective: float | Floats, batch: int = 128
+    log_density: LogDensity, modes: Modes, effective: int, skews: Floats | None = None
 ) -> Iterator[Sample]:
     """Sample every problem to its `effective` size. Those that finish together share a Sample.
 
-    A `batch` of about a third of the effective size takes the fewest rounds. Modes in single
-    precision give points in single precision, which is twice as fast. For the sake of the
-    cache, pass a few dozen problems at a time.
+    `skews` are for coordinates whose left tails are the longer: see `Skew`. Modes in single
+    precision give points in single precision, which is twice as fast.
 
     >>> normal = lambda problems, t: -((t - 3) ** 2).sum(axis=1) / 2
-    >>> guess = Modes(np.full((1, 1, 2), 2.5), np.zeros((1, 1)), np.eye(2)[None, None])
+    >>> zeros = np.zeros((1, 1, 2))
+    >>> guess = Modes(zeros + 2.5, zeros[..., 0], zeros, np.eye(2)[None, None])
     >>> (sample,) = integrate(normal, guess, 2000)
     >>> (sample.points[0] @ sample.weight[0]).round(2).tolist()
     [3.0, 3.0]
@@ -60,36 +73,33 @@ def integrate(
     2.0
     """
     problems: Ints = np.arange(len(modes.point))
-    wanted = np.broadcast_to(effective, problems.shape)
-    proposal = _around(modes)
-    points: Floats = np.empty((problems.size, modes.point.shape[2], 0), modes.point.dtype)
-    weight: Floats = np.empty((problems.size, 0))
-    size: Floats = np.empty((problems.size, 0))
-    log_mean: Floats = np.empty((problems.size, 0))
-    counts = batch * np.array(ROUNDS)
-    for count in counts.tolist():
-        new = proposal.draw(points.shape[2], count)
+    amount = np.zeros(modes.point.shape[2]) if skews is None else skews
+    skew = Skew(modes.highest()[..., None], amount[:, None])
+    proposal, drawn = _around(skew.of_modes(modes)), 0
+    rounds: list[_Round] = []
+    for share in ROUNDS:
+        count = min(int(share * effective), FIRST_POINTS * 3 ** len(rounds))
+        new = proposal.draw(drawn, count)
         responsibility, log_drawn = proposal.evaluate(new)
-        new_weight, log_total = normalise(log_density(problems, new) - log_drawn)
-        points, weight = np.dstack([points, new]), np.hstack([weight, new_weight])
-        size = np.hstack([size, effective_size(new_weight)[:, None]])
-        log_mean = np.hstack([log_mean, log_total[:, None] - np.log(count)])
-
-        credit, log_integral = _pooled(size, log_mean)
-        done = credit.sum(axis=1) >= wanted[problems]
+        points, log_jacobian = skew.original(problems, new)
+        weight, log_total = normalise(log_density(problems, points) + (log_jacobian - log_drawn))
+        rounds.append(_Round(points, weight, effective_size(weight), log_total - np.log(count)))
+        credit, log_integral = _pooled(rounds)
+        done, drawn = credit.sum(axis=1) >= effective, drawn + count
         if done.any():
-            pooled = (weight * credit.repeat(counts[: size.shape[1]], axis=1))[done]
-            pooled /= pooled.sum(axis=1, keepdims=True)
-            yield Sample(problems[done], points[done], pooled, log_integral[done])
+            credit = credit[done] / credit[done].sum(axis=1, keepdims=True)
+            points = np.concatenate([each.points[done] for each in rounds], axis=2)
+            parts = [each.weight[done] * credit[:, [at]] for at, each in enumerate(rounds)]
+            yield Sample(problems[done], points, np.concatenate(parts, axis=1), log_integral[done])
         if done.all():
             return
         left = np.flatnonzero(~done)
-        proposal = proposal.take(left).refitted(new[left], new_weight[left], responsibility[left])
-        problems, points, weight = problems[left], points[left], weight[left]
-        size, log_mean = size[left], log_mean[left]
+        proposal = proposal.take(left).refitted(new[left], weight[left], responsibility[left])
+        problems, rounds = problems[left], [_Round(*(a[left] for a in each)) for each in rounds]
+        if drawn > MOST_POINTS and len(rounds) >= 5:
+            break
     for place, problem in enumerate(problems[:, None]):
-        count = max(int(wanted[problem[0]]), 2 * batch)
-        yield _annealed(log_density, problem, proposal.take(np.array([place])), count)
+        yield _annealed(log_density, skew, problem, proposal.take(np.array([place])), effective)
 
 
 def _around(modes: Modes) -> Proposal:
@@ -97,19 +107,26 @@ def _around(modes: Modes) -> Proposal:
     # Factoring in reverse order gives the inverse's lower root without forming the inverse.
     root = np.linalg.inv(np.linalg.cholesky(modes.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]
     even = Proposal.of(np.ones(modes.height.shape), modes.point, root.astype(float))
-    mass = np.sqrt(normalise(modes.height - even.evaluate(modes.point.mT)[1])[0]) + 1e-12
-    return even._replace(share=mass / mass.sum(axis=1, keepdims=True))
+    return even.shared(normalise(modes.height - even.evaluate(modes.point.mT)[1])[0] ** 0.75)
 
 
-def _pooled(size: Floats, log_mean: Floats) -> tuple[Floats, Floats]:
+def _pooled(rounds: list[_Round]) -> tuple[Floats, Floats]:
     """What each round is worth, and the log integral, from the rounds' own estimates of it.
 
     A round that found far less mass than the others looked in the wrong place.
     """
+    size, log_mean = np.array([(each.size, each.log_mean) for each in rounds]).transpose(1, 2, 0)
     log_integral = normalise(log_mean + np.log(size / size.sum(axis=1, keepdims=True)))[1]
     return size * np.minimum(2 * np.exp(log_mean - log_integral[:, None]), 1), log_integral
 
 
-def _annealed(log_density: LogDensity, problem: Ints, start: Proposal, count: int) -> Sample:
-    points, log_integral = anneal(lambda t: log_density(problem.repeat(len(t)), t), start, count)
-    return Sample(problem, points, np.full(points[:, 0].shape, 1 / points.shape[2]), log_integral)
+def _annealed(
+    log_density: LogDensity, skew: Skew, problem: Ints, start: Proposal, effective: int
+) -> Sample:
+    def evened(u: Floats) -> Floats:
+        points, log_jacobian = skew.original(problem, u)
+        return log_density(problem.repeat(len(u)), points) + log_jacobian
+
+    u, log_integral = anneal(evened, start, max(effective, FEWEST_ANNEALED))
+    weight = np.full(u[:, 0].shape, 1 / u.shape[2])
+    return Sample(problem, skew.original(problem, u)[0], weight, log_integral)

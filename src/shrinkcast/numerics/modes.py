@@ -25,6 +25,7 @@ class Modes(NamedTuple):
 
     point: Floats
     height: Floats
+    gradient: Floats
     curvature: Floats
 
     def highest(self) -> Floats:
@@ -68,4 +69,5 @@ def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1)
         better = np.flatnonzero(achieved > 0)
         for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
             kept[live[better]] = new[better]
-    return Modes(*(a.reshape(problems, each, *a.shape[1:]) for a in (point, height, curvature)))
+    ends = point, height, gradient, curvature
+    return Modes(*(array.reshape(problems, each, *array.shape[1:]) for array in ends))

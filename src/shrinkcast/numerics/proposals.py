@@ -15,7 +15,8 @@ from scipy.special import gammaincinv, ndtri
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.weights import effective_size, normalise
 
-LEAST_SHARE = 1e-12
+LEAST_SHARE = 0.02
+"""Of the points. It lets even a very low mode be weighed."""
 
 
 def degrees_of_freedom(n: int) -> int:
@@ -34,13 +35,12 @@ class Proposal(NamedTuple):
 
     @classmethod
     def of(cls, mass: Floats, centre: Floats, root: Floats) -> Proposal:
-        share = mass + LEAST_SHARE
-        return cls(
-            share / share.sum(axis=1, keepdims=True),
-            centre,
-            root,
-            np.linalg.inv(root).astype(float),
-        )
+        return cls(mass, centre, root, np.linalg.inv(root).astype(float)).shared(mass)
+
+    def shared(self, mass: Floats) -> Proposal:
+        """With shares in proportion to `mass`, but none tiny."""
+        share = np.maximum(mass / mass.sum(axis=1, keepdims=True), LEAST_SHARE)
+        return Proposal(share / share.sum(axis=1, keepdims=True), *self[1:])
 
     def take(self, problems: Bools | Ints) -> Proposal:
         return Proposal(*(array[problems] for array in self))

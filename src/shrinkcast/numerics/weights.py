@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 GOLDEN = (5**0.5 - 1) / 2
 POINTS_A_CONTROL = 5
+NEGLIGIBLE = 1e-8
 
 
 def normalise(log_weight: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -63,6 +64,25 @@ def subsample(weight: Floats, count: Ints) -> tuple[Ints, Floats]:
     cut = priority[each, order[each, count % weight.shape[1]]] * (count < weight.shape[1])
     chosen = order[:, : count.max()]
     kept = np.maximum(weight[each, chosen], cut) * (np.arange(chosen.shape[1]) < count)
+    return chosen, kept / kept.sum(axis=1, keepdims=True)
+
+
+def subsample_sides(weight: Floats, side: Bools, count: Ints, fewest: int) -> tuple[Ints, Floats]:
+    """A `subsample` in which the points on each `side` keep their total weight.
+
+    An unlikely side is given about `fewest` more points, unless it is negligible.
+
+    >>> rare = np.arange(100)[None] < 10
+    >>> chosen, weight = subsample_sides(np.where(rare, 1e-6, 1 / 90), rare, np.array([20]), 5)
+    >>> int((chosen < 10).sum()), round(float(weight[chosen < 10].sum()), 9)
+    (5, 1e-05)
+    """
+    sides, each = np.array([~side, side]), np.arange(len(weight))[:, None]
+    mass = np.vecdot(sides, weight)[..., None]
+    boost = np.maximum(fewest / count[:, None] / (mass + 1e-300), 1) * (mass > NEGLIGIBLE)
+    chosen, kept = subsample(weight * np.where(side, boost[1], boost[0]), count + fewest)
+    parts = sides[:, each, chosen] * kept
+    kept = (parts * (mass / (parts.sum(axis=2, keepdims=True) + 1e-300))).sum(axis=0)
     return chosen, kept / kept.sum(axis=1, keepdims=True)
 
 

@@ -12,12 +12,18 @@ from shrinkcast.model.design import Design
 from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.numerics.branches import LEAST_SHARE, integrate_branches
+from shrinkcast.numerics.importance import integrate
 from shrinkcast.numerics.modes import find_modes
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.numerics.scales import log_half_cauchy
-from shrinkcast.numerics.weights import subsample
-from shrinkcast.priors.adaptive.guarded import excess_variance, guarded_claim, weak_prior_on_guard
+from shrinkcast.numerics.weights import subsample_sides
+from shrinkcast.priors.adaptive.guarded import (
+    SPIKE,
+    SPIKE_EDGE,
+    excess_variance,
+    guarded_claim,
+    weak_prior_on_guard,
+)
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.prior import GaussianPrior
 
@@ -31,7 +37,7 @@ STEP = 1e-4
 class AdaptiveNormal(GaussianPrior):
     """μᵢ ~ N(zᵢ′β, s dᵢ + τ² cᵢ + a hᵢ), with d, c and h from the diagonal of the covariance.
 
-    The three variances are sampled in their logs, in two problems: a = 0, and a > 0.
+    The three variances are sampled in their logs, from two modes: a = 0, and a > 0.
     """
 
     toward: Toward = None
@@ -58,21 +64,17 @@ class AdaptiveNormal(GaussianPrior):
     def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
         at = partial(_evaluate, marginal, design.guard.noise_range[1])
         start = np.log(marginal.rough_variance()[0][0])
-        starts = np.array([[[start, min(start, 0), 0]], [[start, min(start, 0), -1]]])
+        starts = np.array([[[start, min(start, 0), excess] for excess in (SPIKE, -1)]])
         modes = find_modes(partial(_derivatives, marginal, at), starts, 0.2)
         count = int(np.clip(WORK / design.count[0], FEWEST_NODES, MOST_NODES))
-        samples, probability, log_integral = integrate_branches(
-            lambda problems, points: at(problems, points)[0], modes, np.array([count]), count // 2
+        ((problem, points, weight, log_integral),) = integrate(
+            lambda problems, points: at(problems, points)[0], modes, count
         )
-        weights, values = [], []
-        for sample in samples:
-            for problem, points, weight, _ in zip(*sample, strict=True):
-                wanted = np.ceil([count * max(probability[problem], LEAST_SHARE)]).astype(np.intp)
-                (chosen,), (kept,) = subsample(weight[None], wanted)
-                weights.append(kept * probability[problem])
-                values.append(at(np.array([problem]), points[None, :, chosen])[1][0])
-        weight = np.concatenate(weights)
-        return Rule(np.zeros(weight.size, np.intp), weight, np.concatenate(values), log_integral)
+        present = points[:, 2] > SPIKE_EDGE
+        (chosen,), (kept,) = subsample_sides(weight, present, np.array([count]), 1 + count // 16)
+        chosen, kept = chosen[kept > 0], kept[kept > 0]
+        nodes = at(problem, points[..., chosen])[1][0]
+        return Rule(np.zeros(kept.size, np.intp), kept, nodes, log_integral)
 
 
 def _evaluate(
@@ -81,8 +83,8 @@ def _evaluate(
     """The log posterior density at (problems, 3, k) points, and the nodes there."""
     bounded = points.clip(-LARGEST_LOG, LARGEST_LOG)
     guard, bulk = np.exp(bounded[:, 0]), np.exp(bounded[:, 1])
-    excess, log_excess = excess_variance(bounded[:, 2], problems[:, None], largest_noise)
-    log_marginal, nodes = marginal(0 * problems, guard, bulk, excess)
+    excess, log_excess = excess_variance(bounded[:, 2], largest_noise)
+    log_marginal, nodes = marginal(problems, guard, bulk, excess)
     density = log_marginal + bounded[:, 0] + log_half_cauchy(bulk) + log_excess
     return np.where((bounded == points).all(axis=1), density, -np.inf), nodes
 
@@ -92,9 +94,10 @@ def _derivatives(
 ) -> tuple[Floats, Floats, Floats]:
     """The gradient is by differences, and the curvature is that of independent errors."""
     density, _ = at(problems, point[:, :, None] + STEP * np.eye(3, 4, 1))
-    variances = np.exp(point) * (np.arange(3) < 2 + problems[:, None])
+    present = point[:, 2:] > SPIKE_EDGE
+    variances = np.exp(point) * (np.arange(3) < 2 + present)
     parts = variances[:, :, None] * marginal.variances[0, 1:]
     parts /= marginal.variances[0, 0] + parts.sum(axis=1, keepdims=True)
-    prior = np.where(problems[:, None], [0.5, 0.15, 0.15], [0.5, 0.15, 1])
+    prior = np.where(present, [0.5, 0.15, 0.15], [0.5, 0.15, 1])
     curvature = parts @ parts.mT / 2 + prior[:, :, None] * np.eye(3)
     return density[:, 0], (density[:, 1:] - density[:, :1]) / STEP, curvature

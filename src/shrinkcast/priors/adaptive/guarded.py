@@ -16,6 +16,8 @@ from shrinkcast.numerics.scales import log_half_cauchy
 
 EXCESS_CHANCE = 0.05
 """η is this times median se / max se."""
+SPIKE, SPIKE_EDGE = -20.5, -16.0
+"""Where the coordinate of a is centred when a is 0, and where it starts to mean log a."""
 UNSEEN_POWER = 1.25
 
 ESTIMATES_PROVED = (
@@ -36,16 +38,17 @@ def guarded_claim(design: Design) -> Claim:
 
 
 def excess_variance(
-    coordinate: NDArray[Any], present: NDArray[Any], largest_noise: NDArray[Any]
+    coordinate: NDArray[Any], largest_noise: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """a, and the log prior density of its coordinate, in the branch where it is `present` or not.
+    """a, and the log prior density of its coordinate.
 
     With probability η, √a is half-Cauchy and the coordinate is log a. Otherwise a is 0, and the
-    coordinate is a standard normal that nothing depends on.
+    coordinate is normal about `SPIKE`. So the point mass is one more mode of a single density.
     """
     chance, excess = EXCESS_CHANCE / np.sqrt(largest_noise), np.exp(coordinate)
+    present = coordinate.real > SPIKE_EDGE
     slab = np.log(chance / np.pi) + log_half_cauchy(excess)
-    spike = np.log1p(-chance) - (coordinate**2 + np.log(2 * np.pi).item()) / 2
+    spike = np.log((1 - chance) / (2 * np.pi) ** 0.5) - (coordinate - SPIKE) ** 2 / 2
     return excess * present, np.where(present, slab, spike)
 
 

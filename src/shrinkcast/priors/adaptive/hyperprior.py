@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import BULK, EXCESS
 from shrinkcast.model.nodes import Hyperparameters
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.modes import HOPELESS, Modes
 from shrinkcast.numerics.scales import log_half_cauchy
-from shrinkcast.priors.adaptive.guarded import excess_variance
+from shrinkcast.priors.adaptive.guarded import SPIKE, SPIKE_EDGE, excess_variance
 from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,
@@ -36,8 +37,11 @@ from shrinkcast.priors.sampling.table import Table
 
 LOGIT_MEAN, LOGIT_SD = -2.5, 2.0
 SHIFT_SCALE, SLAB_SCALE, FAR_SCALE = 1.5, 2.0, 4.0
-PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2, 0.25, 0.25)
+PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2 / 2, 0.18, 0.18)
 """Roughly what the prior alone knows about each of the six coordinates after β."""
+SKEWS = (0.6, -1 / 3, 0.3, 0, 0.6, 0.6)
+"""For the same. The prior's tails in log T and log K fall at the rates 1/2 and 2, and those of the
+split at 1 and 1/2. The data cut off the right tails of log A and logit w, and not the left."""
 
 
 class AdaptiveHyperprior(Hyperprior):
@@ -52,45 +56,63 @@ class AdaptiveHyperprior(Hyperprior):
 
     def __init__(self, design: Design, table: Table, groups: Ints, pilot: RobustPilot) -> None:
         self.has_excess = design.guard.kind == "estimates"
-        self.branches = 1 + self.has_excess
-        owners = np.arange(groups.size).repeat(self.branches)
-        self.scale = table.likelihood.unknown_scale and table.likelihood.unknown_scale.take(
-            groups[owners]
-        )
-        rows, count = table.take(owners)[1:]
+        self.scale = table.likelihood.unknown_scale and table.likelihood.unknown_scale.take(groups)
+        rows, count = table[1:]
         weight = count / (1 + rows.noise[:, 0])
         weight /= weight.sum(axis=1, keepdims=True)
         d, c = np.vecdot(rows.shape[:, :2], weight[:, None]).T
         # Odd in x and irregular in all else, this vanishes only for a symmetric table.
         others = rows.shape[:, 0] + np.log(rows.noise[:, 0]) + rows.design.sum(axis=1)
         odd = np.vecdot(weight, np.sin(np.arcsinh(rows.x[:, 0]) * (3 + np.sin(others))))
-        self.symmetric, sign = np.abs(odd[:: self.branches]) < 1e-12, np.where(odd < 0, -1.0, 1.0)
+        self.symmetric, sign = np.abs(odd) < 1e-12, np.where(odd < 0, -1.0, 1.0)
 
-        variance, noise = pilot.variance[groups[owners]], rows.noise
-        present = 1.0 * (np.arange(owners.size) % self.branches)
-        later, curvature = (
-            [],
-            [0 * d + each for each in (0.1,) * len(rows.design[0]) + PRIOR_CURVATURE],
-        )
+        self.q = q = rows.design.shape[1]
+        x, variance = rows.x * sign[:, None, None], pilot.variance[groups]
+        noise, later = rows.noise, np.empty((groups.size, 1, 0))
+        curvature = (0.1,) * q + PRIOR_CURVATURE
         if self.has_excess:
+            # Every guess is made twice: with a = 0, and with a > 0.
             h = rows.shape[:, EXCESS]
-            excess = _guess_excess(rows.x[:, 0], noise[:, 0] + variance[:, None], h, count)
-            noise = noise + ((excess * present)[:, None] * h)[:, None]
-            later.append(np.log(excess) * present)
-            curvature.append(np.where(present, 0.15, 1))
+            excess = _guess_excess(x[:, 0], noise[:, 0] + variance[:, None], h, count)
+            noise = noise + (excess[:, None] * h)[:, None] * [[0], [1]]
+            later = np.array([SPIKE + 0 * excess, np.log(excess)]).T[..., None]
+            curvature += (0.15,)
+        self.curvature = np.diag(curvature + (1,) * bool(self.scale)) + 0 * d[:, None, None]
         if self.scale:
-            later.append(np.log(self.scale.squares / self.scale.df)[:, 0])
-            curvature.append(self.scale.df[:, 0] / 2)
-        x = rows.x * sign[:, None, None]
-        guesses, apart = self.guesses(x, noise, count[:, None], variance, pilot.intercept)
-        largest_noise = design.guard.noise_range[1, groups[owners]]
-        self.constants = np.array(
-            [d, np.maximum(c, 1e-3), 1 + apart / 2, sign, present, largest_noise]
+            usual = np.log(self.scale.squares / self.scale.df)
+            later = np.dstack([later, usual.repeat(later.shape[1], axis=1)])
+            self.curvature[:, -1, -1] = self.scale.df[:, 0] / 2
+        cases = np.arange(groups.size).repeat(noise.shape[1])
+        noise = noise.reshape(cases.size, 1, -1)
+        guesses, apart = self.guesses(
+            x[cases], noise, count[cases, None], variance[cases], pilot.intercept
         )
-        self.q = rows.design.shape[1]
-        self.starts = self._coordinates(guesses, later)
-        self.curvature = np.array(curvature).T[:, :, None] * np.eye(len(curvature))
-        self.logarithmic = self.q + np.array([0, 1, 2, *range(4, 6 + len(later))])
+        slack = 1 + apart.reshape(groups.size, -1).max(axis=1) / 2
+        largest_noise = design.guard.noise_range[1, groups]
+        self.constants = np.array([d, np.maximum(c, 1e-3), slack, sign, largest_noise])
+        self.starts = self._coordinates(np.reshape(guesses, (len(guesses), groups.size, -1)), later)
+        self.logarithmic = q + np.array([0, 1, 2, *range(4, 6 + later.shape[2])])
+        self.skews = np.array((0,) * q + SKEWS + (0,) * later.shape[2])
+
+    def side(self, points: Floats) -> Bools:
+        return points[:, self.q + 6] > SPIKE_EDGE if self.has_excess else super().side(points)
+
+    def second_tries(self, modes: Modes) -> tuple[Ints, Floats]:
+        """A mode with a = 0 usually has a twin with a > 0, which its prior puts a little lower."""
+        if not self.has_excess:
+            return super().second_tries(modes)
+        present = self.side(modes.point.mT)
+        zero, positive = np.where([~present, present], modes.height, -np.inf).max(axis=2)
+        problems = np.flatnonzero((zero < positive) | (zero > positive + HOPELESS))
+        twins, at = modes.highest()[problems], self.q + 6
+        twins[:, at] = np.where(twins[:, at] > SPIKE_EDGE, SPIKE, self.starts[problems, -1, at])
+        return problems, twins
+
+    def curvature_at(self, problems: Ints, point: Floats) -> Floats:
+        curvature, at = self.curvature[problems], self.q + 6
+        if self.has_excess:
+            curvature[point[:, at] <= SPIKE_EDGE, at, at] = 1
+        return curvature
 
     def guesses(
         self, x: Floats, noise: Floats, count: Floats, variance: Floats, intercept: bool
@@ -98,7 +120,7 @@ class AdaptiveHyperprior(Hyperprior):
         """Where to look for modes from, and how far apart the table's clusters seem."""
         return guess(x, noise, count, variance, intercept)
 
-    def _coordinates(self, guesses: Guesses, later: list[Floats]) -> Floats:
+    def _coordinates(self, guesses: Floats, later: Floats) -> Floats:
         """(problems, guesses, coordinates)."""
         _, c, slack, *_ = self.constants[:, :, None]
         level, bulk, share, shift, slab, far = guesses
@@ -106,14 +128,14 @@ class AdaptiveHyperprior(Hyperprior):
         split = (1 + bulk) ** np.where(c < 0.01, 1, -0.5) / c
         logs = np.log([bulk, split, share / (1 - share), slab, far])
         beta = (level / np.sqrt(slack + bulk))[..., None] * np.eye(1, self.q)
-        rest = (each[:, None] + 0 * level for each in later)
-        return np.dstack([beta, *logs[:3], shift / np.sqrt(slack + slab), *logs[3:], *rest])
+        rest = later.repeat(level.shape[1] // later.shape[1], axis=1)
+        return np.dstack([beta, *logs[:3], shift / np.sqrt(slack + slab), *logs[3:], rest])
 
     def hyperparameters(
         self, problems: Ints, points: NDArray[Any]
     ) -> tuple[Hyperparameters, NDArray[Any]]:
         q, real = self.q, points.real.dtype
-        d, c, slack, sign, present, largest_noise = self.constants[:, problems, None].astype(real)
+        d, c, slack, sign, largest_noise = self.constants[:, problems, None].astype(real)
         _, _, logit, lean, log_slab, log_far = points[:, q : q + 6].swapaxes(0, 1)
         bulk, split, odds, slab, far = np.exp(points[:, self.logarithmic[:5]]).swapaxes(0, 1)
         unit, reach, ratio = np.sqrt(slack + bulk), np.sqrt(slack + slab), np.sqrt(1 + far)
@@ -131,7 +153,7 @@ class AdaptiveHyperprior(Hyperprior):
         log_prior += log_student((lean * stretch) ** 2, SHIFT_SCALE) + log_student(slab, SLAB_SCALE)
         log_prior += log_student(far, FAR_SCALE)
         if self.has_excess:
-            excess, log_excess = excess_variance(points[:, q + 6], present, largest_noise)
+            excess, log_excess = excess_variance(points[:, q + 6], largest_noise)
             variances.append(excess)
             log_prior += log_excess
         noise_factor = None

@@ -10,7 +10,8 @@ Rows with much leverage, which are all those of a small group, are kept as they 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.threads import in_threads
 
 LEAST_KEPT_LEVERAGE = 0.00999
 X_WIDTH, LOG_WIDTH = 0.6, 0.4
@@ -43,6 +45,13 @@ class Cells(NamedTuple):
         cls, likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: Floats
     ) -> Cells:
         """Summarise a chunk, given each whole group's size and robust variance."""
+        summarise = partial(cls._of_run, likelihood, sizes, variance)
+        return cls._joined(list(in_threads(summarise, rows.runs())))
+
+    @classmethod
+    def _of_run(
+        cls, likelihood: Likelihood, sizes: Ints, variance: Floats, rows: StandardisedRows
+    ) -> Cells:
         heights = tuple(len(np.atleast_2d(array)) for array in rows.arrays)
         squares = np.maximum(np.einsum("qn,qn->n", rows.design, rows.design), 1)
         keep = squares >= LEAST_KEPT_LEVERAGE * rows.groups.broadcast(sizes)
@@ -60,11 +69,17 @@ class Cells(NamedTuple):
         return cls(heights, kept.groups.code, np.vstack(kept.arrays), key, sums)
 
     def __add__(self, other: Cells) -> Cells:  # type: ignore[override]
-        joined: list[Any] = [np.hstack(pair) for pair in zip(self[1:], other[1:], strict=True)]
-        kept_group, kept, key, sums = joined
+        return self._joined([self, other])
+
+    @classmethod
+    def _joined(cls, parts: list[Cells]) -> Cells:
+        if len(parts) == 1:
+            return parts[0]
+        heights, *arrays = zip(*parts, strict=True)
+        kept_group, kept, key, sums = (np.concatenate(same, axis=-1) for same in arrays)
         key, cell = np.unique(key, return_inverse=True)
         sums = np.array([np.bincount(cell, row) for row in sums], dtype=float)
-        return Cells(self.heights, kept_group, kept, key, sums)
+        return cls(heights[0], kept_group, kept, key, sums)
 
     @property
     def group(self) -> Ints:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.modes import Modes
 
 FAR_SHARE = 0.75
 STUDENT_DF = 4
@@ -18,20 +19,31 @@ STUDENT_DF = 4
 class Hyperprior(ABC):
     """A prior density, in coordinates that make the posterior roughly normal.
 
-    A prior with a point mass is split into branches, which are integrated apart. So each group
-    has `branches` problems, and problem i belongs to group i // branches. The coordinates start
-    with one for each coefficient. They may depend on the data; the prior that they express may not.
+    Each group is one problem. The coordinates start with one for each coefficient. They may
+    depend on the data; the prior that they express may not.
     """
 
-    branches = 1
     starts: Floats
     """(problems, starts, coordinates): where to look for modes from."""
     curvature: Floats
     """(problems, coordinates, coordinates): roughly what the prior alone knows."""
+    skews: Floats | None = None
+    """For each coordinate, how much longer its left tail is than its right: see `Skew`."""
     logarithmic: Ints
     """The coordinates that are logarithms."""
     symmetric: Bools
     """For each group, whether its posterior is unchanged when x changes sign."""
+
+    def side(self, points: Floats) -> Bools:
+        """Which points lie off a point mass of the prior. Both sides of one keep some nodes."""
+        return np.zeros(points[:, 0].shape, dtype=bool)
+
+    def second_tries(self, modes: Modes) -> tuple[Ints, Floats]:
+        """Problems whose search may have missed a mode, and one more start for each."""
+        return np.empty(0, np.intp), modes.point[:0, 0]
+
+    def curvature_at(self, problems: Ints, point: Floats) -> Floats:
+        return self.curvature[problems]
 
     @abstractmethod
     def hyperparameters(

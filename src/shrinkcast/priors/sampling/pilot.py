@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from shrinkcast.model.centre import Centre, apply_by_group
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.threads import in_threads
 
 MOST_PASSES = 200
 
@@ -33,8 +35,9 @@ class RobustPilot:
         groups, q = zero_columns.shape
         origin, variance = np.zeros((groups, q)), np.ones(groups)
         last_gram, moving = np.zeros((groups, q + 2, q + 2)), np.arange(groups)
+        summarise = partial(_weighted_gram, origin, variance)
         for _ in range(MOST_PASSES):
-            gram = table.reduce(lambda rows: _weighted_gram(rows, origin, variance))
+            gram = table.reduce(lambda rows: reduce(np.add, in_threads(summarise, rows.runs())))
             moving = moving[gram[moving, 0, 0] > 0]
             last_gram[moving] = gram = gram[moving] / gram[moving, :1, :1]
             matrix = gram[:, 1:-1, 1:-1] + (zero_columns[moving, None] + 1e-12) * np.eye(q)
@@ -66,7 +69,7 @@ def _fitted(rows: StandardisedRows, origin: Floats) -> Floats:
     return apply_by_group(origin[:, None], rows.groups, rows.design)[0]
 
 
-def _weighted_gram(rows: StandardisedRows, origin: Floats, variance: Floats) -> Floats:
+def _weighted_gram(origin: Floats, variance: Floats, rows: StandardisedRows) -> Floats:
     residual = rows.x - _fitted(rows, origin)
     weight = 1 / (rows.noise + rows.groups.broadcast(variance) + residual**2)
     return rows.groups.gram(np.vstack([np.ones_like(residual), rows.design, residual]), weight)

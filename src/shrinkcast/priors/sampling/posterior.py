@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
 from shrinkcast.priors.sampling.table import Expansion, Table, coefficients_among
 
 LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
 """Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
+ROWS_EXPANDED_AT_ONCE = 10_000
 COMPLEX_STEP = 1e-30
 
 
@@ -46,9 +49,11 @@ class HyperparameterPosterior:
     def rank(self) -> int:
         return self.table.rows.design.shape[1]
 
-    def owners(self, problems: Ints) -> Ints:
-        """The place in the batch of each problem's group."""
-        return problems // self.hyperprior.branches
+    @cached_property
+    def _rounded(self) -> Table:
+        return self.table._replace(
+            rows=self.table.rows.map(lambda array: array.astype(self.precision))
+        )
 
     def hyperparameters(self, problems: Ints, points: Floats) -> Hyperparameters:
         return self.hyperprior.hyperparameters(problems, self._bounded(points))[0]
@@ -60,41 +65,51 @@ class HyperparameterPosterior:
 
     def log_density(self, problems: Ints, points: Floats) -> Floats:
         """(problems, k), at (problems, coordinates, k) points."""
-        bounded, owners = self._bounded(points), self.owners(problems)
+        bounded = self._bounded(points)
         values, log_prior = self.hyperprior.hyperparameters(problems, bounded)
-        total = self.table.take(owners, points.dtype).log_likelihood(values) + log_prior
+        total = self._rounded.take(problems).log_likelihood(values) + log_prior
         if self.remainder is not None:
-            total += self.remainder.at(owners, values.coefficients)[0]
+            total += self.remainder.at(problems, values.coefficients)[0]
         return np.where((bounded == points).all(axis=1), total, -np.inf)
 
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
         """Some derivatives of the log density, ending with those in β. Each has mean zero."""
-        owners, rounded = self.owners(problems), values.map(lambda a: a.astype(self.precision))
-        total = self.table.take(owners, self.precision).scores(rounded)
+        rounded = values.map(lambda a: a.astype(self.precision))
+        total = self._rounded.take(problems).scores(rounded)
         total += self.hyperprior.scores(problems, values)
         if self.remainder is not None:
-            total[:, -self.rank :] += self.remainder.at(owners, values.coefficients)[1]
+            total[:, -self.rank :] += self.remainder.at(problems, values.coefficients)[1]
         return total
 
     def derivatives(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The log density, its gradient and a curvature, by the chain rule."""
-        owners, identity = self.owners(problems), np.eye(point.shape[1])
-        nudged = point[:, :, None] + 1j * COMPLEX_STEP * identity
+        step = max(ROWS_EXPANDED_AT_ONCE // self.table.multiplicity.shape[1], 1)
+        if problems.size <= step:
+            return self._derivatives(problems, point)
+        runs = (slice(begin, begin + step) for begin in range(0, problems.size, step))
+        parts = in_threads(lambda run: self._derivatives(problems[run], point[run]), runs)
+        height, gradient, curvature = map(np.concatenate, zip(*parts, strict=True))
+        return height, gradient, curvature
+
+    def _derivatives(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
+        n = point.shape[1]
+        nudged = point[:, :, None] + 1j * COMPLEX_STEP * np.eye(n)
         values, log_prior = self.hyperprior.hyperparameters(problems, nudged)
-        jacobian = np.hstack([array for array in values if array is not None]).imag / COMPLEX_STEP
+        joined = np.concatenate([array for array in values if array is not None], axis=1)
+        jacobian = joined.imag / COMPLEX_STEP
         values = values.map(lambda array: array[..., :1].real)
-        height, gradient, curvature = Expansion(self.table.take(owners), values).derivatives()
+        height, gradient, curvature = Expansion(self.table.take(problems), values).derivatives()
         if self.remainder is not None:
             beta, (more, slopes) = (
                 coefficients_among(values),
-                self.remainder.at(owners, values.coefficients),
+                self.remainder.at(problems, values.coefficients),
             )
             height += more[:, 0]
             gradient[:, beta] += slopes[:, :, 0]
-            curvature[:, beta, beta] += self.remainder.curvature[owners]
-        curvature = jacobian.mT @ curvature @ jacobian + self.hyperprior.curvature[problems]
-        return (
-            height + log_prior[:, 0].real,
-            (gradient[:, None] @ jacobian)[:, 0] + log_prior.imag / COMPLEX_STEP,
-            curvature * (1 + 1e-12 * identity),
-        )
+            curvature[:, beta, beta] += self.remainder.curvature[problems]
+        curvature = jacobian.mT @ curvature @ jacobian
+        curvature += self.hyperprior.curvature_at(problems, point)
+        curvature.reshape(len(point), -1)[:, :: n + 1] *= 1 + 1e-12
+        by_prior = log_prior.imag / COMPLEX_STEP
+        height += log_prior[:, 0].real
+        return height, (gradient[:, None] @ jacobian)[:, 0] + by_prior, curvature

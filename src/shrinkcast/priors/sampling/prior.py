@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,11 +15,14 @@ from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.branches import integrate_branches
 from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.importance import integrate
+from shrinkcast.numerics.modes import Modes
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
 from shrinkcast.priors.sampling.pilot import RobustPilot
-from shrinkcast.priors.sampling.search import locate
+from shrinkcast.priors.sampling.posterior import HyperparameterPosterior
+from shrinkcast.priors.sampling.search import Located, locate
 from shrinkcast.priors.sampling.selection import TAIL_BRANCH, effective_sizes, nodes_from
 from shrinkcast.priors.sampling.table import Table
 
@@ -42,16 +46,11 @@ class SampledPrior(Prior):
         self, likelihood: Likelihood, table: Chunks[StandardisedRows], design: Design
     ) -> tuple[Nodes, Floats]:
         parts, log_marginal = [], np.zeros(design.count.size)
-        for found in locate(likelihood, table, design, partial(self.hyperprior, design)):
-            posterior = found.posterior
-            modes = found.modes._replace(point=found.modes.point.astype(posterior.precision))
-            effective = effective_sizes(posterior, design).astype(float)
-            samples, probability, log_integral = integrate_branches(
-                posterior.log_density, modes, effective
-            )
-            log_marginal[posterior.groups] = found.missed + log_integral
-            for sample in samples:
-                parts.append(nodes_from(sample, probability[sample.problems], found, design))
+        batches = locate(likelihood, table, design, partial(self.hyperprior, design))
+        for sampled in in_threads(lambda found: list(_sampled(found, design)), batches):
+            for groups, nodes, log_integral in sampled:
+                parts.append(nodes)
+                log_marginal[groups] = log_integral
         return Nodes.join(parts), log_marginal
 
     def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:
@@ -77,3 +76,27 @@ class SampledPrior(Prior):
         return Nodes.join(
             [nodes, replace(tail, weight=weight, branch=0 * tail.branch + TAIL_BRANCH)]
         )
+
+
+def _sampled(found: Located, design: Design) -> Iterator[tuple[Ints, Nodes, Floats]]:
+    """The groups of a batch, a few at a time, with their nodes and their log marginals."""
+    posterior = found.posterior
+    sizes, missed = effective_sizes(posterior, design), found.missed + 0 * posterior.groups
+    for size in np.unique(sizes).tolist():
+        some = np.flatnonzero(sizes == size)
+        point, *rest = (array[some] for array in found.modes)
+        for sample in integrate(
+            partial(_among, posterior, some),
+            Modes(point.astype(posterior.precision), *rest),
+            size,
+            posterior.hyperprior.skews,
+        ):
+            own = some[sample.problems]
+            nodes = nodes_from(sample._replace(problems=own), size, found, design)
+            yield posterior.groups[own], nodes, missed[own] + sample.log_integral
+
+
+def _among(
+    posterior: HyperparameterPosterior, some: Ints, problems: Ints, points: Floats
+) -> Floats:
+    return posterior.log_density(some[problems], points)

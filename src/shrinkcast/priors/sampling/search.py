@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.modes import Modes, find_modes
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.sampling.cells import Cells
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
 from shrinkcast.priors.sampling.pilot import RobustPilot
@@ -25,8 +25,9 @@ from shrinkcast.priors.sampling.table import Expansion, Regression, Table
 
 MOST_PASSES = 60
 MODE_TOLERANCE = 0.3
-ROWS_AT_ONCE = 4000
-ROWS_SUMMED_AT_ONCE = 8000
+ROWS_AT_ONCE, ROWS_A_GROUP = 6000, 60
+"""In a batch. Besides its rows, a group's points cost about as much as this many more."""
+ROWS_SUMMED_AT_ONCE = 16_000
 
 MakeHyperprior = Callable[[Table, Ints, RobustPilot], Hyperprior]
 """(a batch's short table, its groups, the pilot fit) → their hyperprior."""
@@ -34,20 +35,28 @@ Summarise = Callable[[Table, Hyperparameters], Sequence[Floats]]
 """(some rows, one node a group) → arrays that add over rows."""
 
 
-class Located(NamedTuple):
+@dataclass
+class Located:
     """A batch of groups that is ready to be sampled."""
 
     posterior: HyperparameterPosterior
     pilot: RobustPilot
-    modes: Modes
+    starts: Floats
     missed: Floats | float = 0.0
     """Each group's log likelihood less its short table's, at the highest mode."""
+    _modes: Modes | None = None
+
+    @property
+    def modes(self) -> Modes:
+        """They are found on first use, and so in whichever thread has the batch."""
+        if self._modes is None:
+            self._modes = _search(self.posterior, self.starts)
+        return self._modes
 
     def best(self) -> Hyperparameters:
-        """Each group's hyperparameters at its highest mode, in any branch."""
-        heights = self.modes.height.max(axis=1).reshape(self.posterior.groups.size, -1)
-        problems = heights.argmax(axis=1) + heights.shape[1] * np.arange(len(heights))
-        return self.posterior.hyperparameters(problems, self.modes.highest()[problems, :, None])
+        """Each group's hyperparameters at its highest mode."""
+        problems = np.arange(self.posterior.groups.size)
+        return self.posterior.hyperparameters(problems, self.modes.highest()[..., None])
 
 
 def locate(
@@ -62,10 +71,11 @@ def locate(
     for attempt in range(MOST_PASSES):
         rows, binned = table.map(pilot.express), []
         for posterior, has_cells in _batches(likelihood, rows, design, pilot, make):
+            starts = posterior.hyperprior.starts
             if has_cells:
-                binned.append(_with_modes(_with_slopes_held(posterior, pilot), pilot))
+                binned.append(Located(_with_slopes_held(posterior, pilot), pilot, starts))
             elif attempt == 0:
-                yield _with_modes(posterior, pilot)
+                yield Located(posterior, pilot, starts)
         binned = _corrected(rows, binned) if binned else []
         origin = _next_origin(pilot, binned)
         if np.array_equal(origin, pilot.origin):
@@ -86,12 +96,13 @@ def _batches(
     cells = table.reduce(lambda rows: Cells.of(likelihood, rows, design.count, pilot.variance))
     short, count = cells.short_table(likelihood, design.count.size)
     has_cells = np.bincount(cells.group, minlength=design.count.size) > 0
-    single = _suits_single_precision(short, design.count) & likelihood.single_precision
+    single = _suits_single_precision(likelihood, short, design.count)
     traits = np.array([design.centre.rank, has_cells, single]).T
     for rank, *rest in set(map(tuple, traits[short.groups.sizes > 0].tolist())):
         chosen = (traits == [rank, *rest]).all(axis=1)[short.groups.code]
         rows = short.where(chosen)
-        for batch in rows.groups.batches(1, ROWS_AT_ONCE):
+        cost = 1 + ROWS_A_GROUP // np.maximum(rows.groups.sizes, 1)
+        for batch in rows.groups.batches(cost, ROWS_AT_ONCE):
             own = Table.of(likelihood, rows, count[chosen], rows.groups.block(batch), rank)
             precision = np.float32 if single[batch[0]] else np.float64
             yield (
@@ -100,14 +111,27 @@ def _batches(
             )
 
 
-def _suits_single_precision(rows: StandardisedRows, sizes: Ints) -> Bools:
+def _suits_single_precision(likelihood: Likelihood, rows: StandardisedRows, sizes: Ints) -> Bools:
     """Whether rounding to seven digits leaves the log likelihood within about 0.05."""
-    return (rows.dynamic_range() < 1e8) & (sizes < 3_000_000)
+    rounding = rows.groups.sum(likelihood.rounding(rows)) / rows.groups.sizes.clip(1)
+    return (rows.dynamic_range() < 1e8) & (sizes < 3_000_000) & (rounding * sizes**2.0 < 1e16)
 
 
-def _with_modes(posterior: HyperparameterPosterior, pilot: RobustPilot) -> Located:
-    modes = find_modes(posterior.derivatives, posterior.hyperprior.starts, MODE_TOLERANCE)
-    return Located(posterior, pilot, modes)
+def _search(posterior: HyperparameterPosterior, starts: Floats) -> Modes:
+    """The mode from a second try takes the place of its problem's lowest, if it is higher."""
+    modes = find_modes(posterior.derivatives, starts, MODE_TOLERANCE)
+    again, starts = posterior.hyperprior.second_tries(modes)
+    if again.size:
+        more = find_modes(
+            lambda some, point: posterior.derivatives(again[some], point),
+            starts[:, None],
+            MODE_TOLERANCE,
+        )
+        higher = more.height[:, 0] > modes.height[again].min(axis=1)
+        lowest = again[higher], modes.height[again[higher]].argmin(axis=1)
+        for array, new in zip(modes, more, strict=True):
+            array[lowest] = new[higher, 0]
+    return modes
 
 
 def _with_slopes_held(
@@ -129,7 +153,7 @@ def _with_slopes_held(
 
 def _corrected(table: Chunks[StandardisedRows], batches: list[Located]) -> list[Located]:
     """Compare each short table with its rows at the highest mode, and make up the difference."""
-    best = [found.best() for found in batches]
+    best = list(in_threads(Located.best, batches))
     jobs = [
         partial(
             _sums, found.posterior.table.likelihood, found.posterior.groups, values, _summary(found)
@@ -137,10 +161,12 @@ def _corrected(table: Chunks[StandardisedRows], batches: list[Located]) -> list[
         for found, values in zip(batches, best, strict=True)
     ]
     exact = table.reduce(
-        lambda rows: [job(rows) for job in jobs],
+        lambda rows: list(in_threads(lambda job: job(rows), jobs)),
         lambda left, right: [list(map(np.add, a, b)) for a, b in zip(left, right, strict=True)],
     )
-    return list(map(_with_remainder, batches, best, exact))
+    return list(
+        in_threads(lambda own: _with_remainder(*own), zip(batches, best, exact, strict=True))
+    )
 
 
 def _summary(found: Located) -> Summarise:
@@ -169,9 +195,12 @@ def _sums(
     totals = [np.zeros((batch.size, *shape)) for shape in shapes]
     own, ones = values.map(lambda array: array[present]), np.ones(rows.x.size)
     step = ROWS_SUMMED_AT_ONCE // batch.size
-    for begin in range(0, rows.groups.sizes[batch].max(), step):
+
+    def of_block(begin: int) -> Sequence[Floats]:
         block = rows.groups.block(batch[present], begin, begin + step)
-        parts = summarise(Table.of(likelihood, rows, ones, block, q), own)
+        return summarise(Table.of(likelihood, rows, ones, block, q), own)
+
+    for parts in in_threads(of_block, range(0, rows.groups.sizes[batch].max(), step)):
         for total, part in zip(totals, parts, strict=False):
             total[present] += part
     return totals
@@ -179,7 +208,7 @@ def _sums(
 
 def _with_remainder(found: Located, values: Hyperparameters, exact: list[Floats]) -> Located:
     short = _summary(found)(found.posterior.table, values)
-    found = found._replace(missed=exact[0] - short[0])
+    found = replace(found, missed=exact[0] - short[0])
     if found.posterior.remainder is None:
         return found
     gradient, curvature = map(
@@ -190,8 +219,8 @@ def _with_remainder(found: Located, values: Hyperparameters, exact: list[Floats]
     curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
     remainder = Remainder(values.coefficients[..., 0], gradient, curvature)
     posterior = replace(found.posterior, remainder=remainder)
-    modes = find_modes(posterior.derivatives, found.modes.point, MODE_TOLERANCE)
-    return found._replace(posterior=posterior, modes=modes)
+    moved = Located(posterior, found.pilot, found.modes.point, found.missed)
+    return replace(moved, _modes=moved.modes)
 
 
 def _next_origin(pilot: RobustPilot, batches: list[Located]) -> Floats:

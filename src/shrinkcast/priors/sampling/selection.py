@@ -16,73 +16,79 @@ from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.merging import RESOLUTION
 from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.standardised import RowBlock
-from shrinkcast.model.thinning import thinned
+from shrinkcast.model.thinning import probed
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.importance import Sample
-from shrinkcast.numerics.weights import POINTS_A_CONTROL, calibrated, subsample
+from shrinkcast.numerics.recombination import herd
+from shrinkcast.numerics.weights import POINTS_A_CONTROL, calibrated, subsample_sides
+from shrinkcast.priors.sampling.hyperprior import logit_of_share
 from shrinkcast.priors.sampling.posterior import HyperparameterPosterior
 from shrinkcast.priors.sampling.search import Located
 from shrinkcast.priors.sampling.table import Table
 
 USUAL_SIZE = 300
-SPARE_WORK, FEWEST_EFFECTIVE, MOST_EFFECTIVE = 60_000, 100, 3000
-"""Distinct rows × effective size for a long table, and the limits of that size."""
+"""The most nodes that a group keeps without thinning."""
+FEWEST_EFFECTIVE, MOST_EFFECTIVE = 150, 3000
+WORK_A_ROW, LEAST_WORK, MOST_WORK = 10, 3000, 60_000
+"""Distinct rows × effective size that a table can afford for each row, and its limits."""
 FEWEST_POINTS = 12
 """Those kept of an unlikely branch."""
 WORK_A_COLUMN = 25_000
 """Rows × nodes. The error that subsampling adds to a mean goes as √(columns / work)."""
-THINNED_FROM = 1500
+THINNED_FROM = 400
 """Rows. From here on, choosing a few nodes with care is quicker than using a subsample."""
 PROBES_BY_X, PROBES_BY_NOISE, PROBES_BY_LEVERAGE = 20, 4, 24
-PROBE_TOLERANCE = 0.02
+PROBE_TOLERANCE = 0.01
+LEAST_CARE = 0.05
+"""The errors of an unlikely branch count in proportion to its weight, but no less than this."""
 EXCESS_BRANCH, TRADED_BRANCH, TAIL_BRANCH = 1, 2, 4
 """Bit flags for nodes that are never merged with others: those at which noisy rows are more spread,
 those at which two clusters have swapped the roles of bulk and slab, and those of the far tail."""
 
 
 def effective_sizes(posterior: HyperparameterPosterior, design: Design) -> Ints:
-    """The effective sample size for each group, which is also the most nodes that it keeps.
+    """The effective sample size for each group, in steps so that groups share batches.
 
     A long table with few distinct rows, such as one of rare events, says little about the
     hyperparameters and costs little to sample. It gets more points, which are then thinned.
     """
     distinct = np.count_nonzero(posterior.table.multiplicity, axis=1)
-    cheap = np.clip(SPARE_WORK // distinct, FEWEST_EFFECTIVE, MOST_EFFECTIVE)
-    return np.where(design.count[posterior.groups] >= THINNED_FROM, cheap, USUAL_SIZE)
+    rows = design.count[posterior.groups]
+    work = np.clip(WORK_A_ROW * rows * rows // _worth(posterior.table, rows), LEAST_WORK, MOST_WORK)
+    steps = np.maximum(work // (distinct * FEWEST_EFFECTIVE), 1)
+    return np.minimum(steps * FEWEST_EFFECTIVE, MOST_EFFECTIVE)
 
 
-def nodes_from(sample: Sample, probability: Floats, found: Located, design: Design) -> Nodes:
-    """The sample's problems, each with its `probability` of being its group's true branch."""
+def _worth(table: Table, rows: Ints) -> Ints:
+    """How many ordinary rows would say as much as each group's."""
+    evidence = np.vecdot(table.multiplicity, table.likelihood.evidence(table.rows)[:, 0])
+    return np.rint(evidence).clip(1, rows).astype(np.intp)
+
+
+def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -> Nodes:
     posterior, problems = found.posterior, sample.problems
-    owners = posterior.owners(problems)
-    groups = posterior.groups[owners]
+    groups = posterior.groups[problems]
     rows, table = design.count[groups], posterior.table
-    evidence = np.vecdot(table.multiplicity, table.likelihood.evidence(table.rows)[:, 0])[owners]
-    worth = np.rint(evidence).clip(1, rows)
+    worth = _worth(table, design.count[posterior.groups])[problems]
     affordable = np.minimum(WORK_A_COLUMN * (posterior.rank + 3) // worth, USUAL_SIZE)
     to_thin = rows >= THINNED_FROM
-    wanted = np.where(to_thin, effective_sizes(posterior, design)[owners], affordable)
-    own_part = np.ceil(wanted * probability.round(1)).clip(FEWEST_POINTS).astype(np.intp)
-    chosen, weight = subsample(sample.weight, own_part)
+    wanted = np.where(to_thin, effective, affordable)
+    side = posterior.hyperprior.side(sample.points)
+    chosen, weight = subsample_sides(sample.weight, side, wanted, FEWEST_POINTS)
     points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
     values = posterior.hyperparameters(problems, points)
-    if own_part.max() >= POINTS_A_CONTROL * (2 + 2 * posterior.rank):
+    if wanted.max() >= POINTS_A_CONTROL * (4 + 2 * posterior.rank):
         weight = calibrated(weight, _controls(posterior.scores(problems, values), values, weight))
-    values, weight = _with_mirror_images(values, weight, posterior.hyperprior.symmetric[owners])
+    values, weight = _with_mirror_images(values, weight, posterior.hyperprior.symmetric[problems])
     branch = _branches(values, weight)
-    for at in np.flatnonzero(to_thin & (own_part > FEWEST_POINTS)):
-        probes, own = _probes(posterior.table, owners[at]), values.map(itemgetter(at))
-        own = own._replace(variances=own.variances + RESOLUTION)
+    if to_thin.any():
         # A larger sample is thinned in parts, so that it leaves more nodes and smoother tails.
-        parts = max(own_part[at] // USUAL_SIZE, 1)
-        part = np.arange(weight.shape[1]) % parts == np.arange(parts)[:, None]
-        weight[at] = sum(
-            thinned(posterior.table.likelihood, own, each, probes, PROBE_TOLERANCE)
-            for each in weight[at] * part
-        )
+        parts = max(effective // USUAL_SIZE, 1)
+        part = np.arange(weight.shape[1]) % parts + parts * (branch & EXCESS_BRANCH)
+        part[~to_thin[:, None] | (weight == 0)] = -1
+        _thin(table, problems, values, weight, part, parts)
 
-    weight *= probability[:, None]
     used = weight > 0
     values = values._replace(coefficients=found.pilot.coefficients(groups, values.coefficients))
     values = values.map(lambda array: array.swapaxes(0, 1)[:, used])
@@ -91,23 +97,51 @@ def nodes_from(sample: Sample, probability: Floats, found: Located, design: Desi
     return replace(nodes, branch=branch[used])
 
 
+def _thin(
+    table: Table, problems: Ints, values: Hyperparameters, weight: Floats, part: Ints, parts: int
+) -> None:
+    """Move the `weight` of each numbered `part` of a problem's nodes onto a few of them."""
+    values, jobs = values._replace(variances=values.variances + RESOLUTION), []
+    for at, problem in enumerate(problems):
+        probes = _probes(table, problem)
+        for number in np.flatnonzero(np.bincount(part[at] + 1)[1:]):
+            jobs.append((at, np.flatnonzero(part[at] == number), probes))
+    size = max((nodes.size for _, nodes, _ in jobs), default=0)
+    shares, gram = np.zeros((len(jobs), size)), np.zeros((len(jobs), size, size))
+    for job, (at, nodes, probes) in enumerate(jobs):
+        shares[job, : nodes.size] = share = weight[at, nodes] / weight[at, nodes].sum()
+        own = values.map(itemgetter(np.s_[at : at + 1, :, nodes]))
+        features = probed(table.likelihood, own, share, *probes)
+        features -= share @ features
+        features *= max(parts * weight[at, nodes].sum(), LEAST_CARE)
+        gram[job, : nodes.size, : nodes.size] = features @ features.T
+    for (at, nodes, _), share in zip(jobs, herd(shares, gram, PROBE_TOLERANCE), strict=True):
+        weight[at, nodes] = share[: nodes.size] * weight[at, nodes].sum()
+
+
 def _controls(scores: Floats, values: Hyperparameters, weight: Floats) -> Floats:
     """Functions whose posterior mean is zero, by integration by parts.
 
-    Holding them to that fixes the overall shrinkage, the centre, and the centre's variance,
+    Holding them to that fixes the means and variances of the overall shrinkage and the centre,
     which is where most of a sample's error lies.
     """
-    beta = values.coefficients
-    centred = beta - beta @ weight[:, :, None]
-    return np.hstack([scores, 1 + centred * scores[:, scores.shape[1] - beta.shape[1] :]])
+    logs = np.log(values.variances[:, :2]), logit_of_share(values)[:, None]
+    places = np.concatenate([*logs, values.coefficients], axis=1)
+    centred = places - places @ weight[:, :, None]
+    return np.concatenate([scores, 1 + centred * scores], axis=1)
 
 
-def _probes(table: Table, place: int) -> RowBlock:
-    """One group's rows from the whole range of x and of the noise, and those with most leverage."""
+def _probes(table: Table, place: int) -> tuple[RowBlock, float]:
+    """One group's rows from the whole range of x and of the noise, and those with most leverage.
+
+    With them goes a sign that changes with that of x, so that a table and its negative thin alike.
+    """
     real = np.flatnonzero(table.multiplicity[place])
     rows = table.rows.map(lambda array: array[place][:, real])
     # Many cells have the same noise, and its rounding error must not choose among them.
     z, noise = rows.x[0] / np.sqrt(1 + rows.noise[0]), rows.noise[0].astype(np.float32)
+    sign = np.copysign(1, np.sin(z).sum())
+    z *= sign
     orders = np.argsort(z, kind="stable"), np.lexsort((z, noise))
     spaced = [
         order[np.linspace(0, real.size - 1, count).round().astype(np.intp)]
@@ -116,7 +150,7 @@ def _probes(table: Table, place: int) -> RowBlock:
     leverage = (rows.design**2).sum(axis=0) / table.multiplicity[place].sum()
     highest = np.argsort(-leverage, kind="stable")[:PROBES_BY_LEVERAGE]
     chosen = np.concatenate([*spaced, highest[leverage[highest] > 0.02]])
-    return rows.map(lambda array: array[None, :, chosen])
+    return rows.map(lambda array: array[None, :, chosen]), sign
 
 
 def _branches(values: Hyperparameters, weight: Floats) -> Ints:

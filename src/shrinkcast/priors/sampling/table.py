@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import product
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.threads import in_threads
 
 ELEMENTS_AT_ONCE = 30_000
 
@@ -41,9 +43,8 @@ class Table(NamedTuple):
         taken = taken._replace(design=taken.design[:, :rank])
         return cls(likelihood, taken, block.take(count) * block.real)
 
-    def take(self, groups: Ints | slice, precision: np.dtype | type = float) -> Table:
-        rows = self.rows.map(lambda array: array[groups].astype(precision, copy=False))
-        return Table(self.likelihood, rows, self.multiplicity[groups])
+    def take(self, groups: Ints | slice) -> Table:
+        return Table(self.likelihood, self.rows.map(itemgetter(groups)), self.multiplicity[groups])
 
     @property
     def reported(self) -> Table | None:
@@ -53,31 +54,30 @@ class Table(NamedTuple):
 
     def log_likelihood(self, values: Hyperparameters) -> Floats:
         """(groups, k), for k nodes a group. It is summed in double precision, whatever theirs."""
-        total = np.empty(values.variances.shape[::2])
-        for at, table, part in self._pieces(values):
-            logs = table._log_terms(part)[0]
-            top = logs.max(axis=0)
-            logs -= top
-            top += np.log(np.exp(logs, out=logs).sum(axis=0))
-            total[at] = (top @ table.multiplicity[..., None])[..., 0]
+        total = self._in_pieces(Table._log_likelihood, values)[..., 0]
         return total - reported.log_likelihood(values) if (reported := self.reported) else total
 
     def scores(self, values: Hyperparameters) -> Floats:
         """Its derivatives in the logs of the first two variances, in logit w and in β."""
-        groups, q, k = values.coefficients.shape
-        total = np.empty((groups, k, min(values.variances.shape[1], 2) + 1 + q))
-        for at, table, part in self._pieces(values):
-            responsibility, _, (by_centre, by_variance, _) = table.row_scores(part)
-            count, rows = table.multiplicity[..., None], table.rows
-            assert part.share is not None
-            by_variances = (responsibility * by_variance).sum(axis=0) @ (
-                rows.shape[:, :2].mT * count
-            )
-            by_logit = (part.share[:, 0, :, None] - responsibility[0]) @ count
-            by_coefficients = (responsibility * by_centre).sum(axis=0) @ (rows.design.mT * count)
-            by_logs = by_variances * part.variances[:, :2].mT
-            total[at] = np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
+        total = self._in_pieces(Table._scores, values)
         return total.mT - reported.scores(values) if (reported := self.reported) else total.mT
+
+    def _log_likelihood(self, values: Hyperparameters) -> Floats:
+        logs = self._log_terms(values)[0]
+        top = logs.max(axis=0)
+        logs -= top
+        top += np.log(np.exp(logs, out=logs).sum(axis=0))
+        return top @ self.multiplicity[..., None]
+
+    def _scores(self, values: Hyperparameters) -> Floats:
+        responsibility, _, (by_centre, by_variance, _) = self.row_scores(values)
+        count, rows = self.multiplicity[..., None], self.rows
+        assert values.share is not None
+        by_variances = (responsibility * by_variance).sum(axis=0) @ (rows.shape[:, :2].mT * count)
+        by_logit = (values.share[:, 0, :, None] - responsibility[0]) @ count
+        by_coefficients = (responsibility * by_centre).sum(axis=0) @ (rows.design.mT * count)
+        by_logs = by_variances * values.variances[:, :2].mT
+        return np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
 
     def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
         """The chance that each row is of each kind, its log density, and each kind's scores."""
@@ -95,17 +95,23 @@ class Table(NamedTuple):
         logs += log_shares(values)
         return logs, rows, prior, variance
 
-    def _pieces(
-        self, values: Hyperparameters
-    ) -> Iterator[tuple[tuple[slice, slice], Table, Hyperparameters]]:
-        """Groups and nodes to take together, so that their arrays stay in the processor's cache."""
+    def _in_pieces(
+        self, function: Callable[[Table, Hyperparameters], Floats], values: Hyperparameters
+    ) -> Floats:
+        """Its (groups, k, m) results, from so few groups and nodes at once as suit the cache."""
         groups, _, k = values.variances.shape
         wide = max(ELEMENTS_AT_ONCE // (self.multiplicity.shape[1] + 1), 16)
+        if k * groups <= wide:
+            return function(self, values)
         deep = max(wide // k, 1)
-        for group, node in product(range(0, groups, deep), range(0, k, wide)):
-            some, nodes = slice(group, group + deep), slice(node, node + wide)
-            part = Hyperparameters._make(a if a is None else a[some, :, nodes] for a in values)
-            yield (some, nodes), self.take(some, values.variances.dtype), part
+
+        def of_piece(corner: tuple[int, int]) -> Floats:
+            some, nodes = slice(corner[0], corner[0] + deep), slice(corner[1], corner[1] + wide)
+            result = function(self.take(some), values.map(lambda array: array[some, :, nodes]))
+            return result.reshape(-1, result.shape[2])
+
+        corners = product(range(0, groups, deep), range(0, k, wide))
+        return np.concatenate(list(in_threads(of_piece, corners))).reshape(groups, k, -1)
 
 
 class Regression(NamedTuple):
