@@ -344,3 +344,13 @@ def test_a_failure_leaves_the_earlier_page(tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
     with pytest.raises(sc.InputError, match="no folder"):
         example("eight").report(tmp_path / "absent" / "report.html")
+
+
+def test_only_rows_with_no_values_are_headed_as_a_forecast(report, no_plots):
+    x, unit = np.random.default_rng(0).normal(size=12), list("abcd")
+    fit = sc.shrink(x, 1, unit=unit * 3, period=np.arange(3).repeat(4))
+    measured = fit.predict(x[:4], 1, unit=unit, period=3)
+    headings = [
+        re.search("<h1>(.*)</h1>", report(own).html)[1] for own in (fit.forecast(), measured)
+    ]
+    assert ": estimate" in headings[0] and headings[1] == "Shrunk estimates"
