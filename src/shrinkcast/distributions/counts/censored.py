@@ -70,13 +70,17 @@ class Observed:
         """The `exact` results, with the `method`'s in their place wherever there is a range."""
         if not len(self.ranges) or not self.ranges[1].any():
             return exact
-        arrays = np.broadcast_arrays(a, b, self.count, self.size, *self.ranges)
-        censored = arrays[5] > 0
-        a, b, count, size, *ranges = (array[censored].astype(float) for array in arrays)
-        results = [np.broadcast_to(array, censored.shape).copy() for array in exact]
+        # The last axis is of rows. Arrays that do not vary along it stay small.
+        rows = np.flatnonzero(self.ranges[1].reshape(-1, self.ranges[1].shape[-1]).any(axis=0))
+        shape = np.broadcast_shapes(np.shape(a), np.shape(b), self.count.shape)
+        a, b, count, size, *ranges = (
+            array.take(rows, axis=-1) if np.shape(array)[-1:] == shape[-1:] else array
+            for array in (a, b, self.count, self.size, *self.ranges)
+        )
+        results = [np.broadcast_to(array, shape).copy() for array in exact]
         found = method(Observed(self.family, count, size, ranges), a, b)
         for result, values in zip(results, found, strict=True):
-            result[censored] = values
+            result[..., rows] = np.where(ranges[1] > 0, values, result.take(rows, axis=-1))
         return results
 
     @property
@@ -84,7 +88,7 @@ class Observed:
         low, high, size = self.ranges if len(self.ranges) else np.zeros((3, 1))
         return self.count - stand_in(low, high), self.size - size
 
-    # The rest are for flat arrays, in which every count has a range.
+    # The rest treat every count as having a range.
 
     def _log_kernel(self, a: Floats, b: Floats) -> Floats:
         exact = self.exact_part
@@ -92,6 +96,7 @@ class Observed:
         return within + self.family.log_kernel(a, b, *exact) if exact[1].any() else within
 
     def _scores(self, a: Floats, b: Floats) -> list[Floats]:
+        a, b = a.astype(float), b.astype(float)
         link, variance = np.log(a / b), self.family.link_variance(a, b)
 
         def moved(along: float, wider: float) -> Floats:
@@ -109,7 +114,7 @@ class Observed:
         return a * kept, b * kept
 
     def _equivalent(self, a: Floats, b: Floats) -> Pair:
-        after = self._updated(a, b)
+        after = self._updated(a.astype(float), b.astype(float))
         count = after[0] - a
         size = after[1] - b + count / self.family.top
         # A range that was certain beforehand says nothing, but a size must be positive.
@@ -143,34 +148,35 @@ def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Tri
 
 def in_range(
     family: Family, prior: Pair, ranges: Sequence[Floats], moments: bool = False
-) -> Floats:
+) -> Triple:
     """log P(low ≤ count ≤ high) and, if asked, the count's mean and variance within that range.
 
     Under a flat prior, each of the counts from 0 to 9 in nine trials is as likely as the rest:
 
     >>> from shrinkcast.distributions.counts.families import BINOMIAL
     >>> found = in_range(BINOMIAL, np.ones((2, 1)), np.array([[2.0], [4], [9]]), moments=True)
-    >>> [round(float(value), 4) for value in (np.exp(found[0, 0]), *found[1:, 0])]
+    >>> [round(float(value), 4) for value in (np.exp(found[0][0]), found[1][0], found[2][0])]
     [0.3, 3.0, 0.6667]
     """
     (a, b), (low, high, size) = prior, ranges
-    high = np.minimum(high, family.most(size))
-    arrays, long = (a, b, low, high, size), high - low > MOST_SUMMED
+    high = np.minimum(high, family.most(size), dtype=high.dtype)
+    long = high - low > MOST_SUMMED
     if not long.any():
-        return np.array(_by_sum(family, *arrays, moments))
-    found = np.empty((3, a.size))
+        return _by_sum(family, a, b, low, high, size, moments)
+    long, *arrays = np.broadcast_arrays(long, a, b, low, high, size)
+    found = np.empty((3, *long.shape))
     for chosen, method in ((~long, _by_sum), (long, _by_tails)):
-        a, b, low, high, size = (array[chosen] for array in arrays)
+        a, b, low, high, size = (array[chosen].astype(float) for array in arrays)
         found[:, chosen] = method(family, a, b, low, high, size, moments)
-    return found
+    return found[0], found[1], found[2]
 
 
 def _by_sum(
     family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
 ) -> Triple:
     """Each term is kept as its share of the sum so far, so nothing overflows or underflows."""
-    log_sum, share = family.logpmf(a, b, low, size), np.ones(a.size)
-    mean, square, width = np.zeros(a.size), np.zeros(a.size), high - low
+    log_sum, width = family.logpmf(a, b, low, size), high - low
+    share, (mean, square) = np.ones_like(log_sum), np.zeros((2, *log_sum.shape), log_sum.dtype)
     for step in range(1, int(width.max(initial=0)) + 1):
         share *= family.odds_of_next(a, b, np.minimum(low + step, high) - 1, size) * (step <= width)
         log_sum += np.log1p(share)
