@@ -214,3 +214,13 @@ def test_a_count_with_no_top_keeps_its_floor():
     posterior = sc.shrink_counts([">900", *others], 1).posterior
     low, high = np.array(posterior.interval(0.95))[:, 0]
     assert 800 < low < 1000 and high > 2000
+
+
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_levels_with_ranges_that_some_components_make_certain(seed):
+    random, region = np.random.default_rng(seed), np.repeat(np.arange(8), 20)
+    logs = 0.4 * random.normal(size=8)[region] + 0.2 * random.normal(size=160)
+    rate, people = 0.001 * (1 + seed % 2) * np.exp(logs), random.integers(1000, 12_000, 160)
+    deaths = [k if k > 9 else "<10" for k in random.poisson(people * rate).tolist()]
+    shrunk = sc.shrink_counts(deaths, people, levels=region).posterior.mean()
+    assert np.sqrt(np.mean(np.log(shrunk / rate) ** 2)) < 0.35

@@ -186,6 +186,8 @@ def _scores(likelihood: Likelihood, nodes: NodeBlock, rows: RowBlock, new: bool)
     mean, if_known, doubt, own_noise = (
         (share * each).sum(axis=(0, 2)) for each in (score, precision, between, noise)
     )
+    # Under one rare component, a censored count's range may be certain and its noise vast.
+    own_noise = np.minimum(own_noise, 1 / if_known)
     of_bulk = (weight / (variance[0] + own_noise[:, None])).sum(axis=1)
     return np.array([mean, if_known - doubt, if_known, of_bulk, own_noise])
 
