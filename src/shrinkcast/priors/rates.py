@@ -48,7 +48,7 @@ LOGIT_MEAN, LOGIT_SD = -3.5, 2.0
 SHIFT_SD, SLAB_SCALE, FAR_SCALE = 1.5, 0.5, 4.0
 TAIL_ALLOWANCE = 3.0
 """How many times their usual variance the tails may add to an unseen unit's, besides the bulk's."""
-PRIOR_CURVATURE = (LOGIT_SD**-2, SHIFT_SD**-2, 0.25, 0.25, 0.15, 0.15)
+PRIOR_CURVATURE = (LOGIT_SD**-2, SHIFT_SD**-2, 0.18, 0.18, 0.15, 0.15)
 """Roughly what the prior alone knows about each of the coordinates after β."""
 
 NOT_COVERED = unproved(
@@ -132,6 +132,7 @@ class RateHyperprior(Hyperprior):
         self.variances = k = table.rows.shape.shape[1]
         self.symmetric = np.zeros(groups.size, dtype=bool)
         self.logarithmic = q + np.array([0, *range(2, 4 + k)])
+        self.skews = np.array((0,) * q + (0.3, 0) + (0.6,) * (2 + k))
         self.curvature = np.tile(np.diag((0,) * q + PRIOR_CURVATURE[: 4 + k]), (groups.size, 1, 1))
         loadings = self.axes * self.unit[..., None] * np.append(0.3, np.ones(q - 1))[:, None]
         self.curvature[:, :q, :q] = loadings.mT @ loadings + 1e-3 * np.eye(q)
@@ -168,6 +169,9 @@ class RateHyperprior(Hyperprior):
         shift[:, 1] = shift[:, 2] = mean_shift / scale
         extra[:, 1], extra[:, 2] = slab / scale**2, slab * (1 + far) / scale**2
         gamma, share = points[:, :q] * unit[..., None], three_shares(odds, np.sqrt(1 + far))
+        # The slopes are less certain where the rates are more spread.
+        stretch = np.sqrt(1 + variances[:, 0] / scale**2) / unit
+        gamma[:, 1:] *= stretch[:, None]
 
         beta = self._on_link_scale(problems, gamma)
         # Jeffreys' prior for a proportion is 1/cosh(intercept/2), here written not to overflow.
@@ -175,7 +179,7 @@ class RateHyperprior(Hyperprior):
         log_prior = q * np.log(unit) - intercept / 2 - np.log(1 + np.exp(-intercept))
         log_prior -= (beta[:, 1:] ** 2).sum(axis=1) / 2 + np.sqrt(variances).sum(axis=1) / MEAN_SD
         log_prior -= (((logit - LOGIT_MEAN) / LOGIT_SD) ** 2 + (mean_shift / SHIFT_SD) ** 2) / 2
-        log_prior += points[:, q + 2 :].sum(axis=1) / 2
+        log_prior += points[:, q + 2 :].sum(axis=1) / 2 + (q - 1) * np.log(stretch)
         log_prior += log_student(slab, SLAB_SCALE) + log_student(far, FAR_SCALE)
         variances = variances / scale[..., None] ** 2
         return Hyperparameters(variances, gamma, share, shift, extra), log_prior
