@@ -122,3 +122,20 @@ def test_a_word_in_a_description_does_not_make_a_summary(read):
 def test_subtotals_in_full_width_letters(read):
     rows = PARTS.replace("c,", "Ｔｏｔａｌ,35,400\nc,") + "Ｔｏｔａｌ,25,600\n"
     assert read(rows)[0] == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("rows", "wanted"),
+    [
+        ("a,10,100\nAll Saints,10,100\nb,12,100\nc,9,100\n", COUNTS),
+        ("x,3,\nall good,3,\nx,1,\nx,4,\ntotal waste,5,\nx,2,\n", [Wanted("k")]),
+        ("# of visits,,\n" + PARTS, COUNTS),
+    ],
+)
+def test_names_and_remarks_in_the_middle_are_data(read, rows, wanted):
+    assert len(read(rows, wanted)[0]) == rows.count("\n")
+
+
+def test_persons_beside_males_and_females(read):
+    rows = "Persons,31,200\nM,20,101\nF,11,99\nPersons,12,90\nM,5,40\nF,7,50\n"
+    assert read(rows)[0] == list("MFMF")

@@ -152,8 +152,9 @@ def _is_heading(row: Row, numbers: Sequence[str]) -> bool:
     """Whether a row is a remark, units such as `(kg), [%], -`, or the Census Bureau's labels."""
     if any("!!" in text and _has_word(text) for text in _texts(row, numbers)):
         return True
+    is_remark = _is_marked_prose(row) and ":" in _texts(row)[0]
     is_units = all(re.match(UNITS, text) for text in _texts(row))
-    return not _count_numbers(row, numbers) and (is_units or _is_marked_prose(row))
+    return not _count_numbers(row, numbers) and (is_units or is_remark)
 
 
 def _is_marked_prose(row: Row) -> bool:

@@ -24,7 +24,9 @@ SUM = (
 TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*[:.]?\s*$"
 AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
 BARE = f"{TOTAL}|{AVERAGE.removeprefix('(?i)')}"
-SUMMARY = rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|pooled|combined)(?:[\s:,.]|$)"
+SUMMARY = (
+    rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|persons|pooled|combined)(?:[\s:,.]|$)"
+)
 ROUNDING = 0.005
 """Published figures are rounded, so their sum may miss the published total by this share."""
 CELLS = pl.col("^cell .*$")
@@ -118,7 +120,10 @@ def _subtotals(grid: Grid, names: list[str], kinds: list[Kind]) -> tuple[list[in
     label = pl.coalesce(pl.when(pl.col(key).str.contains(SUMMARY)).then(key) for key in names)
     column = pl.coalesce(pl.when(pl.col(k).str.contains(TOTAL)).then(pl.lit(k)) for k in names)
     terms = [term * label.is_null() for term in _terms(len(kinds))]
-    running = grid.cells.select(RECORD, CELLS, *terms, label=label, column=column)
+    home = pl.coalesce(pl.when(pl.col(k).str.contains(SUMMARY)).then(pl.lit(k)) for k in names)
+    running = grid.cells.select(
+        RECORD, CELLS, *terms, label=label, column=column, home=home, seen=label.is_null().cum_sum()
+    )
     sums = pl.col("^term.*$")
     rows = running.with_columns(sums.cum_sum()).drop_nulls("label").collect(engine="streaming")
     whole = running.select(sums.sum()).collect(engine="streaming").to_numpy()
@@ -129,11 +134,19 @@ def _subtotals(grid: Grid, names: list[str], kinds: list[Kind]) -> tuple[list[in
     adjacent = ~runs[1:-1].any(axis=1) & rows["column"].is_not_null().to_numpy()[1:]
     for i in np.flatnonzero(adjacent):
         above[i + 1] |= above[i] and rows["label"][int(i)] == rows["label"][int(i) + 1]
-    rows = rows.with_columns(adds_up=above | below | _adds_up(own, whole, kinds))
+    count = summarise(running, seen=pl.max("seen"))["seen"]
+    lengths = np.diff(rows["seen"], prepend=0, append=count)
+    of_whole = _adds_up(own, whole, kinds)
+    of_several = (above & (lengths[:-1] > 1)) | (below & (lengths[1:] > 1)) | of_whole
+    rows = rows.with_columns(adds_up=above | below | of_whole, of_several=of_several)
     # CDC WONDER marks totals in a column of notes, and may hide some of the rows that they count.
     marked = pl.col("column").is_in([k for k in names if fold(grid.header[int(k)]) == "notes"])
     # One row of a real unit may add up by chance, but not every row with that name.
-    totals = rows.filter(pl.col("adds_up").all().over("label") | marked)
+    adds_up = pl.col("adds_up")
+    # A longer name, such as "All Saints" or a remark, needs most of its like to add up as well.
+    telling = (pl.col("of_several").any() & (len(kinds) > 1)) | (adds_up.sum() >= FEWEST_PARTS)
+    usual = pl.col("label").str.contains(BARE) | ((adds_up.mean() > 0.5) & telling).over("home")
+    totals = rows.filter((adds_up.all().over("label") & usual) | marked)
     return totals[RECORD].to_list(), dict(rows.drop_nulls("column").select(RECORD, "column").rows())
 
 
