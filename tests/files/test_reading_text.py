@@ -289,6 +289,7 @@ def test_restore_keeps_results_and_suits_summaries(read):
     assert table.restore(result.select("unit", "twice")).row(0) == ("01001", 0.5)
 
 
-def test_exposures_that_may_all_be_thousands_are_refused(read):
+@pytest.mark.parametrize("others", [["25.000"], ["1.234", "850"]])
+def test_exposures_that_may_be_thousands_are_refused(read, others):
     with pytest.raises(InputError, match=r"'10\.000' on line 2.*--decimal"):
-        column(read, ["10.000", "25.000"], "exposure")
+        column(read, ["10.000", *others], "exposure")

@@ -29,6 +29,7 @@ class Survey(NamedTuple):
     open_comma: int | None  # 1,234
     fraction: int | None  # not whole if its mark is decimal
     unmarked: int | None  # with neither point nor comma
+    padded: int | None  # 1.230
     percent: int | None
     not_percent: int | None  # and not zero
     code: int | None  # 007
@@ -219,6 +220,7 @@ def _survey(grid: Grid, key: str, kind: Kind) -> Survey:
         "open_comma": either & pl.col("has_comma"),
         "fraction": number & cell.str.contains("[.,]0*[1-9]"),
         "unmarked": number & ~pl.col("has_point") & ~pl.col("has_comma"),
+        "padded": number & cell.str.contains(r"\.[0-9]{2}0\s*$"),
         "percent": number & pl.col("percent"),
         "not_percent": number & ~pl.col("percent") & cell.str.contains("[1-9]"),
         "code": _is_code(cell),
@@ -252,8 +254,9 @@ def _decimal_mark(grid: Grid, key: str, survey: Survey, kind: Kind, usual: str) 
     if survey.point is not None or survey.comma is not None:
         return "." if survey.comma is None else ","
     among_whole_counts = kind in COUNTS and survey.unmarked is not None
-    # Exposures that are all like 10.000 may as well be thousands as whole numbers.
-    round_sizes = kind == "exposure" and survey.fraction is None
+    # Exposures that are all like 10.000, or like 1.230 beside 850, may well be in thousands.
+    uneven = survey.padded is not None and survey.unmarked is not None
+    round_sizes = kind == "exposure" and (survey.fraction is None or uneven)
     if survey.open_comma is not None:
         mark, record = ",", survey.open_comma
     elif survey.open_point is not None and (usual == "," or among_whole_counts or round_sizes):
