@@ -121,3 +121,10 @@ def test_a_narrow_interval_holds_its_estimate():
 
 def test_the_mean_of_rates_is_at_most_one():
     assert 0.999 < terms(sc.shrink_rates(np.full(20, 100), 100))["mean"][2] <= 1
+
+
+def test_only_a_tail_that_some_row_is_in_raises_the_upper_limit_of_the_sd():
+    x = np.random.default_rng(0).normal(0, 1.2, 18)
+    assert terms(sc.shrink(x, 1))["sd"][2] < 1.5 * x.std()
+    with_outlier = np.append(x, 30)
+    assert terms(sc.shrink(with_outlier, 1))["sd"][2] > with_outlier.std()

@@ -246,3 +246,8 @@ def test_known_units_can_be_reported(units, tmp_path):
     predicted = fit_of("shrink", units, by="region").predict(unit=["only south", "only north"])
     predicted.report(tmp_path / "page.html")
     assert ": north" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_one_new_row_is_not_said_to_be_in_all_the_groups():
+    fit = sc.shrink(np.arange(10.0), 1, by=list("ab") * 5, prior=sc.priors.Harmonic())
+    assert repr(fit.predict(1, 1, by="a")).startswith("1 unit, ")

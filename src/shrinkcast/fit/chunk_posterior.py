@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from shrinkcast.distributions.ratios import Ratios, logs_of
 from shrinkcast.fit.columns import Chunk
 from shrinkcast.fit.estimates import CovarianceReader
 from shrinkcast.fit.reader import Reader
+from shrinkcast.fit.subtables import free_name
 from shrinkcast.model.fitted import BlockedRows, FittedPrior
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.memo import cached
@@ -36,18 +36,10 @@ RESULTS = (
 )
 
 
-def result_names(taken: Iterable[Any], signed: bool) -> dict[str, str]:
+def result_names(taken: list[Any], signed: bool) -> dict[str, str]:
     """The name of each result column: `rank`, or `rank_2` if the input has one already."""
-    folded = {str(name).casefold() for name in taken}
-    names = {}
-    for result in RESULTS:
-        name, copy = result, 1
-        while name in folded:
-            copy += 1
-            name = f"{result}_{copy}"
-        if signed or result != "prob_positive":
-            names[result] = name
-    return names
+    wanted = (result for result in RESULTS if signed or result != "prob_positive")
+    return {result: free_name(result, taken) for result in wanted}
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,11 +82,11 @@ class FittedTable:
         """What the model learned about the population."""
         source, reader = self.training
         saved = isinstance(source, Remembered) and source.parameters
-        return saved or parameters_of(self.model, reader)
+        return saved or parameters_of(self.model, reader, source.chunks.map(reader))
 
     def parameters(self, level: float = 0.95) -> dict[str, Any]:
         return self.learned.columns(level)
 
     def describe(self) -> list[str]:
         """The first lines of the printed summary."""
-        return describe(self.totals, self.model.name, self.training[1])
+        return describe(self.totals, self.model.name, self.training[1], self.new)

@@ -11,7 +11,7 @@ from shrinkcast.distributions.marginals import NormalMixture
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Column
 from shrinkcast.fit.fitted_table import FittedTable
-from shrinkcast.fit.subtables import some_rows
+from shrinkcast.fit.subtables import free_name, some_rows
 from shrinkcast.model.structure.labels import FIRST_LEVEL
 from shrinkcast.numerics.arrays import Floats, Ints
 
@@ -71,6 +71,6 @@ def effects_table(fitted: FittedTable, name: Any, level: float) -> Any:
     summary = summarise_level(fitted, name, level)
     columns = [*reader.columns.by, summary.column]
     taken = {column.name for column in columns}
-    results = [f"{result}_2" if result in taken else result for result in RESULTS]
+    results = [free_name(result, taken) for result in RESULTS]
     added = dict(zip(results, [summary.measured, *summary.values], strict=True))
     return some_rows(source, columns, summary.row, added)

@@ -17,7 +17,7 @@ from shrinkcast.fit.fitted_table import FittedTable, Training
 from shrinkcast.fit.ratio_note import ratio_notes
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.sources import Source
-from shrinkcast.fit.subtables import some_rows
+from shrinkcast.fit.subtables import free_name, some_rows
 from shrinkcast.fit.trend_note import trend_notes
 from shrinkcast.model.claims import Status, unproved
 from shrinkcast.model.fitted import FittedPrior
@@ -292,10 +292,10 @@ class Fit:
         """
         ends, names, rule = tails(level), self.result_names, None
         if any(given is not None for given in (above, below, fdr)):
-            from shrinkcast.fit.choosing.selection import Selection, as_boolean, selected_name
+            from shrinkcast.fit.choosing.selection import Selection, as_boolean
 
             rule = Selection.of(self._fitted, above, below, fdr)
-            names = names | {"selected": selected_name(self._fitted.source.names)}
+            names = names | {"selected": free_name("selected", self._fitted.source.names)}
         chunk_model, reference = self._fitted.chunk_model, self._fitted.rank_reference
 
         def results(chunk: Chunk) -> dict[str, Floats]:

@@ -47,7 +47,7 @@ class Totals:
         return "nearly all" if share > 0.99 else "none" if share < 0.005 else f"about {share:.0%}"
 
 
-def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
+def describe(totals: Totals, model_name: str, reader: Reader[Any], new: bool) -> list[str]:
     """What was fitted, how far the estimates moved, and what that is expected to have saved."""
     groups = len(reader.grouping.places)
     covariates = ", ".join(repr(column.name) for column in reader.columns.covariates)
@@ -57,7 +57,7 @@ def describe(totals: Totals, model_name: str, reader: Reader[Any]) -> list[str]:
     shared = {repr(c.name): c for c in (*columns.levels, columns.period, columns.metric) if c}
     lines = [
         counted(totals.rows, "row" if columns.period or columns.metric else "unit")
-        + f" in {groups:,} groups" * (groups > 1)
+        + f" in {groups:,} groups" * (groups > 1 and not new)
         + f", {model_name} prior"
         + f", centred on {covariates}" * bool(covariates)
         + f", sharing information across {', '.join(shared)}" * bool(reader.structure and shared)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.joint import padded_normals
+from shrinkcast.distributions.joint import Summary, padded_normals
 from shrinkcast.distributions.marginals import MOST_RANKED, Components
 from shrinkcast.distributions.sums import MOST_CONVOLVED, cumulants, scaled, sum_given_nodes
 from shrinkcast.errors import AccuracyError
@@ -17,6 +18,7 @@ from shrinkcast.model.likelihood import Pooled
 from shrinkcast.model.node_mixture import NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes, square_roots
 from shrinkcast.model.prior import Prior
+from shrinkcast.model.repeats import Repeats
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
@@ -37,6 +39,31 @@ class Hierarchical(NodeMixture):
     """Those that the prior keeps `for_fitted_rows`. They are not chosen until they are needed."""
     log_evidence: Callable[[Pooled], float] | None
     """log m(pooled) − log m(x); None unless these are all the rows of the fit."""
+    merged_distinct: list[Any] = field(default_factory=list)
+    """What `merged` is for the distinct rows."""
+
+    def _distinct(self, *arguments: Floats) -> tuple[Hierarchical, Repeats] | None:
+        """The same for one of each set of equal rows, unless their `arguments` differ."""
+        repeats = self.rows.once(Repeats, lambda: Repeats.of(self.rows))
+        own = {name: getattr(self, name) for name in ("next_size", "finite_moments")}
+        own = {name: values for name, values in own.items() if values is not None}
+        if repeats is None or not all(map(repeats.agree, (*own.values(), *arguments))):
+            return None
+        own = {name: values[repeats.kept] for name, values in own.items()}
+        own |= {"rows": repeats.distinct, "merged": self.merged_distinct, "merged_distinct": []}
+        return replace(self, **own), repeats
+
+    def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
+        if (found := self._distinct(*arguments)) is None:
+            return super().evaluate(summary, *arguments)
+        distinct, (_, kept, place) = found
+        fewer = (argument[..., kept] for argument in arguments)
+        return NodeMixture.evaluate(distinct, summary, *fewer).take(place, axis=-1)
+
+    @cached
+    def normals(self) -> Floats:
+        found = self._distinct()
+        return super().normals if found is None else found[0].normals.take(found[1].place, axis=-1)
 
     def parts(self) -> list[Part]:
         blank, nodes = self.rows.blank, self.fewer_nodes()

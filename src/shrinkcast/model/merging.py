@@ -113,6 +113,7 @@ class Strata:
 
         A row's `share` of each component is multiplied by the node's weight.
         """
+        share = share.astype(mean.dtype, copy=False)
         share = share if share.shape == mean.shape else np.broadcast_to(share, mean.shape)
         # Moments about the row's own mean lose few digits, however far that is from zero.
         offset = share * mean

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from shrinkcast.distributions.joint import Blocks, Joint
-from shrinkcast.distributions.marginals import FiniteMixture, Pair
+from shrinkcast.distributions.marginals import FiniteMixture, NormalMixture, Pair
 from shrinkcast.model import merging
 from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.design import Design
@@ -73,9 +73,10 @@ class NodeMixture(Joint):
         Seven digits must leave each within a ten-thousandth of its standard error.
         """
         rows = self.rows
-        if not (self.merge and self.likelihood.single_precision):
+        if not self.merge:
             return np.zeros(len(self), dtype=bool)
         ordinary = np.maximum(rows.x**2, 1) < ORDINARY * np.minimum(rows.noise, 1)
+        ordinary &= self.likelihood.rounding(rows) < 10 * ORDINARY
         return ordinary & ((rows.noise < ORDINARY) | rows.blank)
 
     def forecast(self, size: Floats) -> Self:
@@ -138,7 +139,9 @@ class NodeMixture(Joint):
         if refine and len(self.rows.counts):
             weight, pair = self.likelihood.refined(weight, pair, self.rows.counts[:, rows])
         marginals = self.marginals(rows, weight, pair, merged.noise_factor)
-        return rows, marginals if precision is float else replace(marginals, precision=precision)  # type: ignore[type-var]
+        if isinstance(marginals, NormalMixture):
+            marginals = replace(marginals, precision=precision)
+        return rows, marginals
 
     def _merged(self, piece: tuple[NodeBlock, Block, Strata]) -> tuple[slice | Ints, Merged]:
         nodes, block, strata = piece

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,13 @@ class Selection:
     @classmethod
     def of(cls, distribution: Joint, units: Ints) -> Selection:
         blocks: list[tuple[Marginals, int]] = []
+        lock = Lock()  # The blocks may come on several threads.
 
         def keep(marginals: Marginals, wanted: Floats) -> list[Any]:
-            if wanted.any():
-                places = np.flatnonzero(wanted)
-                blocks.append((cut(marginals, wanted.size, places), places.size))
-            return [np.full(wanted.size, len(blocks) - 1), wanted.cumsum() - 1]
+            with lock:
+                if (places := np.flatnonzero(wanted)).size:
+                    blocks.append((cut(marginals, wanted.size, places), places.size))
+                return [np.full(wanted.size, len(blocks) - 1), wanted.cumsum() - 1]
 
         wanted = np.zeros(len(distribution))
         wanted[units] = 1

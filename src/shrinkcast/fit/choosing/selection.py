@@ -14,7 +14,6 @@ from shrinkcast.fit.choosing.false_picks import chance_false, fit_weights
 from shrinkcast.fit.choosing.thresholds import Threshold
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
 from shrinkcast.fit.fitted_table import FittedTable
-from shrinkcast.fit.subtables import free_name
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
 
@@ -129,11 +128,6 @@ def _cutoffs(keys: Ints, counts: Floats, groups: int, fdr: float) -> Ints:
 def select(fitted: FittedTable, above: Any, below: Any, fdr: Any) -> Bools:
     rule = Selection.of(fitted, above, below, fdr)
     return np.concatenate(fitted.posteriors.reduce(lambda part: [rule(part)]))
-
-
-def selected_name(taken: list[Any]) -> str:
-    """`selected`, or `selected_2` if the input has such a column already."""
-    return free_name("selected", taken)
 
 
 def as_boolean(table: Any, name: str) -> Any:

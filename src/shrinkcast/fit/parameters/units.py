@@ -38,9 +38,7 @@ class Term(NamedTuple):
     top: float = np.inf
 
 
-def parameters_of(
-    model: FittedPrior, reader: Reader[Any], table: Chunks[Rows] | None = None
-) -> Parameters:
+def parameters_of(model: FittedPrior, reader: Reader[Any], table: Chunks[Rows]) -> Parameters:
     """Every group's parameters. A group that was not fitted has a blank mean and sd."""
     scores, blank = normal_scores(1, np.random.default_rng(1))[0], np.full(DRAWS, np.nan)
     others = [
