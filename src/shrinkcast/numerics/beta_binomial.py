@@ -25,7 +25,7 @@ def log_kernel(a: Floats, b: Floats, y: Floats, n: Floats) -> Floats:
     than √y, and single precision can serve.
     """
     hits, misses, first, second = at_least_tiny(y), at_least_tiny(n - y), a + 1, b + 1
-    cells, later = (first, second, hits, misses), (a + y, b + misses)
+    later = a + y, b + misses
     share, rest = later[0] + 1, later[1] + 1
     total = share + rest
     kernel = _small_terms(*later, share, rest, total)
@@ -35,20 +35,18 @@ def log_kernel(a: Floats, b: Floats, y: Floats, n: Floats) -> Floats:
     gap = second * hits
     gap -= first * misses
     gap /= total
-    side = np.sign(gap)
-    gap *= side
-    deviance = np.zeros_like(gap)
-    for cell, margin, fitted, combine in zip(
-        cells,
-        (first + second,) * 2 + (hits + misses,) * 2,
-        (share, rest) * 2,
-        (np.add, np.subtract, np.subtract, np.add),
-        strict=True,
-    ):
-        term = log_gap(cell, np.multiply(margin, fitted, out=total), gap)
-        combine(deviance, np.multiply(term, cell, out=term), out=deviance)
-    deviance *= side
-    kernel += deviance
+    np.abs(gap, out=gap)
+
+    def term(cell: Floats, margin: Floats, fitted: Floats, out: Floats) -> Floats:
+        log_gap(cell, np.multiply(margin, fitted, out=out), gap)
+        return np.multiply(out, cell, out=out)
+
+    prior, trials = first + second, hits + misses
+    deviance = term(first, prior, share, total)
+    deviance -= term(hits, trials, share, share)
+    deviance -= term(second, prior, rest, share)
+    deviance += term(misses, trials, rest, rest)
+    kernel -= np.abs(deviance, out=deviance)
     return kernel
 
 
@@ -133,13 +131,12 @@ def saddlepoint(a: Floats, b: Floats, c: Floats, d: Floats) -> tuple[Floats, Flo
         shift = b * c
         shift -= a * d
         shift /= total
-        back, deviance, scarcity = -shift, np.zeros(shift.shape), np.zeros(shift.shape)
+        back, (deviance, scarcity) = -shift, np.zeros((2, *shift.shape))
         for cell, change in ((a, shift), (b, back), (c, back), (d, shift)):
             inverse = 1 / cell
             scarcity += inverse
-            term = np.log1p(change * inverse)
-            term *= cell
-            deviance -= term
+            term = change * inverse
+            deviance -= np.multiply(np.log1p(term, out=term), cell, out=term)
         deviance *= 2
         root = np.copysign(np.sqrt(deviance), shift)
         z = (a + shift) / b

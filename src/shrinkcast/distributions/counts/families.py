@@ -326,16 +326,14 @@ class GammaPoisson(Family):
         k, n, first, later = at_least_tiny(k), at_least_tiny(n), a + 1, a + k
         top, total = later + 1, b + n
         rate = top / total
-        gap = b * k - first * n
+        gap = np.abs(b * k - first * n)
         gap /= total
-        side = np.sign(gap)
-        gap *= side
-        kernel = log_gap(first, b * rate, gap)
-        kernel *= first
+        deviance = log_gap(first, b * rate, gap)
+        deviance *= first
         rate *= n
-        kernel -= np.multiply(log_gap(k, rate, gap), k, out=rate)
-        kernel *= side
-        kernel += np.log(total / b / (later * np.sqrt(top)))
+        deviance -= np.multiply(log_gap(k, rate, gap), k, out=rate)
+        kernel = np.log(total / b / (later * np.sqrt(top)))
+        kernel -= np.abs(deviance, out=deviance)
         kernel += stirling_error(top) + (np.log(a * np.sqrt(first)) - stirling_error(first))
         return kernel
 
@@ -363,7 +361,7 @@ class GammaPoisson(Family):
         return special.betaincc(k + 1, a, n / (b + n))
 
     def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        stretch = GAMMA_LIMIT * (a + k + 1) / np.minimum(b, np.where(n > 0, n, b))
+        stretch = GAMMA_LIMIT * (a + k + 1) / np.minimum(b, n)
         return beta_binomial.saddlepoint(a, b * stretch, k + 1, n * stretch)
 
     def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
