@@ -12,8 +12,8 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column, is_polars
-from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed, few_at_a_time
 
 Results = Callable[[Chunk], dict[str, Floats]]
 
@@ -102,14 +102,20 @@ class LazySource(Source):
         return chunk_of(self.used.collect())
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
+        from concurrent.futures import ThreadPoolExecutor
+
         import polars as pl
         from polars.io.plugins import register_io_source
 
         def produce(columns: Any, predicate: Any, rows: int | None, _: Any) -> Iterator[Any]:
-            for chunk in _batches(self.frame if rows is None else self.frame.head(rows)):
-                batch = with_results(chunk.table, results(chunk))
-                batch = batch if predicate is None else batch.filter(predicate)
-                yield batch if columns is None else batch.select(columns)
+            chunks = _batches(self.frame if rows is None else self.frame.head(rows))
+            made = few_at_a_time(lambda chunk: (chunk.table, results(chunk)), chunks)
+            # Polars asks from one thread after another, and each would keep a heap of its own.
+            with ThreadPoolExecutor(1) as always_the_same:
+                while part := always_the_same.submit(next, made, None).result():
+                    batch = with_results(*part)
+                    batch = batch if predicate is None else batch.filter(predicate)
+                    yield batch if columns is None else batch.select(columns)
 
         schema = dict(self.frame.collect_schema()) | dict.fromkeys(names, pl.Float64)
         return register_io_source(produce, schema=schema)
@@ -124,6 +130,26 @@ class HeldSource(InMemorySource):
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
         return self.source.extended(names, partial(_rows_of, results(self.chunk)))
+
+
+class PartOfHeld(InMemorySource):
+    """Some `rows` of a held table. `chunk` has those rows, and a last column that is new."""
+
+    def __init__(self, held: HeldSource, rows: Ints, chunk: Chunk) -> None:
+        super().__init__(chunk, [*held.names, chunk.table.columns[-1]])
+        self.held, self.rows = held, rows
+
+    def extended(self, names: Sequence[str], results: Results) -> Any:
+        import narwhals as nw
+
+        new = self.names[-1]
+        marker = "_" * max(len(str(name)) for name in [*self.names, *names]) + "kept"
+        own = {new: self.chunk.numbers(Column(new, new)), **results(self.chunk), marker: 1.0}
+        columns = {name: np.zeros(self.held.chunk.size) for name in own}
+        for name, values in own.items():
+            columns[name][self.rows] = values
+        table = nw.from_native(self.held.extended(list(columns), lambda _: columns))
+        return table.filter(nw.col(marker) > 0).drop(marker).to_native()
 
 
 def _rows_of(results: dict[str, Floats], chunk: Chunk) -> dict[str, Floats]:

@@ -9,12 +9,18 @@ from __future__ import annotations
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Generic, TypeVar
+
+from shrinkcast.numerics.threads import in_threads
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+CHUNKS_AT_ONCE = 4
+"""Each takes some 60 MB while its rows' distributions are made."""
 
 
 class Chunks(ABC, Generic[T]):
@@ -44,15 +50,23 @@ class InMemory(Chunks[T]):
 
 @dataclass(frozen=True)
 class Streamed(Chunks[T]):
-    """Chunks that are read anew for each pass, so that one is held at a time."""
+    """Chunks that are read anew for each pass, so that only a few are held at a time."""
 
-    read: Callable[[], Iterable[T]]
+    read: Callable[[], Iterable[Any]]
+    prepare: Callable[[Any], T] = lambda chunk: chunk
 
     def map(self, transform: Callable[[T], U]) -> Streamed[U]:
-        return Streamed(lambda: map(transform, self.read()))
+        return Streamed(self.read, lambda raw: transform(self.prepare(raw)))
 
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
-        return functools.reduce(merge, map(summarise, self.read()))
+        return functools.reduce(merge, few_at_a_time(self.map(summarise).prepare, self.read()))
+
+
+def few_at_a_time(function: Callable[[T], U], chunks: Iterable[T]) -> Iterator[U]:
+    """`map` in threads, in order, with no more chunks under way on a machine with more cores."""
+    chunks = iter(chunks)
+    while some := list(islice(chunks, CHUNKS_AT_ONCE)):
+        yield from in_threads(function, some)
 
 
 def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
