@@ -23,6 +23,7 @@ def _table():
     limits = {"ratio": np.exp(x), "low": np.exp(x - 2 * se), "high": np.exp(x + 2 * se)}
     counts = {"k": k, "n": n, "shown": np.where((k > 0) & (k < 5), np.nan, k)}
     labels = {"region": rng.choice([*"ab"], ROWS), "test": np.arange(ROWS) // 3}
+    labels["month"] = np.arange(ROWS) % 3
     significant = x + np.sign(x) * 2 * se
     return pl.DataFrame({"x": x, "se": se, "big": significant} | limits | counts | labels)
 
@@ -86,7 +87,7 @@ def test_related_rows_hold_only_the_columns_used(chunked, monkeypatch):
         monkeypatch.setattr(source, "whole", whole)
     for fit in (
         lambda data: sc.shrink("x", "se", levels="region", data=data),
-        lambda data: sc.shrink_lifts("k", "n", test="test", arm=None, data=data),
+        lambda data: sc.shrink("x", "se", unit="test", period="month", data=data),
     ):
         assert_same(fit(chunked).table(), fit(TABLE).table())
-    assert held == {"x", "se", "region", "k", "n", "test"}
+    assert held == {"x", "se", "region", "test", "month"}
