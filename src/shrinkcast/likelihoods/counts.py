@@ -114,6 +114,8 @@ class CountLikelihood(Likelihood):
     signed = False
     stratum_width = 0.6
     """A beta's or a gamma's skewness changes with its variance, so fewer of them can be merged."""
+    level_width = 2.0
+    """One gamma for rates that are several times apart would have too long a lower tail."""
 
     def rounding(self, rows: StandardisedRows) -> Floats:
         """It is about the count, or the failures if they are fewer."""

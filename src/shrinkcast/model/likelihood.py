@@ -62,6 +62,8 @@ class Likelihood(ABC):
     """Whether `log_marginal` keeps enough digits in single precision, which is twice as fast."""
     stratum_width = 1.25
     """How far apart, in logs, the variances of components may be if they are to be merged."""
+    level_width = np.inf
+    """The same for their centres, on the scale of `as_estimates`."""
     unknown_scale: UnknownScale | None = None
 
     def rounding(self, rows: StandardisedRows) -> Floats:
