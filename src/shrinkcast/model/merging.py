@@ -85,11 +85,17 @@ class Strata:
 
     @classmethod
     def by_variance(
-        cls, nodes: NodeBlock, typical_shape: Floats, noise: float, width: float
+        cls,
+        nodes: NodeBlock,
+        typical_shape: Floats,
+        noise: float,
+        width: float,
+        level_width: Floats,
     ) -> Strata:
         """Components whose posterior log variances, at this `noise`, are within one `width`.
 
-        Where the hyperparameters are well known that leaves one stratum for each kind.
+        Nodes whose level is over half a `level_width` from the mean are also kept apart. Where the
+        hyperparameters are well known that leaves one stratum for each kind.
         """
         values, weight = nodes.values, nodes.weight
         offset = nodes.level - np.vecdot(weight, nodes.level)[:, None]
@@ -103,6 +109,7 @@ class Strata:
         if values.noise_factor is not None:
             log_factor = np.log(values.noise_factor[:, 0])
             label = label * (2 * MOST_STEPS + 1) + _steps(log_factor, weight, NOISE_FACTOR_WIDTH)
+        label = label * 3 + np.sign(_steps(nodes.level, weight, level_width) - MOST_STEPS) + 1
         branches = nodes.branch[:, None] == np.arange(nodes.branch.max() + 1)[:, None]
         branch_weight = np.take_along_axis(np.vecdot(branches, weight[:, None]), nodes.branch, 1)
         label = label * (branch_weight > MINOR) + (label.max() + 1) * nodes.branch
@@ -147,7 +154,7 @@ def _end_to_end(values: NDArray[Any], rows: int) -> NDArray[Any]:
     return whole.swapaxes(0, 1).reshape(strata, groups * rows)
 
 
-def _steps(logs: Floats, weight: Floats, width: float) -> Ints:
+def _steps(logs: Floats, weight: Floats, width: Floats | float) -> Ints:
     """How many widths each value is from its group's mean, as a number from 0 up."""
     steps = np.rint((logs - np.vecdot(logs, weight)[..., None]) / width)
     return steps.clip(-MOST_STEPS, MOST_STEPS).astype(np.intp) + MOST_STEPS

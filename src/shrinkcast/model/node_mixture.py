@@ -170,7 +170,9 @@ class NodeMixture(Joint):
                 typical[:, EXCESS:] = NOISY * (noise == np.inf)
                 if precision is not float and _widest(nodes.values).max() < WIDEST_SINGLE:
                     nodes = nodes._replace(values=nodes.values.map(precision))
-                strata = Strata.by_variance(nodes, typical, noise, self.likelihood.stratum_width)
+                width, scale = self.likelihood.stratum_width, self.design.scale[blocks[0].groups]
+                level_width = self.likelihood.level_width / scale[:, None]
+                strata = Strata.by_variance(nodes, typical, noise, width, level_width)
                 yield from ((nodes, block, strata) for block in blocks)
 
     def comparable_blocks(self) -> Blocks:
