@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from shrinkcast.model.targets import Subspace, Target
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.median import medians
+from shrinkcast.numerics.threads import in_threads
 
 WIDEST_RATIO = 1e30
 WIDEST_SPAN = 1e14
@@ -48,9 +49,10 @@ class Design:
         _check_targets(targets, int(rows.sum()), bool(width or trend))
         scale = _medians(table, count, "se")
         regressors = Regressors.of(table, count, width, trend)
+        summarise = partial(_summarise, scale, regressors, targets)
+        merge = fieldwise(lambda a, b: list(map(np.add, a, b)), np.add, np.maximum, np.maximum)
         grams, sums, maxima, spans = table.reduce(
-            partial(_summarise, scale, regressors, targets),
-            fieldwise(lambda a, b: list(map(np.add, a, b)), np.add, np.maximum, np.maximum),
+            lambda chunk: reduce(merge, in_threads(summarise, _runs(chunk))), merge
         )
         if spans.sum(axis=1).max() > WIDEST_SPAN:
             raise InputError(
@@ -163,6 +165,13 @@ def _medians(table: Chunks[Estimates], count: Ints, column: str) -> Floats:
         lambda rows: (rows.groups.take(rows.measured), getattr(rows, column)[rows.measured])
     )
     return np.where(count > 0, medians(values, count), 1.0)
+
+
+def _runs(rows: Estimates) -> Iterator[Estimates]:
+    for run, groups in rows.groups.runs():
+        size = None if rows.size is None else rows.size[run]
+        columns = rows.estimate[run], rows.se[run], rows.se_next[run], size
+        yield Estimates(groups, rows.covariates[:, run], rows.first_row + run.start, *columns)
 
 
 def _summarise(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -40,10 +42,11 @@ def probed(
     weight: Floats,
     probes: RowBlock,
     sign: float = 1,
+    cdf: Callable[[Floats], Floats] = ndtr,
 ) -> Floats:
     """What each node of one group says of the probes, as (nodes, features).
 
-    A `sign` of −1 mirrors the `TAILS`.
+    A `sign` of −1 mirrors the `TAILS`. For a loose tolerance, any `cdf` like the normal will do.
     """
     given = measured(likelihood, values, probes)
     given = integrated_over_coefficients(given, values, probes.design)
@@ -55,12 +58,16 @@ def probed(
     normals = likelihood.marginals(one[None], pair, 0 * one, one).as_normals()
     centre, sd = (part.reshape(mean.shape) for part in normals[1:])
     offset, width = _centred(weight, share, centre, sd**2)
-    features += [ndtr((z * width - sign * offset) / sd) / ndtr(-abs(z)) ** 0.25 for z in TAILS]
-    features = [(share * feature).sum(axis=0) for feature in features]
+    width, offset = width / sd, offset / (sign * sd)
+    features += [cdf(z * width - offset) for z in TAILS]
+    sizes = 1, 1, *ndtr(-np.abs(TAILS)) ** 0.25
+    features = [
+        (share * each).sum(axis=0) / size for each, size in zip(features, sizes, strict=True)
+    ]
     # A total of many rows depends on the uncertainty that they share, which no one row shows.
     shared = [(share * variance / scale**2).sum(axis=0).mean(axis=1)]
     if values.covariance is None:
-        shared += list(values.coefficients[0])
+        shared += [features[0].mean(axis=1), *values.coefficients[0]]
     features.append(_two_moments(shared, weight))
     return np.concatenate(features, axis=1)
 

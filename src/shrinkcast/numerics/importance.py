@@ -22,9 +22,9 @@ from shrinkcast.numerics.proposals import Proposal
 from shrinkcast.numerics.skews import Skew
 from shrinkcast.numerics.weights import effective_size, normalise
 
-ROUNDS = (2.5, 3, 4, 5, 7, 10, 14, 20, 30, 40)
+ROUNDS = (3.5, 2.5, 4, 5, 7, 10, 14, 20, 30, 40)
 """Points drawn in each round, for each effective one that is wanted."""
-FIRST_POINTS = 400
+FIRST_POINTS = 550
 """However many are wanted, the rounds start with this many and at most triple."""
 FEWEST_ANNEALED = 256
 MOST_POINTS = 12_000

@@ -83,6 +83,10 @@ def _sorted_middle(chunks: Chunks[Values], sizes: Ints, middle: Ints) -> Floats:
         lower, upper = middle[:, 0]
         values.partition(lower)
         return (values[[lower]] + values[upper:].min()) / 2
-    values = values[np.lexsort((values, np.concatenate([g.code for g, _ in parts])))]
-    lower, upper = values.take(sizes.cumsum() - sizes + middle, mode="clip")
-    return (lower + upper) / 2
+    groups = Groups(np.concatenate([own.code for own, _ in parts]), sizes.size)
+    found = np.full(sizes.size, np.nan)
+    for batch in groups.batches(1):
+        block = groups.block(batch)
+        ordered = np.sort(np.where(block.real, block.take(values), np.inf))
+        found[batch] = ordered[np.arange(batch.size), middle[:, batch]].sum(axis=0) / 2
+    return found

@@ -16,7 +16,7 @@ from shrinkcast.priors.sampling.table import Expansion, Table, coefficients_amon
 
 LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
 """Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
-ROWS_EXPANDED_AT_ONCE = 10_000
+ROWS_EXPANDED_AT_ONCE = 16_000
 COMPLEX_STEP = 1e-30
 
 

@@ -29,7 +29,7 @@ from shrinkcast.priors.sampling.table import Table
 
 USUAL_SIZE = 300
 """The most nodes that a group keeps without thinning."""
-FEWEST_EFFECTIVE, MOST_EFFECTIVE = 150, 3000
+FEWEST_EFFECTIVE, USUAL_EFFECTIVE, MOST_EFFECTIVE, EFFECTIVE_STEP = 100, 150, 3000, 50
 WORK_A_ROW, LEAST_WORK, MOST_WORK = 10, 3000, 60_000
 """Distinct rows × effective size that a table can afford for each row, and its limits."""
 FEWEST_POINTS = 12
@@ -56,8 +56,8 @@ def effective_sizes(posterior: HyperparameterPosterior, design: Design) -> Ints:
     distinct = np.count_nonzero(posterior.table.multiplicity, axis=1)
     rows = design.count[posterior.groups]
     work = np.clip(WORK_A_ROW * rows * rows // _worth(posterior.table, rows), LEAST_WORK, MOST_WORK)
-    steps = np.maximum(work // (distinct * FEWEST_EFFECTIVE), 1)
-    return np.minimum(steps * FEWEST_EFFECTIVE, MOST_EFFECTIVE)
+    affordable = np.clip(USUAL_EFFECTIVE, work // distinct, MOST_WORK // distinct)
+    return np.clip(affordable // EFFECTIVE_STEP * EFFECTIVE_STEP, FEWEST_EFFECTIVE, MOST_EFFECTIVE)
 
 
 def _worth(table: Table, rows: Ints) -> Ints:
@@ -102,21 +102,26 @@ def _thin(
 ) -> None:
     """Move the `weight` of each numbered `part` of a problem's nodes onto a few of them."""
     values, jobs = values._replace(variances=values.variances + RESOLUTION), []
-    for at, problem in enumerate(problems):
-        probes = _probes(table, problem)
+    for at in np.flatnonzero(part.max(axis=1) >= 0):
+        own, probes = values.map(itemgetter(np.s_[at : at + 1])), _probes(table, problems[at])
+        features = probed(table.likelihood, own, weight[at], *probes, _logistic)
         for number in np.flatnonzero(np.bincount(part[at] + 1)[1:]):
-            jobs.append((at, np.flatnonzero(part[at] == number), probes))
-    size = max((nodes.size for _, nodes, _ in jobs), default=0)
+            nodes = np.flatnonzero(part[at] == number)
+            total = weight[at, nodes].sum()
+            centred = features[nodes] - weight[at, nodes] @ features[nodes] / total
+            jobs.append((at, nodes, total, centred * max(parts * total, LEAST_CARE)))
+    size = max(job[1].size for job in jobs)
     shares, gram = np.zeros((len(jobs), size)), np.zeros((len(jobs), size, size))
-    for job, (at, nodes, probes) in enumerate(jobs):
-        shares[job, : nodes.size] = share = weight[at, nodes] / weight[at, nodes].sum()
-        own = values.map(itemgetter(np.s_[at : at + 1, :, nodes]))
-        features = probed(table.likelihood, own, share, *probes)
-        features -= share @ features
-        features *= max(parts * weight[at, nodes].sum(), LEAST_CARE)
-        gram[job, : nodes.size, : nodes.size] = features @ features.T
-    for (at, nodes, _), share in zip(jobs, herd(shares, gram, PROBE_TOLERANCE), strict=True):
-        weight[at, nodes] = share[: nodes.size] * weight[at, nodes].sum()
+    for job, (at, nodes, total, centred) in enumerate(jobs):
+        shares[job, : nodes.size] = weight[at, nodes] / total
+        gram[job, : nodes.size, : nodes.size] = centred @ centred.T
+    for (at, nodes, total, _), share in zip(jobs, herd(shares, gram, PROBE_TOLERANCE), strict=True):
+        weight[at, nodes] = share[: nodes.size] * total
+
+
+def _logistic(z: Floats) -> Floats:
+    """The normal distribution function less a half, to about 0.01, in a fifth of the time."""
+    return np.tanh(0.85 * z) / 2
 
 
 def _controls(scores: Floats, values: Hyperparameters, weight: Floats) -> Floats:

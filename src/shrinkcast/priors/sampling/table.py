@@ -23,7 +23,7 @@ from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 
-ELEMENTS_AT_ONCE = 30_000
+ELEMENTS_AT_ONCE = 50_000
 
 
 class Table(NamedTuple):
