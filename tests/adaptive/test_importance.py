@@ -42,7 +42,7 @@ def test_a_problem_does_not_depend_on_its_company():
 
 
 def test_annealing_takes_over_where_importance_sampling_fails(monkeypatch):
-    monkeypatch.setattr(importance, "ROUNDS", (2,))
+    monkeypatch.setattr(importance, "ROUNDS", (0.5,))
     ((mean, log_integral),) = log_gammas([1.0], 30, effective=500)
     assert np.sqrt(np.mean((mean - digamma(1.0)) ** 2)) < 0.15
     assert log_integral == pytest.approx(0, abs=0.5)

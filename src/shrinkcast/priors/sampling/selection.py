@@ -37,7 +37,8 @@ FEWEST_POINTS = 12
 WORK_A_COLUMN = 25_000
 """Rows × nodes. The error that subsampling adds to a mean goes as √(columns / work)."""
 THINNED_FROM = 400
-"""Rows. From here on, choosing a few nodes with care is quicker than using a subsample."""
+"""Rows. From here on, choosing a few nodes with care is quicker than using a subsample.
+Rows that say little leave the nodes further apart, so it takes up to four times as many."""
 PROBES_BY_X, PROBES_BY_NOISE, PROBES_BY_LEVERAGE = 20, 4, 24
 PROBE_TOLERANCE = 0.01
 LEAST_CARE = 0.05
@@ -72,7 +73,7 @@ def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -
     rows, table = design.count[groups], posterior.table
     worth = _worth(table, design.count[posterior.groups])[problems]
     affordable = np.minimum(WORK_A_COLUMN * (posterior.rank + 3) // worth, USUAL_SIZE)
-    to_thin = rows >= THINNED_FROM
+    to_thin = np.maximum(worth, rows / 4) >= THINNED_FROM
     wanted = np.where(to_thin, effective, affordable)
     side = posterior.hyperprior.side(sample.points)
     chosen, weight = subsample_sides(sample.weight, side, wanted, FEWEST_POINTS)
