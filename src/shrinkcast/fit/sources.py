@@ -140,16 +140,20 @@ class PartOfHeld(InMemorySource):
         self.held, self.rows = held, rows
 
     def extended(self, names: Sequence[str], results: Results) -> Any:
-        import narwhals as nw
-
         new = self.names[-1]
         marker = "_" * max(len(str(name)) for name in [*self.names, *names]) + "kept"
-        own = {new: self.chunk.numbers(Column(new, new)), **results(self.chunk), marker: 1.0}
+        own: dict[str, Any] = {
+            new: self.chunk.numbers(Column(new, new)),
+            **results(self.chunk),
+            marker: 1.0,
+        }
         columns = {name: np.zeros(self.held.chunk.size) for name in own}
         for name, values in own.items():
             columns[name][self.rows] = values
-        table = nw.from_native(self.held.extended(list(columns), lambda _: columns))
-        return table.filter(nw.col(marker) > 0).drop(marker).to_native()
+        table = self.held.extended(list(columns), lambda _: columns)
+        if isinstance(self.held.source, LazySource):
+            return table.filter(**{marker: 1}).drop(marker)
+        return table[table[marker] == 1].drop(columns=marker)
 
 
 def _rows_of(results: dict[str, Floats], chunk: Chunk) -> dict[str, Floats]:
