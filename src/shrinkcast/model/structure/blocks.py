@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from shrinkcast.model.conditional import product
 from shrinkcast.numerics.arrays import Floats, Ints
 
 
@@ -54,11 +55,13 @@ class Blocks:
             run.of(result)[:] = operation(*map(run.of, matrices))
         return result
 
-    def inverse(self, matrix: Floats) -> Floats:
-        return self.each(_inverse, matrix)
-
-    def log_determinant(self, matrix: Floats) -> float:
-        return sum(float(_log_determinants(run.of(matrix)).sum()) for run in self.runs)
+    def inverse(self, matrix: Floats) -> tuple[Floats, float]:
+        """That of a positive definite matrix, and the log of the matrix's determinant."""
+        result, log_det = np.empty(self.first.size), 0.0
+        for run in self.runs:
+            run.of(result)[:], pivots = _inverse(run.of(matrix))
+            log_det += np.log(np.abs(pivots)).sum()
+        return result, log_det
 
     def outer(self, values: Floats) -> Floats:
         """The blocks of v v′."""
@@ -74,9 +77,15 @@ def square_root(blocks: Floats) -> Floats:
     return vectors * np.sqrt(np.maximum(values, 0))[:, None]
 
 
-def _inverse(blocks: Floats) -> Floats:
-    return 1 / blocks if blocks.shape[1] == 1 else np.asarray(np.linalg.inv(blocks), float)
-
-
-def _log_determinants(blocks: Floats) -> Floats:
-    return np.log(blocks) if blocks.shape[1] == 1 else np.linalg.slogdet(blocks)[1]
+def _inverse(blocks: Floats) -> tuple[Floats, Floats]:
+    """By A⁻¹ = L′ D⁻¹ L, where L A L′ = D, whose pivots come too. It takes a row at a time of all
+    the blocks, since LAPACK's overhead on each small one would be most of the cost."""
+    lower, pivots = np.zeros_like(blocks), blocks.diagonal(axis1=1, axis2=2).copy()
+    lower[:, 0, 0] = 1
+    for k in range(1, blocks.shape[1]):
+        done = lower[:, :k, :k]
+        along = (done @ blocks[:, :k, k, None])[:, :, 0]
+        slopes = along / pivots[:, :k]
+        pivots[:, k] -= np.vecdot(along, slopes)
+        lower[:, k, :k], lower[:, k, k] = -(slopes[:, None] @ done)[:, 0], 1
+    return product(lower.mT / pivots[:, None], lower), pivots

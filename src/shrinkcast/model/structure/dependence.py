@@ -171,11 +171,11 @@ def _log_density(solver: Solver, change: Floats, following: Floats) -> float:
     """That of second measurements, `change` from the first, by Lemma 2 of George, Liang and Xu."""
     layout, blocks = solver.layout, solver.layout.blocks
     both = solver.errors + following
-    inverse = blocks.inverse(both)
+    inverse, log_det = blocks.inverse(both)
     scaled = blocks.sparse(inverse) @ change
     errors = blocks.each(
         lambda a, b, c: product(product(a, b), c), solver.errors, inverse, following
     )
     sites = solver.sites._replace(value=solver.sites.value + solver.error_matrix @ scaled)
     ratio = Solver(layout, solver.theta, sites, errors).log_likelihood() - solver.log_likelihood()
-    return ratio - (blocks.log_determinant(both) + change @ scaled) / 2
+    return ratio - (log_det + change @ scaled) / 2

@@ -58,7 +58,7 @@ class Solver:
             np.exp(theta)[level.parameter] + added
             for level, added in zip(layout.levels, layout.of_labels, strict=True)
         ]
-        self.inverse = layout.blocks.inverse(self._within_units())
+        self.inverse, self._log_det_within = layout.blocks.inverse(self._within_units())
         self.unit_precision = layout.blocks.sparse(self.inverse)
         self.nested = self._eliminate_nested()
         self.prior_variance = layout.span * np.exp(theta)[layout.parameter]
@@ -184,7 +184,7 @@ class Solver:
 
     def log_likelihood(self) -> float:
         """Up to a constant that is free of θ and of the sites."""
-        log_det = self.layout.blocks.log_determinant(self._within_units())
+        log_det = self._log_det_within
         log_det += np.log(self.prior_variance).sum() - 2 * np.log(self.root.diagonal()).sum()
         for each in self.nested:
             log_det += np.log(each.variance / each.gain).sum()
