@@ -88,6 +88,7 @@ def test_related_rows_hold_only_the_columns_used(chunked, monkeypatch):
     for fit in (
         lambda data: sc.shrink("x", "se", levels="region", data=data),
         lambda data: sc.shrink("x", "se", unit="test", period="month", data=data),
+        lambda data: sc.shrink_lifts("k", "n", test="test", arm=None, data=data),
     ):
         assert_same(fit(chunked).table(), fit(TABLE).table())
-    assert held == {"x", "se", "region", "test", "month"}
+    assert held == {"x", "se", "region", "test", "month", "k", "n"}

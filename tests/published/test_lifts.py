@@ -89,8 +89,8 @@ def test_the_table_has_a_row_for_each_other_arm():
     assert_allclose(table["raw_lift"], [0.5, -1, 15 / 9 - 1, np.nan])
     assert_allclose(table["shrunk_high"][3], np.expm1(0.3 * 1.959964), rtol=1e-5)
     assert "1 test had only a control" in fit.notes[0]
-    for data in (pd.DataFrame(SMALL), pl.LazyFrame(SMALL)):
-        assert_allclose(small(data=data).table()["shrunk"], table["shrunk"])
+    assert_allclose(small(data=pd.DataFrame(SMALL)).table()["shrunk"], table["shrunk"])
+    assert small(data=pl.LazyFrame(SMALL)).table().collect().equals(table)
 
 
 def test_tests_too_few_to_shrink_keep_their_lifts():

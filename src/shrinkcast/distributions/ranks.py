@@ -57,8 +57,11 @@ class RankComponents(Memo):
 class RankReference:
     """Everything that a unit is ranked against, gathered in passes over the chunks."""
 
-    def __init__(self, chunks: Chunks[RankComponents]) -> None:
-        sizes = chunks.reduce(lambda components: components.groups.sizes)
+    def __init__(self, chunks: Chunks[RankComponents], at_least: Ints | None = None) -> None:
+        """If every group has `at_least` enough units for a grid, no pass need count them."""
+        sizes = at_least
+        if sizes is None or sizes.min() <= MOST_PAIRED:
+            sizes = chunks.reduce(lambda components: components.groups.sizes)
         self.small = sizes <= MOST_PAIRED
         large = [int(group) for group in np.flatnonzero(~self.small)]
         parts, surveys = chunks.reduce(

@@ -17,7 +17,16 @@ from shrinkcast.fit.counts import ReadCounts
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.observations import number_units
 from shrinkcast.fit.reader import Reader
-from shrinkcast.fit.sources import ArraySource, InMemorySource, Source, chunk_of, with_results
+from shrinkcast.fit.sources import (
+    ArraySource,
+    HeldSource,
+    InMemorySource,
+    PartOfHeld,
+    Source,
+    chunk_of,
+    held,
+    with_results,
+)
 from shrinkcast.likelihoods.lifts import Arms, raw_log_lifts
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
@@ -37,14 +46,6 @@ class Comparisons(NamedTuple):
     notes: list[str]
 
 
-def in_memory(data: Any) -> Any:
-    """A test's rows may be in different chunks, so a lazy or Dask table is collected."""
-    for method in ("collect", "compute"):
-        if hasattr(type(data), method):
-            return getattr(data, method)()
-    return data
-
-
 def counts_of(chunk: Chunk, columns: dict[str, Column], keywords: tuple[str, ...]) -> Floats:
     """(3, rows): checked successes, trials and next trials. A blank is 0 out of 0."""
     chunk.numbers(columns[keywords[0]])  # This refuses a range, such as "<10".
@@ -56,6 +57,7 @@ def counts_of(chunk: Chunk, columns: dict[str, Column], keywords: tuple[str, ...
 
 
 def compare(source: Source, columns: Columns, control: Any) -> Comparisons:
+    source = held(source)  # A test's rows may be in different chunks.
     chunk, given = source.whole(), columns.values
     counts = counts_of(chunk, given, COUNTS)
     labels = [given[role] for role in ("test", "arm") if role in given]
@@ -90,6 +92,7 @@ def compare(source: Source, columns: Columns, control: Any) -> Comparisons:
     else:
         whole = chunk_of(with_results(chunk.frame[arms], {name: lift}))
         table = InMemorySource(whole, [*source.names, name])
+        table = PartOfHeld(source, arms, whole) if isinstance(source, HeldSource) else table
     hidden = {"test": tests.code[arms]} | {
         f"{role} of {side}": values[rows]
         for role, values in zip(COUNTS, counts, strict=True)
@@ -202,7 +205,7 @@ class LiftReader(Reader[Arms]):
     def for_new_rows(
         self, fitted: Source, /, *measured: Any, **given: Any
     ) -> tuple[Source, Reader[Arms]]:
-        control, data = given.pop("control", self.control), in_memory(given.get("data"))
+        control, data = given.pop("control", self.control), given.get("data")
         if given.get("unit") is not None:
             raise InputError("lifts are named by test and arm, so predict takes no unit")
         of_arms = Reader(self.make_rows, KEYWORDS, self.raw, self.coding, self.grouping)

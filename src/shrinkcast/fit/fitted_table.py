@@ -75,7 +75,8 @@ class FittedTable:
     @cached_property
     def rank_reference(self) -> RankReference:
         """The summary of all the rows against which each chunk's rows are ranked."""
-        return RankReference(self.posteriors.map(lambda part: part.rank_components))
+        ranked = self.model.design.count * (self.model.finite_moments[0] == 2) * (not self.new)
+        return RankReference(self.posteriors.map(lambda part: part.rank_components), ranked)
 
     @cached_property
     def learned(self) -> Parameters:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.arms import LiftReader, ReadArms, compare, in_memory, naming_rows
+from shrinkcast.fit.arms import LiftReader, ReadArms, compare, naming_rows
 from shrinkcast.fit.coding import Coding, Grouping
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.inputs import gather
@@ -62,7 +62,7 @@ def shrink_lifts(
         raise InputError("control is the name of an arm, so it needs arm")
     control = None if arm is None else control
     values |= {"arm": arm, "trials_next": trials_next}
-    whole, raw = gather(in_memory(data), values, covariates, by)
+    whole, raw = gather(data, values, covariates, by)
     source, columns, pairs, notes = compare(whole, raw, control)
     with naming_rows(pairs[0]):
         coding = Coding(source.chunks, columns.covariates)

@@ -7,13 +7,14 @@ import numpy as np
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
-from shrinkcast.fit.arms import LiftReader, compare, counts_of, in_memory
+from shrinkcast.fit.arms import LiftReader, compare, counts_of
 from shrinkcast.fit.backtest.estimates import score_estimates
 from shrinkcast.fit.backtest.periods import Periods
 from shrinkcast.fit.backtest.result import Backtest
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.lifts import shrink_lifts
 from shrinkcast.fit.result import fitted_table
+from shrinkcast.fit.row_order import in_fixed_order
 from shrinkcast.likelihoods.lifts import raw_log_lifts
 from shrinkcast.progress import progress
 
@@ -52,7 +53,7 @@ def backtest_lifts(
     tails(level)
     if later is None:
         raise InputError("later is needed: give its values, or a column of data=")
-    data = in_memory(data)
+    data = in_fixed_order(data)
     fit = shrink_lifts(successes, trials, trials_next, data=data, **options)
     values = {"successes": successes, "trials": trials, "trials_next": trials_next, "later": later}
     labels = {role: options.get(role) for role in ("test", "arm")}
