@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ from scipy.special import ndtr, ndtri
 
 from shrinkcast.distributions.quantiles import Tail, continuous_quantile, tail_sides
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.normal import bell, cdf
 
 Pair = tuple[Floats, Floats]
@@ -49,6 +49,10 @@ class Marginals(ABC):
 
     @abstractmethod
     def ppf(self, q: Floats) -> Floats: ...
+
+    def quantiles(self, probabilities: Sequence[float], units: int) -> Sequence[Floats] | Floats:
+        """The same few quantiles of each of its `units`."""
+        return [self.ppf(np.full(units, q)) for q in probabilities]
 
     def cdf(self, y: Floats) -> Floats:
         return self.tail(y, upper=False)
@@ -178,11 +182,23 @@ class NormalMixture(FiniteMixture):
 
     def ppf(self, q: Floats) -> Floats:
         side, probability = tail_sides(q)
-        origin, weight, mean, sd = self._centred
+        return self._solved(side[None], probability[None])[0]
+
+    def quantiles(self, probabilities: Sequence[float], units: int) -> Floats:
+        q = np.array(probabilities)[:, None]
+        return self._solved(np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q))
+
+    def _solved(self, side: Floats, probability: Floats) -> Floats:
+        """Several quantiles of each unit in one search. The arguments are (quantiles, units)."""
+        origin = average(self.weight, self.mean)
         # The far tails would underflow in single precision.
         precision = self.precision if probability.min() > FAR_TAIL else float
-        weight, mean, sd = (each.astype(precision, copy=False) for each in (weight, mean, sd))
-        mean, probability = mean * side.astype(precision), probability.astype(precision)
+        arrays: Floats = np.empty((3, len(self.mean), len(side), origin.size), precision)
+        arrays[0], arrays[2] = self.weight[:, None], np.sqrt(self.variance)[:, None]
+        np.multiply((self.mean - origin)[:, None], side, out=arrays[1])
+        own = arrays[1] + ndtri(probability).astype(precision) * arrays[2]
+        weight, mean, sd = arrays.reshape(3, len(own), -1)
+        probability = np.broadcast_to(probability.astype(precision), own.shape[1:]).ravel()
 
         def tail(y: Floats, weight: Floats, mean: Floats, sd: Floats) -> Tail:
             z = y - mean
@@ -195,16 +211,8 @@ class NormalMixture(FiniteMixture):
             density /= sd
             return Tail(mass, height / ROOT_TWO_PI, -average(weight, density) / height)
 
-        own = mean + ndtri(probability) * sd
-        standard = continuous_quantile(tail, probability, own, weight, mean, sd)
-        return self.location + self.scale * (origin + side * standard)
-
-    @cached
-    def _centred(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each unit's mean, and the weights, the means about it and the sds of its components."""
-        origin = average(self.weight, self.mean)
-        weight = np.broadcast_to(self.weight, self.mean.shape)
-        return origin, weight, self.mean - origin, np.sqrt(self.variance)
+        found = continuous_quantile(tail, probability, own.reshape(mean.shape), weight, mean, sd)
+        return self.location + self.scale * (origin + side * found.reshape(len(side), -1))
 
     def as_normals(self) -> Normals:
         weight, mean, variance = self.weight, self.mean, self.variance

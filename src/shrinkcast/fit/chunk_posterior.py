@@ -112,7 +112,7 @@ class ChunkPosterior:
 
         def forecast(block: Marginals) -> list[Floats]:
             mean, sd = block.moments()
-            return [mean, sd, *(block.ppf(np.full(mean.size, q)) for q in tails)]
+            return [mean, sd, *block.quantiles(tails, mean.size)]
 
         def truth(block: Marginals) -> list[Floats]:
             summary = forecast(block)
