@@ -178,7 +178,9 @@ def _by_sum(
     log_sum, width = family.logpmf(a, b, low, size), high - low
     share, (mean, square) = np.ones_like(log_sum), np.zeros((2, *log_sum.shape), log_sum.dtype)
     for step in range(1, int(width.max(initial=0)) + 1):
-        share *= family.odds_of_next(a, b, np.minimum(low + step, high) - 1, size) * (step <= width)
+        # A row that is here only for another group's sake has the range from 0 to 0.
+        last = np.maximum(np.minimum(low + step, high) - 1, 0)
+        share *= family.odds_of_next(a, b, last, size) * (step <= width)
         log_sum += np.log1p(share)
         share /= 1 + share
         if moments:

@@ -226,7 +226,7 @@ class BetaBinomial(Family):
         return log_peak(k) + log_peak(n - k) - log_peak(n)
 
     def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return (a + k) * (n - k) / ((k + 1) * (b + (n - k - 1)))
+        return (a + k) * (n - k) / ((k + 1) * (b + np.maximum(n - k - 1, 0)))
 
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         total, misses = a + b, n - k
