@@ -22,7 +22,7 @@ from shrinkcast.numerics.proposals import Proposal
 from shrinkcast.numerics.skews import Skew
 from shrinkcast.numerics.weights import effective_size, normalise
 
-ROUNDS = (3.5, 2.5, 4, 5, 7, 10, 14, 20, 30, 40)
+ROUNDS = (3, 2.5, 3.5, 5, 7, 10, 14, 20, 30, 40)
 """Points drawn in each round, for each effective one that is wanted."""
 FIRST_POINTS = 550
 """However many are wanted, the rounds start with this many and at most triple."""

@@ -36,9 +36,10 @@ class Modes(NamedTuple):
 def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1) -> Modes:
     """Take damped Newton steps from `starts`, of shape (problems, starts, n).
 
-    A search stops when its next step promises under `tolerance` nats, or when it has no
-    prospect of nearing its problem's best. No coordinate moves by more than 2 in a step,
-    so scale them to suit. Each problem's answer is independent of the others.
+    A search stops when its next step promises under `tolerance` nats, when it has no prospect
+    of nearing its problem's best, or when it is as near to a higher search as a typical draw
+    from there would be. No coordinate moves by more than 2 in a step, so scale them to suit.
+    Each problem's answer is independent of the others.
 
     >>> bowl = lambda problems, t: (-((t - 3) ** 2).sum(1) / 2, 3 - t, np.ones((len(t), 1, 1)))
     >>> find_modes(bowl, np.zeros((1, 1, 1)), 1e-6).highest().round(2).tolist()
@@ -50,14 +51,19 @@ def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1)
     height, gradient, curvature = derivatives(problem, point)
     stride = np.ones(problem.size)
     live = np.arange(problem.size)
+    identity = np.eye(n)
     for _ in range(MOST_STEPS):
         # Damping holds back the flat directions, where the curvature says least.
         caution = np.minimum(stride[live], 1)
-        damping = (DAMPING / caution)[:, None, None] * np.eye(n)
+        damping = (DAMPING / caution)[:, None, None] * identity
         newton = np.linalg.solve(curvature[live] + damping, gradient[live, :, None])[:, :, 0]
-        rise = np.einsum("mn,mn->m", newton, gradient[live])
+        rise = np.vecdot(newton, gradient[live])
         behind = height.reshape(problems, each).max(axis=1)[problem[live]] - height[live]
         going = (rise * np.maximum(caution, 0.3) > 2 * tolerance) & (behind < HOPELESS + 10 * rise)
+        rivals = problem[live, None] * each + np.arange(each)
+        gap = point[live, None] - point[rivals]
+        near = np.vecdot(gap, (curvature[rivals] @ gap[..., None])[..., 0]) < n
+        going &= ~(near & (height[rivals] > height[live, None])).any(axis=1)
         live, newton, rise = live[going], newton[going], rise[going]
         if live.size == 0:
             break
@@ -67,7 +73,8 @@ def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1)
         achieved = (found[0] - height[live]) / (rise * length)
         stride[live] = length * np.where(achieved > 0.7, 2.5, np.where(achieved > 0.2, 1, 0.35))
         better = np.flatnonzero(achieved > 0)
+        moved = live[better]
         for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
-            kept[live[better]] = new[better]
+            kept[moved] = new[better]
     ends = point, height, gradient, curvature
     return Modes(*(array.reshape(problems, each, *array.shape[1:]) for array in ends))

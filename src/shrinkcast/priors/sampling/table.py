@@ -24,6 +24,8 @@ from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 
 ELEMENTS_AT_ONCE = 50_000
+LEAST_EFFICIENCY = 0.25
+"""The least share of the information on a variance that rows of unknown kind are taken to keep."""
 
 
 class Table(NamedTuple):
@@ -73,9 +75,11 @@ class Table(NamedTuple):
         responsibility, _, (by_centre, by_variance, _) = self.row_scores(values)
         count, rows = self.multiplicity[..., None], self.rows
         assert values.share is not None
-        by_variances = (responsibility * by_variance).sum(axis=0) @ (rows.shape[:, :2].mT * count)
+        by_variance *= responsibility
+        by_centre *= responsibility
+        by_variances = by_variance.sum(axis=0) @ (rows.shape[:, :2].mT * count)
         by_logit = (values.share[:, 0, :, None] - responsibility[0]) @ count
-        by_coefficients = (responsibility * by_centre).sum(axis=0) @ (rows.design.mT * count)
+        by_coefficients = by_centre.sum(axis=0) @ (rows.design.mT * count)
         by_logs = by_variances * values.variances[:, :2].mT
         return np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
 
@@ -163,7 +167,7 @@ class Expansion:
 
     def regression(self) -> Regression:
         count, precision = self.table.multiplicity, self.precision.sum(axis=0) + 1e-300
-        design = np.hstack([np.ones_like(self.table.rows.x), self.table.rows.design])
+        design = np.concatenate([np.ones_like(count[:, None]), self.table.rows.design], axis=1)
         counted = design * count[:, None]
         return Regression(
             np.vecdot(count, self.log_density),
@@ -182,13 +186,22 @@ class Expansion:
         mean = regression.mean_design
         by_kind = np.concatenate([self.by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
         parts = [rows.shape * by_variance, mean[..., None] * self.by_centre[:, None], by_kind]
-        scores = np.hstack(parts + [rows.noise * by_variance] * (values.noise_factor is not None))
+        if values.noise_factor is not None:
+            parts.append(rows.noise * by_variance)
+        scores = np.concatenate(parts, axis=1)
         # A row that fits no kind would swamp the outer product, and stall the search.
-        damped = count / np.hypot(1, self.chi_square / 10)
+        damped = count / np.sqrt(1 + (self.chi_square / 10) ** 2)
         gradient = np.vecdot(scores, count[:, None])
         curvature = (scores * damped[:, None]) @ scores.mT
         # Rows that agree too well have small scores, and yet they pin down the centre.
         unseen = np.maximum(regression.safe_information - np.vecdot(damped, self.by_centre**2), 0)
+        # So do rows that all lie about one sd out, which pin down a variance.
+        loads, each = (
+            rows.shape * self.precision.sum(axis=0)[:, None],
+            np.arange(len(rows.shape[0])),
+        )
+        least = LEAST_EFFICIENCY / 2 * np.vecdot(loads * loads, count[:, None])
+        curvature[:, each, each] = np.maximum(curvature[:, each, each], least)
         slopes, scatter = regression.of_slopes()
         beta = coefficients_among(values)
         gradient[:, beta] += slopes
