@@ -30,7 +30,7 @@ from shrinkcast.priors.sampling.table import Table
 USUAL_SIZE = 300
 """The most nodes that a group keeps without thinning."""
 FEWEST_EFFECTIVE, USUAL_EFFECTIVE, MOST_EFFECTIVE, EFFECTIVE_STEP = 100, 175, 3000, 25
-WORK_A_ROW, LEAST_WORK, MOST_WORK = 10, 3000, 60_000
+WORK_A_ROW, LEAST_WORK, MOST_WORK = 10, 3500, 60_000
 """Distinct rows × effective size that a table can afford for each row, and its limits."""
 FEWEST_POINTS = 12
 """Those kept of an unlikely branch."""
