@@ -48,12 +48,16 @@ class InMemory(Chunks[T]):
         return summarise(self.whole)
 
 
+def _unchanged(chunk: Any) -> Any:
+    return chunk
+
+
 @dataclass(frozen=True)
 class Streamed(Chunks[T]):
     """Chunks that are read anew for each pass, so that only a few are held at a time."""
 
     read: Callable[[], Iterable[Any]]
-    prepare: Callable[[Any], T] = lambda chunk: chunk
+    prepare: Callable[[Any], T] = _unchanged
 
     def map(self, transform: Callable[[T], U]) -> Streamed[U]:
         return Streamed(self.read, lambda raw: transform(self.prepare(raw)))
