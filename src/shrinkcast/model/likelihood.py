@@ -68,7 +68,7 @@ class Likelihood(ABC):
 
     def rounding(self, rows: StandardisedRows) -> Floats:
         """The squared error of each row's `log_marginal` in single precision, in units of the last
-        digit, besides what comes of an extreme x or noise. It is infinite if that will not do."""
+        digit, besides what comes of an extreme x or noise. It is infinite if that is unsafe."""
         return np.full(rows.x.size, 1 if self.single_precision else np.inf)
 
     # From the table to standardised rows.
