@@ -9,18 +9,14 @@ from __future__ import annotations
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from shrinkcast.numerics.threads import in_threads
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-CHUNKS_AT_ONCE = 4
-"""Each takes some 60 MB while its rows' distributions are made."""
 
 
 class Chunks(ABC, Generic[T]):
@@ -63,14 +59,7 @@ class Streamed(Chunks[T]):
         return Streamed(self.read, lambda raw: transform(self.prepare(raw)))
 
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
-        return functools.reduce(merge, few_at_a_time(self.map(summarise).prepare, self.read()))
-
-
-def few_at_a_time(function: Callable[[T], U], chunks: Iterable[T]) -> Iterator[U]:
-    """`map` in threads, in order, with no more chunks under way on a machine with more cores."""
-    chunks = iter(chunks)
-    while some := list(islice(chunks, CHUNKS_AT_ONCE)):
-        yield from in_threads(function, some)
+        return functools.reduce(merge, in_threads(self.map(summarise).prepare, self.read()))
 
 
 def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
