@@ -37,6 +37,7 @@ def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
             yield found
 
     monkeypatch.setattr(prior, "locate", locate)
+    monkeypatch.setattr(search, "MODE_TOLERANCE", 1e-3)
     # Both fits get the same sample size, so that they differ only in the cells.
     monkeypatch.setattr(selection, "FEWEST_EFFECTIVE", 600)
     monkeypatch.setattr(selection, "MOST_EFFECTIVE", 600)
