@@ -23,7 +23,8 @@ from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 
-ELEMENTS_AT_ONCE = 50_000
+FEWEST_AT_ONCE, MOST_AT_ONCE, PIECES = 14_000, 50_000, 40
+"""Rows × nodes. Large pieces suit threads, but only a long job repays mapping their memory."""
 LEAST_EFFICIENCY = 0.25
 """The least share of the information on a variance that rows of unknown kind are taken to keep."""
 
@@ -104,7 +105,8 @@ class Table(NamedTuple):
     ) -> Floats:
         """Its (groups, k, m) results, from so few groups and nodes at once as suit the cache."""
         groups, _, k = values.variances.shape
-        wide = max(ELEMENTS_AT_ONCE // (self.multiplicity.shape[1] + 1), 16)
+        elements = min(max(k * self.multiplicity.size // PIECES, FEWEST_AT_ONCE), MOST_AT_ONCE)
+        wide = max(elements // (self.multiplicity.shape[1] + 1), 16)
         if k * groups <= wide:
             return function(self, values)
         deep = max(wide // k, 1)
