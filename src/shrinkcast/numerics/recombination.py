@@ -37,30 +37,30 @@ def recombine(weight: Floats, features: Floats, tolerance: float) -> tuple[Ints,
     return kept, thinned[kept]
 
 
-def herd(weight: Floats, gram: Floats, tolerance: float) -> Floats:
+def herd(weight: Floats, features: Floats, tolerance: float) -> Floats:
     """For many samples at once, weights on a few nodes that nearly keep the features' means.
 
-    `gram`, (samples, nodes, nodes), has the inner products of the centred features. The node
-    that most opposes the error is added until its length is under `tolerance`, as in Wolfe
-    (1976). A sample that never gets there keeps all its nodes.
+    The `features`, (samples, nodes, m), have mean zero. The node that most opposes the error is
+    added until the error's length is under `tolerance`, as in Wolfe (1976). A sample that never
+    gets there keeps all its nodes.
 
     >>> t = np.linspace(-1, 1, 50)
     >>> features = np.c_[t, t**2 - np.mean(t**2)]
-    >>> (weight,) = herd(np.full((1, 50), 1 / 50), (features @ features.T)[None], 1e-3)
+    >>> (weight,) = herd(np.full((1, 50), 1 / 50), features[None], 1e-3)
     >>> int(np.count_nonzero(weight)), bool(abs(weight @ features).max() < 1e-3)
     (3, True)
     """
     result, left = weight.copy(), np.arange(len(weight))
     # Heavy and ordinary nodes are preferred, and a node gets only one turn.
-    appeal = np.sqrt(weight / (gram.diagonal(axis1=1, axis2=2) + tolerance**2))
+    appeal = np.sqrt(weight / (np.vecdot(features, features) + tolerance**2))
     chosen, used = np.empty((left.size, 0), np.intp), np.empty((left.size, 0), bool)
-    gain = appeal
+    gain, rows = appeal, np.empty((left.size, 0, weight.shape[1]))
     while left.size:
         each, best = np.arange(left.size)[:, None], gain.argmax(axis=1, keepdims=True)
         appeal[each, best] = 0
         chosen = np.concatenate([chosen, best], axis=1)
         used = np.concatenate([used, best >= 0], axis=1)
-        rows = gram[left[:, None], chosen]
+        rows = np.concatenate([rows, features[each, best] @ features.mT], axis=1)
         own = _nearest_zero(rows.mT[each, chosen], used)
         pull = (own[:, None] @ rows)[:, 0]
         error = np.vecdot(own, pull[each, chosen])
@@ -69,8 +69,8 @@ def herd(weight: Floats, gram: Floats, tolerance: float) -> Floats:
         if not going.all():
             for at in np.flatnonzero(error <= tolerance**2):
                 result[left[at]] = np.bincount(chosen[at], own[at], weight.shape[1])
-            left, chosen, used, appeal, gain = (
-                array[going] for array in (left, chosen, used, appeal, gain)
+            left, chosen, used, appeal, gain, rows, features = (
+                array[going] for array in (left, chosen, used, appeal, gain, rows, features)
             )
     return result
 

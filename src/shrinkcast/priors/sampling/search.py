@@ -27,7 +27,8 @@ MOST_PASSES = 60
 MODE_TOLERANCE = 0.3
 ROWS_AT_ONCE, ROWS_A_GROUP = 6000, 60
 """In a batch. Besides its rows, a group's points cost about as much as this many more."""
-ROWS_SUMMED_AT_ONCE = 16_000
+ROWS_SUMMED_AT_ONCE = 10_000
+"""A longer dot product would wake BLAS's own threads, which then compete with ours."""
 
 MakeHyperprior = Callable[[Table, Ints, RobustPilot], Hyperprior]
 """(a batch's short table, its groups, the pilot fit) → their hyperprior."""

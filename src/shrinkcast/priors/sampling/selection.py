@@ -111,12 +111,13 @@ def _thin(
             total = weight[at, nodes].sum()
             centred = features[nodes] - weight[at, nodes] @ features[nodes] / total
             jobs.append((at, nodes, total, centred * max(parts * total, LEAST_CARE)))
-    size = max(job[1].size for job in jobs)
-    shares, gram = np.zeros((len(jobs), size)), np.zeros((len(jobs), size, size))
+    size, width = np.max([job[-1].shape for job in jobs], axis=0)
+    shares, padded = np.zeros((len(jobs), size)), np.zeros((len(jobs), size, width))
     for job, (at, nodes, total, centred) in enumerate(jobs):
         shares[job, : nodes.size] = weight[at, nodes] / total
-        gram[job, : nodes.size, : nodes.size] = centred @ centred.T
-    for (at, nodes, total, _), share in zip(jobs, herd(shares, gram, PROBE_TOLERANCE), strict=True):
+        padded[job, : nodes.size, : centred.shape[1]] = centred
+    shares = herd(shares, padded, PROBE_TOLERANCE)
+    for (at, nodes, total, _), share in zip(jobs, shares, strict=True):
         weight[at, nodes] = share[: nodes.size] * total
 
 
