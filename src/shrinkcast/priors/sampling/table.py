@@ -117,7 +117,8 @@ class Table(NamedTuple):
             return result.reshape(-1, result.shape[2])
 
         corners = product(range(0, groups, deep), range(0, k, wide))
-        return np.concatenate(list(in_threads(of_piece, corners))).reshape(groups, k, -1)
+        parts = (in_threads if elements > FEWEST_AT_ONCE else map)(of_piece, corners)
+        return np.concatenate(list(parts)).reshape(groups, k, -1)
 
 
 class Regression(NamedTuple):
