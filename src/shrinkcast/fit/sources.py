@@ -13,7 +13,7 @@ import numpy as np
 from shrinkcast.errors import InputError
 from shrinkcast.fit.columns import Chunk, Column, is_polars
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.chunks import Chunks, InMemory, Streamed
+from shrinkcast.numerics.chunks import CHUNKS_AT_ONCE, Chunks, InMemory, Streamed
 from shrinkcast.numerics.threads import in_threads
 
 Results = Callable[[Chunk], dict[str, Floats]]
@@ -110,7 +110,7 @@ class LazySource(Source):
 
         def produce(columns: Any, predicate: Any, rows: int | None, _: Any) -> Iterator[Any]:
             chunks = _batches(self.frame if rows is None else self.frame.head(rows))
-            made = in_threads(lambda chunk: (chunk.table, results(chunk)), chunks)
+            made = in_threads(lambda chunk: (chunk.table, results(chunk)), chunks, CHUNKS_AT_ONCE)
             # Polars asks from one thread after another, and each would keep a heap of its own.
             with ThreadPoolExecutor(1) as always_the_same:
                 while part := always_the_same.submit(next, made, None).result():

@@ -213,8 +213,10 @@ class CountLikelihood(Likelihood):
         return np.minimum(count, self.family.most(size) - count)
 
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
-        """The noise and, for a proportion, where it lies. Exposure matters only through x."""
-        return np.log(rows.noise * rows.scale**2), rows.location * (self.family.top == 1)
+        """The noise, and the 1 − 2p that sets a count's skewness. Given those, the size and the
+        rate matter only through x."""
+        skew = 1 - 2 * self.family.rate(rows.location.clip(None, LINK_RANGE)) / self.family.top
+        return np.log(rows.noise * rows.scale**2), skew
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
         """Each range of counts is a class of its own."""

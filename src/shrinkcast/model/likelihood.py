@@ -140,7 +140,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
-        """Two logarithms which, with x, settle a row's marginal. Near values share a cell."""
+        """Two numbers which, with x, settle a row's marginal. Near values share a cell."""
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
         """A hash in [0, 1) of whatever else the rows of one cell must have exactly in common."""

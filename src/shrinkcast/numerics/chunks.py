@@ -18,6 +18,9 @@ from shrinkcast.numerics.threads import in_threads
 T = TypeVar("T")
 U = TypeVar("U")
 
+CHUNKS_AT_ONCE = 4
+"""Each takes some 60 MB while its rows' distributions are made."""
+
 
 class Chunks(ABC, Generic[T]):
     """At least one chunk, in a fixed order."""
@@ -59,7 +62,8 @@ class Streamed(Chunks[T]):
         return Streamed(self.read, lambda raw: transform(self.prepare(raw)))
 
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
-        return functools.reduce(merge, in_threads(self.map(summarise).prepare, self.read()))
+        summaries = in_threads(self.map(summarise).prepare, self.read(), CHUNKS_AT_ONCE)
+        return functools.reduce(merge, summaries)
 
 
 def fieldwise(*merges: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -29,7 +29,9 @@ def thread_count() -> int:
     return min(cores or 1, MOST_THREADS, *(int(n) for n in limits if n.isdecimal() and int(n)))
 
 
-def in_threads(function: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
+def in_threads(
+    function: Callable[[T], U], pieces: Iterable[T], most: int = MOST_THREADS
+) -> Iterator[U]:
     """`map`, in order, with only a few pieces under way at a time. A call within one is serial.
 
     >>> list(in_threads(abs, range(-2, 2)))
@@ -37,7 +39,7 @@ def in_threads(function: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
     """
     pieces = iter(pieces)
     first = list(islice(pieces, 2))
-    if len(first) < 2 or _inside.get() or (threads := thread_count()) == 1:
+    if len(first) < 2 or _inside.get() or (threads := min(thread_count(), most)) == 1:
         yield from map(function, chain(first, pieces))
         return
     from concurrent.futures import Future, ThreadPoolExecutor
