@@ -215,7 +215,7 @@ class CountLikelihood(Likelihood):
     def cell_coordinates(self, rows: StandardisedRows) -> Pair:
         """The noise, and the 1 − 2p that sets a count's skewness. Given those, the size and the
         rate matter only through x."""
-        skew = 1 - 2 * self.family.rate(rows.location.clip(None, LINK_RANGE)) / self.family.top
+        skew = 1 - 2 * self.family.rate(rows.location * (self.family.top == 1)) / self.family.top
         return np.log(rows.noise * rows.scale**2), skew
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
