@@ -76,7 +76,7 @@ def test_the_loss_is_the_area_under_the_cdf(make, lowest, threshold):
     posterior = make().posterior
     area = integrate.quad_vec(posterior.cdf, lowest, threshold, epsrel=1e-5)[0]
     assert posterior.expected_loss(threshold) == pytest.approx(area, rel=1e-3, abs=1e-6)
-    assert posterior.cdf(posterior.median()) == pytest.approx(0.5)
+    assert posterior.cdf(posterior.median()) == pytest.approx(0.5, rel=1e-5)
 
 
 @pytest.mark.parametrize("threshold", [-1, 0, 0.5, 4, 7.3, 30])

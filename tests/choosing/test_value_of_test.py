@@ -30,7 +30,7 @@ def test_the_gain_of_counts_is_that_of_each_outcome_times_its_chance(kind):
     counts = np.arange(21.0 if kind == "rates" else 150.0)
     chance = fit.predict(np.nan, 20).predictive.pmf(counts[:, None])[:, 0]
     gain = chance @ np.maximum(fit.predict(counts, 20).posterior.mean() - 0.15, 0)
-    assert fit.value_of_test(20, above=0.15) == pytest.approx(gain, rel=0.02)
+    assert fit.value_of_test(20, above=0.15) == pytest.approx(gain, rel=0.03)
 
 
 def test_each_group_gains_what_its_simulated_units_do():

@@ -13,7 +13,7 @@ from shrinkcast.fit.parameters.table import Parameters
 from shrinkcast.fit.parameters.units import parameters_of
 from shrinkcast.fit.reader import Reader
 from shrinkcast.fit.remembered import Remembered
-from shrinkcast.fit.sources import Source
+from shrinkcast.fit.sources import InMemorySource, Source
 from shrinkcast.fit.summary import Totals, describe
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.chunks import Chunks
@@ -75,7 +75,9 @@ class FittedTable:
     @cached_property
     def rank_reference(self) -> RankReference:
         """The summary of all the rows against which each chunk's rows are ranked."""
-        ranked = self.model.design.count * (self.model.finite_moments[0] == 2) * (not self.new)
+        # A streamed table is flat, so its rows are ranked in the groups that were counted.
+        streamed = not (self.new or isinstance(self.source, InMemorySource))
+        ranked = self.model.design.count * (self.model.finite_moments[0] == 2) if streamed else None
         return RankReference(self.posteriors.map(lambda part: part.rank_components), ranked)
 
     @cached_property
