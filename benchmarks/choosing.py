@@ -1,9 +1,7 @@
-"""Tables for the manual: `python benchmarks/choosing.py picks kinds ranks speed`."""
+"""Tables for the manual: `python benchmarks/choosing.py picks kinds ranks`."""
 
 import sys
-import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -190,24 +188,7 @@ def ranks() -> None:
         print(f"| {kind.__name__}, {trials[0].effect.size:,} rows | {covered:.1%} | {total:.2f} |")
 
 
-def speed() -> None:
-    for kind in (estimates, rates):
-        fit, _, _, asked = kind(np.random.default_rng(0), EFFECTS["sparse"], 1_000_000)
-        posterior = fit.posterior
-        posterior.mean()
-        for name, call in {
-            "select": partial(fit.select, **asked),
-            "median": posterior.median,
-            "expected_loss": partial(posterior.expected_loss, asked.get("above")),
-            "rank_interval": posterior.rank_interval,
-            "prob_top": partial(posterior.prob_top, 100),
-        }.items():
-            start = time.process_time()
-            call()
-            print(f"{kind.__name__}, {name}: {time.process_time() - start:.1f} s", flush=True)
-
-
 if __name__ == "__main__":
-    for table in (picks, kinds, ranks, speed):
+    for table in (picks, kinds, ranks):
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
