@@ -14,7 +14,7 @@ from shrinkcast.model.thinning import thinned
 PROBES = 12
 TOLERANCE_A_ROW, LOOSEST = 5e-11, 1e-5
 """Each node costs more in a long table, and the probes limit the accuracy there anyway."""
-MOST_WORK = 250_000
+MOST_WORK = 60_000
 """In rows × nodes. Below this, using every node is quicker than choosing among them."""
 FEWEST_FITTED = 100
 """A smaller fit leaves the nodes too far apart for a few probes to speak for every row."""
