@@ -69,7 +69,7 @@ SWITCHES = [
     Switch(
         "`Exchangeable`: thinning the quadrature",
         patch.object(probes, "MOST_WORK", NEVER),
-        *(NORMAL, limits, 1000, 10**4),
+        *(NORMAL, limits, 300, 10**4),
     ),
     Switch(
         "`Exchangeable`: moments without mixtures",
