@@ -95,15 +95,16 @@ def _quoted_cell(separator: str, padded: bool) -> re.Pattern[str]:
     # A pattern that starts with a quote is found much faster, so padding is sought only if need be.
     opening = f'"(?<![^{ends}]")'
     if padded and separator != " ":  # After a space, a quote may only start a quoted word.
-        opening = rf'(?<![^{ends}])(?: +(?="(?:[^"\r\n]|{inner})*+(?:"{closing}|(?!"))))?"'
-    return re.compile(f'{opening}([^"]*+(?:(?:{inner})[^"]*+)*+)(?:("){closing})?')
+        opening = rf'(?<![^{ends}])(?: +(?="(?>(?:[^"\r\n]|{inner})*)(?:"{closing}|(?!"))))?"'
+    # Groups repeat as (?>(...)*), since the equivalent (...)*+ mismatches before Python 3.11.5.
+    return re.compile(f'{opening}([^"]*+(?>(?:(?:{inner})[^"]*+)*))(?:("){closing})?')
 
 
 @cache
 def _needless_quotes(separator: str) -> re.Pattern[str]:
     """Text that says the same without its quotes, as most of R's does."""
     ends = _cell_ends(separator)
-    return re.compile(f'(?:[^"]*+(?<![^{ends}])"[^"{ends}]++"(?![^{ends}]))*+[^"]*+')
+    return re.compile(f'(?>(?:[^"]*+(?<![^{ends}])"[^"{ends}]++"(?![^{ends}]))*)[^"]*+')
 
 
 def _cell_ends(separator: str) -> str:
