@@ -31,7 +31,8 @@ def thinned(
     """
     total, used = weight.sum(), np.flatnonzero(weight)
     size, weight = weight.size, weight[used] / total
-    features = probed(likelihood, nodes.map(lambda array: array[None, :, used]), weight, probes)
+    values = nodes.map(lambda array: array[None, :, used])
+    features = probed(likelihood, values, weight[None], probes)[0].T
     kept, kept_weight = recombine(weight, features, tolerance)
     return np.bincount(used[kept], total * kept_weight, size).astype(float)
 
@@ -41,50 +42,54 @@ def probed(
     values: Hyperparameters,
     weight: Floats,
     probes: RowBlock,
-    sign: float = 1,
+    sign: Floats | float = 1.0,
+    counted: Floats | float = 1.0,
     cdf: Callable[[Floats], Floats] = ndtr,
 ) -> Floats:
-    """What each node of one group says of the probes, as (nodes, features).
+    """What each node says of its group's probes, as (groups, features, nodes).
 
-    A `sign` of −1 mirrors the `TAILS`. For a loose tolerance, any `cdf` like the normal will do.
+    A `sign` of −1 mirrors the `TAILS`, and a probe has no features unless it is `counted`. Those
+    are (groups, probes, 1). For a loose tolerance, any `cdf` like the normal will do.
     """
     given = measured(likelihood, values, probes)
     given = integrated_over_coefficients(given, values, probes.design)
-    share, (mean, variance) = given.share[:, 0], (a[:, 0] for a in likelihood.moments(given.pair))
-    offset, scale = _centred(weight, share, mean, variance)
-    features = [offset / scale, (variance + offset**2) / scale**2]
+    share, pair = given.share.mT, (given.pair[0].mT, given.pair[1].mT)
+    mean, variance = likelihood.moments(pair)
+    weight, one = weight[..., None].astype(mean.dtype), np.ones(1, mean.dtype)
+
+    def averaged(by_kind: Floats) -> Floats:
+        return np.einsum("k...,k...->...", share, by_kind)
+
+    def centred(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The components' offsets from each probe's mean, and a scale that rare wide ones swell
+        less than they would its sd."""
+        offset = mean - averaged(mean) @ weight
+        return offset, averaged(np.sqrt(variance + offset**2)) @ weight
+
+    offset, scale = centred(mean, variance)
+    first, within = averaged(offset) / scale, averaged(variance) / scale**2
+    features = [first * counted, (within + averaged(offset**2) / scale**2) * counted]
     # The tails are matched on the scale where the components are nearly normal.
-    one, pair = np.ones(1), (given.pair[0].reshape(1, -1), given.pair[1].reshape(1, -1))
-    normals = likelihood.marginals(one[None], pair, 0 * one, one).as_normals()
-    centre, sd = (part.reshape(mean.shape) for part in normals[1:])
-    offset, width = _centred(weight, share, centre, sd**2)
-    width, offset = width / sd, offset / (sign * sd)
-    features += [cdf(z * width - offset) for z in TAILS]
-    sizes = 1, 1, *ndtr(-np.abs(TAILS)) ** 0.25
-    features = [
-        (share * each).sum(axis=0) / size for each, size in zip(features, sizes, strict=True)
-    ]
+    flat = pair[0].reshape(1, -1), pair[1].reshape(1, -1)
+    normals = likelihood.marginals(one[None], flat, 0 * one, one).as_normals()
+    centre, sd = (part.reshape(mean.shape).astype(mean.dtype, copy=False) for part in normals[1:])
+    offset, width = centred(centre, sd**2)
+    width, offset = width / sd, offset * sign / sd
+    for z in TAILS:
+        features.append(
+            averaged(cdf(z * width - offset)) * (counted / float(ndtr(-abs(z))) ** 0.25)
+        )
     # A total of many rows depends on the uncertainty that they share, which no one row shows.
-    shared = [(share * variance / scale**2).sum(axis=0).mean(axis=1)]
+    shared = [within.mean(axis=1, keepdims=True)]
     if values.covariance is None:
-        shared += [features[0].mean(axis=1), *values.coefficients[0]]
-    features.append(_two_moments(shared, weight))
-    return np.concatenate(features, axis=1)
+        shared += [first.mean(axis=1, keepdims=True), values.coefficients]
+    features += _two_moments(np.concatenate(shared, axis=1), weight)
+    return np.concatenate(features, axis=1, dtype=values.variances.dtype)
 
 
-def _centred(
-    weight: Floats, share: Floats, mean: Floats, variance: Floats
-) -> tuple[Floats, Floats]:
-    """The components' offsets from each probe's mean, and a scale that rare wide ones swell less
-    than they would its sd."""
-    offset = mean - weight @ (share * mean).sum(axis=0)
-    return offset, weight @ (share * np.sqrt(variance + offset**2)).sum(axis=0)
-
-
-def _two_moments(rows: list[Floats], weight: Floats) -> Floats:
+def _two_moments(values: Floats, weight: Floats) -> list[Floats]:
     """Features whose means are the first two moments of each row, once it is standardised."""
-    values = np.array(rows)
-    offset = values - (values @ weight)[:, None]
+    offset, limits = values - values @ weight, np.finfo(values.dtype)
     # The floor keeps rounding error in a constant from passing for spread.
-    offset /= np.sqrt(offset**2 @ weight + 1e-12 * values**2 @ weight + 1e-300)[:, None]
-    return np.vstack([offset, offset**2]).T
+    offset /= np.sqrt((offset**2 + limits.eps**0.75 * values**2) @ weight + limits.tiny)
+    return [offset, offset**2]

@@ -9,6 +9,14 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
+VALUES_A_CALL = 100_000
+"""A few arrays of this many values fit the processor's cache, and a NumPy call on them lasts long
+enough for another thread to use the time."""
+
+# Until glibc has seen one large block freed, it gives the system back every array of that size, and
+# pays for fresh pages with the next. That can double the time of a calculation.
+np.empty(2**24, np.uint8)
+
 
 @cache
 def triangle(size: int) -> tuple[Ints, Ints, Ints]:

@@ -37,49 +37,53 @@ def recombine(weight: Floats, features: Floats, tolerance: float) -> tuple[Ints,
     return kept, thinned[kept]
 
 
-def herd(weight: Floats, features: Floats, tolerance: float) -> Floats:
+def herd(weight: Floats, grams: Floats, which: Ints, tolerance: float) -> Floats:
     """For many samples at once, weights on a few nodes that nearly keep the features' means.
 
-    The `features`, (samples, nodes, m), have mean zero. The node that most opposes the error is
-    added until the error's length is under `tolerance`, as in Wolfe (1976). A sample that never
-    gets there keeps all its nodes.
+    The features have mean zero, and `grams[which]` are their inner products, as (samples, nodes,
+    nodes). The node that most opposes the error is added until the error's length is under
+    `tolerance`, as in Wolfe (1976). A sample that never gets there keeps all its nodes.
 
     >>> t = np.linspace(-1, 1, 50)
     >>> features = np.c_[t, t**2 - np.mean(t**2)]
-    >>> (weight,) = herd(np.full((1, 50), 1 / 50), features[None], 1e-3)
+    >>> grams = (features @ features.T)[None]
+    >>> (weight,) = herd(np.full((1, 50), 1 / 50), grams, np.array([0]), 1e-3)
     >>> int(np.count_nonzero(weight)), bool(abs(weight @ features).max() < 1e-3)
     (3, True)
     """
     result, left = weight.copy(), np.arange(len(weight))
     # Heavy and ordinary nodes are preferred, and a node gets only one turn.
-    appeal = np.sqrt(weight / (np.vecdot(features, features) + tolerance**2))
+    gain = appeal = np.sqrt(weight / (grams.diagonal(axis1=1, axis2=2)[which] + tolerance**2))
     chosen, used = np.empty((left.size, 0), np.intp), np.empty((left.size, 0), bool)
-    gain, rows = appeal, np.empty((left.size, 0, weight.shape[1]))
+    each, which, eps = left[:, None], which[:, None], np.finfo(grams.dtype).eps
     while left.size:
-        each, best = np.arange(left.size)[:, None], gain.argmax(axis=1, keepdims=True)
+        best = gain.argmax(axis=1, keepdims=True)
         appeal[each, best] = 0
         chosen = np.concatenate([chosen, best], axis=1)
         used = np.concatenate([used, best >= 0], axis=1)
-        rows = np.concatenate([rows, features[each, best] @ features.mT], axis=1)
-        own = _nearest_zero(rows.mT[each, chosen], used)
-        pull = (own[:, None] @ rows)[:, 0]
+        rows = grams[which, chosen]
+        own = _nearest_zero(rows.mT[each, chosen], used, max(RIDGE, 4 * eps))
+        pull = (own[:, None].astype(rows.dtype) @ rows)[:, 0]
         error = np.vecdot(own, pull[each, chosen])
         gain = (error[:, None] - pull) * appeal
         going = (error > tolerance**2) & (gain.max(axis=1) > 0)
         if not going.all():
-            for at in np.flatnonzero(error <= tolerance**2):
-                result[left[at]] = np.bincount(chosen[at], own[at], weight.shape[1])
-            left, chosen, used, appeal, gain, rows, features = (
-                array[going] for array in (left, chosen, used, appeal, gain, rows, features)
+            met = error <= tolerance**2
+            result[left[met]] = 0
+            result[left[met, None], chosen[met]] = own[met]
+            left, which, chosen, used, appeal, gain = (
+                array[going] for array in (left, which, chosen, used, appeal, gain)
             )
+            each = each[: left.size]
     return result
 
 
-def _nearest_zero(gram: Floats, used: Bools) -> Floats:
+def _nearest_zero(gram: Floats, used: Bools, ridge: float) -> Floats:
     """The shortest average of the `used` nodes. Any that it would give no weight cease to be."""
     identity = np.eye(used.shape[1])
+    gram = (1 + ridge * identity) * (gram + np.ones(1))
     while True:
-        system = np.where(used[:, None] & used[..., None], gram + 1, identity) + RIDGE * identity
+        system = np.where(used[:, None] & used[..., None], gram, identity)
         weight = np.linalg.solve(system, 1.0 * used[..., None])[..., 0]
         if not weight.min() < 0:
             return weight / weight.sum(axis=1, keepdims=True)

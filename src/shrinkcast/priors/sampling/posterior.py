@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
 from shrinkcast.priors.sampling.table import Expansion, Table, coefficients_among
@@ -42,15 +42,15 @@ class HyperparameterPosterior:
     table: Table
     hyperprior: Hyperprior
     precision: type
-    """Of the sampled points. Modes are always found in double precision."""
+    """That of the rows' terms. Their sums are always in double precision."""
     remainder: Remainder | None = None
 
     @property
     def rank(self) -> int:
         return self.table.rows.design.shape[1]
 
-    @cached_property
-    def _rounded(self) -> Table:
+    @cached
+    def rounded(self) -> Table:
         return self.table._replace(
             rows=self.table.rows.map(lambda array: array.astype(self.precision))
         )
@@ -67,7 +67,7 @@ class HyperparameterPosterior:
         """(problems, k), at (problems, coordinates, k) points."""
         bounded = self._bounded(points)
         values, log_prior = self.hyperprior.hyperparameters(problems, bounded)
-        total = self._rounded.take(problems).log_likelihood(values) + log_prior
+        total = self.rounded.take(problems).log_likelihood(values) + log_prior
         if self.remainder is not None:
             total += self.remainder.at(problems, values.coefficients)[0]
         return np.where((bounded == points).all(axis=1), total, -np.inf)
@@ -75,7 +75,7 @@ class HyperparameterPosterior:
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
         """Some derivatives of the log density, ending with those in β. Each has mean zero."""
         rounded = values.map(lambda a: a.astype(self.precision))
-        total = self._rounded.take(problems).scores(rounded)
+        total = self.rounded.take(problems).scores(rounded)
         total += self.hyperprior.scores(problems, values)
         if self.remainder is not None:
             total[:, -self.rank :] += self.remainder.at(problems, values.coefficients)[1]
@@ -97,19 +97,15 @@ class HyperparameterPosterior:
         values, log_prior = self.hyperprior.hyperparameters(problems, nudged)
         joined = np.concatenate([array for array in values if array is not None], axis=1)
         jacobian = joined.imag / COMPLEX_STEP
-        values = values.map(lambda array: array[..., :1].real)
-        height, gradient, curvature = Expansion(self.table.take(problems), values).derivatives()
+        values = values.map(lambda array: array[..., :1].real.astype(self.precision))
+        expansion = Expansion(self.rounded.take(problems), values)
+        height, gradient, curvature = expansion.derivatives(jacobian)
         if self.remainder is not None:
-            beta, (more, slopes) = (
-                coefficients_among(values),
-                self.remainder.at(problems, values.coefficients),
-            )
+            more, slopes = self.remainder.at(problems, values.coefficients)
+            beta = jacobian[:, coefficients_among(values)]
             height += more[:, 0]
-            gradient[:, beta] += slopes[:, :, 0]
-            curvature[:, beta, beta] += self.remainder.curvature[problems]
-        curvature = jacobian.mT @ curvature @ jacobian
+            gradient += (slopes.mT @ beta)[:, 0]
+            curvature += beta.mT @ self.remainder.curvature[problems] @ beta
         curvature += self.hyperprior.curvature_at(problems, point)
         curvature.reshape(len(point), -1)[:, :: n + 1] *= 1 + 1e-12
-        by_prior = log_prior.imag / COMPLEX_STEP
-        height += log_prior[:, 0].real
-        return height, (gradient[:, None] @ jacobian)[:, 0] + by_prior, curvature
+        return height + log_prior[:, 0].real, gradient + log_prior.imag / COMPLEX_STEP, curvature

@@ -7,6 +7,7 @@ more each node costs. So a short table keeps hundreds of nodes, and a long one a
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ceil
 from operator import itemgetter
 
 import numpy as np
@@ -17,7 +18,7 @@ from shrinkcast.model.merging import RESOLUTION
 from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.standardised import RowBlock
 from shrinkcast.model.thinning import probed
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import VALUES_A_CALL, Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.importance import Sample
 from shrinkcast.numerics.recombination import herd
@@ -39,7 +40,7 @@ WORK_A_COLUMN = 25_000
 THINNED_FROM = 400
 """Rows. From here on, choosing a few nodes with care is quicker than using a subsample.
 Rows that say little leave the nodes further apart, so it takes up to four times as many."""
-PROBES_BY_X, PROBES_BY_NOISE, PROBES_BY_LEVERAGE = 20, 4, 24
+PROBES_BY_X, PROBES_BY_NOISE, PROBES_BY_LEVERAGE = np.linspace(0, 1, 20), np.linspace(0, 1, 4), 24
 PROBE_TOLERANCE = 0.01
 LEAST_CARE = 0.05
 """The errors of an unlikely branch count in proportion to its weight, but no less than this."""
@@ -84,11 +85,12 @@ def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -
     values, weight = _with_mirror_images(values, weight, posterior.hyperprior.symmetric[problems])
     branch = _branches(values, weight)
     if to_thin.any():
+        some = np.flatnonzero(to_thin)
+        own, excess = values.map(itemgetter(some)), branch[some] & EXCESS_BRANCH > 0
         # A larger sample is thinned in parts, so that it leaves more nodes and smoother tails.
         parts = max(effective // USUAL_SIZE, 1)
-        part = np.arange(weight.shape[1]) % parts + parts * (branch & EXCESS_BRANCH)
-        part[~to_thin[:, None] | (weight == 0)] = -1
-        _thin(table, problems, values, weight, part, parts)
+        short = posterior.rounded.take(problems[some])
+        weight[some] = _thinned(short, own, weight[some], excess, parts)
 
     used = weight > 0
     values = values._replace(coefficients=found.pilot.coefficients(groups, values.coefficients))
@@ -98,27 +100,42 @@ def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -
     return replace(nodes, branch=branch[used])
 
 
-def _thin(
-    table: Table, problems: Ints, values: Hyperparameters, weight: Floats, part: Ints, parts: int
-) -> None:
-    """Move the `weight` of each numbered `part` of a problem's nodes onto a few of them."""
-    values, jobs = values._replace(variances=values.variances + RESOLUTION), []
-    for at in np.flatnonzero(part.max(axis=1) >= 0):
-        own, probes = values.map(itemgetter(np.s_[at : at + 1])), _probes(table, problems[at])
-        features = probed(table.likelihood, own, weight[at], *probes, _logistic)
-        for number in np.flatnonzero(np.bincount(part[at] + 1)[1:]):
-            nodes = np.flatnonzero(part[at] == number)
-            total = weight[at, nodes].sum()
-            centred = features[nodes] - weight[at, nodes] @ features[nodes] / total
-            jobs.append((at, nodes, total, centred * max(parts * total, LEAST_CARE)))
-    size, width = np.max([job[-1].shape for job in jobs], axis=0)
-    shares, padded = np.zeros((len(jobs), size)), np.zeros((len(jobs), size, width))
-    for job, (at, nodes, total, centred) in enumerate(jobs):
-        shares[job, : nodes.size] = weight[at, nodes] / total
-        padded[job, : nodes.size, : centred.shape[1]] = centred
-    shares = herd(shares, padded, PROBE_TOLERANCE)
-    for (at, nodes, total, _), share in zip(jobs, shares, strict=True):
-        weight[at, nodes] = share[: nodes.size] * total
+def _thinned(
+    table: Table, values: Hyperparameters, weight: Floats, side: Bools, parts: int
+) -> Floats:
+    """The `weight` moved onto a few nodes. They are dealt into `parts`, and each `side` of each
+    part keeps its own total."""
+    (groups, count), precision = weight.shape, table.rows.x.dtype
+    values = values._replace(variances=values.variances + RESOLUTION)
+    place = np.arange(ceil(count / parts) * parts).reshape(-1, parts).T.ravel()
+    # The last node fills up the shorter parts, with no weight.
+    node = np.minimum(place, count - 1)
+    weight, side = weight[:, node] * (place < count), side[:, node].reshape(groups * parts, 1, -1)
+    values = values.map(lambda array: array.take(node, axis=2).astype(precision))
+    member = np.concatenate([~side, side], axis=1)
+    shares = member * weight.reshape(side.shape)
+    total = shares.sum(axis=2, keepdims=True)
+    shares /= total + 1e-300
+    care = (member * np.maximum(parts * total, LEAST_CARE)).sum(axis=1, keepdims=True)
+
+    probes, *flags = _probes(table)
+    grams = np.empty((len(side), side.shape[2], side.shape[2]), precision)
+    step = ceil(VALUES_A_CALL / (values.kinds * node.size * probes.x.shape[2]))
+    for begin in range(0, groups, step):
+        take, own = (
+            itemgetter(slice(begin, begin + step)),
+            slice(begin * parts, (begin + step) * parts),
+        )
+        arguments = values.map(take), take(weight), probes.map(take), *map(take, flags)
+        features = probed(table.likelihood, *arguments, _logistic)
+        features = features.reshape(*features.shape[:2], parts, -1).swapaxes(1, 2)
+        features = features.reshape(-1, *features.shape[2:])
+        features -= features @ shares[own].mT.astype(precision) @ member[own].astype(precision)
+        features *= care[own].astype(precision)
+        grams[own] = features.mT @ features
+    which, sides = np.nonzero(total[..., 0])
+    shares[which, sides] = herd(shares[which, sides], grams, which, PROBE_TOLERANCE)
+    return (total * shares).sum(axis=1).reshape(groups, -1)[:, np.argsort(place)[:count]]
 
 
 def _logistic(z: Floats) -> Floats:
@@ -138,26 +155,31 @@ def _controls(scores: Floats, values: Hyperparameters, weight: Floats) -> Floats
     return np.concatenate([scores, 1 + centred * scores], axis=1)
 
 
-def _probes(table: Table, place: int) -> tuple[RowBlock, float]:
-    """One group's rows from the whole range of x and of the noise, and those with most leverage.
+def _probes(table: Table) -> tuple[RowBlock, Floats, Floats]:
+    """Rows from the whole range of x and of the noise, and those with most leverage.
 
-    With them goes a sign that changes with that of x, so that a table and its negative thin alike.
+    With them go a sign that changes with that of x, so that a table and its negative thin alike,
+    and whether each row counts: one that was taken for its leverage must have much.
     """
-    real = np.flatnonzero(table.multiplicity[place])
-    rows = table.rows.map(lambda array: array[place][:, real])
+    rows, count = table.rows, table.multiplicity
     # Many cells have the same noise, and its rounding error must not choose among them.
-    z, noise = rows.x[0] / np.sqrt(1 + rows.noise[0]), rows.noise[0].astype(np.float32)
-    sign = np.copysign(1, np.sin(z).sum())
-    z *= sign
-    orders = np.argsort(z, kind="stable"), np.lexsort((z, noise))
-    spaced = [
-        order[np.linspace(0, real.size - 1, count).round().astype(np.intp)]
-        for order, count in zip(orders, (PROBES_BY_X, PROBES_BY_NOISE), strict=True)
+    z, noise = rows.x[:, 0] / np.sqrt(1 + rows.noise[:, 0]), rows.noise[:, 0].astype(np.float32)
+    padding, each = count == 0, np.arange(len(count))[:, None]
+    sign = np.copysign(1, np.vecdot(np.sin(z), ~padding))[:, None]
+    last = (~padding).sum(axis=1, keepdims=True) - 1
+    chosen = [
+        np.lexsort((sign * z, *keys, padding))[each, np.rint(last * steps).astype(np.intp)]
+        for keys, steps in (((), PROBES_BY_X), ((noise,), PROBES_BY_NOISE))
     ]
-    leverage = (rows.design**2).sum(axis=0) / table.multiplicity[place].sum()
-    highest = np.argsort(-leverage, kind="stable")[:PROBES_BY_LEVERAGE]
-    chosen = np.concatenate([*spaced, highest[leverage[highest] > 0.02]])
-    return rows.map(lambda array: array[None, :, chosen]), sign
+    counted = [np.ones_like(part) for part in chosen]
+    if (rows.design != 1).any():
+        leverage = (rows.design**2).sum(axis=1) * ~padding / count.sum(axis=1, keepdims=True)
+        order = np.argsort(-leverage, kind="stable")
+        chosen.append(order.take(range(PROBES_BY_LEVERAGE), axis=1, mode="clip"))
+        counted.append(leverage[each, chosen[-1]] > 0.02)
+    at = np.concatenate(chosen, axis=1)
+    probes = rows.map(lambda array: np.ascontiguousarray(array[each, :, at].mT))
+    return probes, sign[..., None], np.concatenate(counted, axis=1).astype(z.dtype)[..., None]
 
 
 def _branches(values: Hyperparameters, weight: Floats) -> Ints:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import product
+from math import ceil
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -19,12 +20,10 @@ from shrinkcast.model.conditional import (
 from shrinkcast.model.likelihood import Likelihood, Scores
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import VALUES_A_CALL, Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 
-FEWEST_AT_ONCE, MOST_AT_ONCE, PIECES = 14_000, 50_000, 40
-"""Rows × nodes. Large pieces suit threads, but only a long job repays mapping their memory."""
 LEAST_EFFICIENCY = 0.25
 """The least share of the information on a variance that rows of unknown kind are taken to keep."""
 
@@ -73,16 +72,13 @@ class Table(NamedTuple):
         return top @ self.multiplicity[..., None]
 
     def _scores(self, values: Hyperparameters) -> Floats:
-        responsibility, _, (by_centre, by_variance, _) = self.row_scores(values)
-        count, rows = self.multiplicity[..., None], self.rows
+        responsibility, _, scores = self.row_scores(values)
+        count, rows = self.multiplicity[..., None].astype(responsibility.dtype), self.rows
         assert values.share is not None
-        by_variance *= responsibility
-        by_centre *= responsibility
-        by_variances = by_variance.sum(axis=0) @ (rows.shape[:, :2].mT * count)
+        by_centre, by_variance = (_averaged(responsibility, each) for each in scores[:2])
+        by_logs = by_variance @ (rows.shape[:, :2].mT * count) * values.variances[:, :2].mT
         by_logit = (values.share[:, 0, :, None] - responsibility[0]) @ count
-        by_coefficients = by_centre.sum(axis=0) @ (rows.design.mT * count)
-        by_logs = by_variances * values.variances[:, :2].mT
-        return np.concatenate([by_logs, by_logit, by_coefficients], axis=2)
+        return np.concatenate([by_logs, by_logit, by_centre @ (rows.design.mT * count)], axis=2)
 
     def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
         """The chance that each row is of each kind, its log density, and each kind's scores."""
@@ -104,21 +100,24 @@ class Table(NamedTuple):
         self, function: Callable[[Table, Hyperparameters], Floats], values: Hyperparameters
     ) -> Floats:
         """Its (groups, k, m) results, from so few groups and nodes at once as suit the cache."""
-        groups, _, k = values.variances.shape
-        elements = min(max(k * self.multiplicity.size // PIECES, FEWEST_AT_ONCE), MOST_AT_ONCE)
-        wide = max(elements // (self.multiplicity.shape[1] + 1), 16)
-        if k * groups <= wide:
+        groups, kinds, k = len(self.multiplicity), values.kinds, values.variances.shape[2]
+        at_once = max(VALUES_A_CALL // (kinds * self.multiplicity.shape[1] + 1), 16)
+        if k * groups <= at_once:
             return function(self, values)
-        deep = max(wide // k, 1)
+        deep, wide = max(at_once // k, 1), ceil(k / ceil(k / at_once))
 
         def of_piece(corner: tuple[int, int]) -> Floats:
             some, nodes = slice(corner[0], corner[0] + deep), slice(corner[1], corner[1] + wide)
             result = function(self.take(some), values.map(lambda array: array[some, :, nodes]))
             return result.reshape(-1, result.shape[2])
 
-        corners = product(range(0, groups, deep), range(0, k, wide))
-        parts = (in_threads if elements > FEWEST_AT_ONCE else map)(of_piece, corners)
+        parts = in_threads(of_piece, product(range(0, groups, deep), range(0, k, wide)))
         return np.concatenate(list(parts)).reshape(groups, k, -1)
+
+
+def _averaged(responsibility: Floats, values: Floats) -> Floats:
+    """Over the kinds."""
+    return np.einsum("k...,k...->...", responsibility, values)
 
 
 class Regression(NamedTuple):
@@ -148,20 +147,20 @@ class Regression(NamedTuple):
 
 
 class Expansion:
-    """The log likelihood around one node a group. Arrays are (kinds, groups, rows)."""
+    """The log likelihood around one node a group. Arrays are (groups, rows), perhaps by kind."""
 
     def __init__(self, table: Table, values: Hyperparameters) -> None:
         self.table, self.values = table, values
         responsibility, log_density, scores = table.row_scores(values)
-        self.responsibility, self.log_density = responsibility[:, :, 0], log_density[:, 0]
-        self.by_shift, self.by_extra, self.precision = (
-            self.responsibility * s[:, :, 0] for s in scores
-        )
-        self.by_centre = self.by_shift.sum(axis=0)
-        self.squared_scores = self.by_shift * scores.by_centre[:, :, 0]
-        self.chi_square = (self.squared_scores / (scores.information[:, :, 0] + 1e-300)).sum(axis=0)
+        responsibility, self.log_density = responsibility[:, :, 0], log_density[:, 0]
+        by_centre, by_variance, information = (each[:, :, 0] for each in scores)
         assert values.share is not None
-        self.by_share: Floats = self.responsibility / per_kind(values.share)[:, :, 0] - 1
+        self.by_share: Floats = responsibility / per_kind(values.share)[:, :, 0] - 1
+        self.by_shift, self.by_extra = responsibility * by_centre, responsibility * by_variance
+        self.by_centre, squares = self.by_shift.sum(axis=0), self.by_shift * by_centre
+        self.precision = _averaged(responsibility, information)
+        self.information = self.precision + self.by_centre**2 - squares.sum(axis=0)
+        self.chi_square = (squares / (information + np.finfo(squares.dtype).tiny)).sum(axis=0)
         if table.reported:
             chance = Expansion(table.reported, values)
             self.log_density -= chance.log_density
@@ -169,49 +168,48 @@ class Expansion:
             self.by_share -= chance.by_share
 
     def regression(self) -> Regression:
-        count, precision = self.table.multiplicity, self.precision.sum(axis=0) + 1e-300
+        count = self.table.multiplicity
         design = np.concatenate([np.ones_like(count[:, None]), self.table.rows.design], axis=1)
-        counted = design * count[:, None]
         return Regression(
             np.vecdot(count, self.log_density),
-            np.vecdot(counted, self.by_centre[:, None]),
-            (counted * precision[:, None]) @ design.mT,
-            np.vecdot(count, precision + self.by_centre**2 - self.squared_scores.sum(axis=0)),
+            (design @ (count * self.by_centre)[..., None])[..., 0],
+            (design * (count * self.precision + 1e-300)[:, None]) @ design.mT,
+            np.vecdot(count, self.information),
         )
 
-    def derivatives(self) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, jacobian: Floats) -> tuple[Floats, Floats, Floats]:
         """The log likelihood, its gradient, and the outer product of the rows' scores as curvature.
 
-        The hyperparameters are in the order of their fields, end to end.
+        The `jacobian` has a row for each hyperparameter, in the order of their fields, and a column
+        for each coordinate that they are differentiated in.
         """
         rows, count, values = self.table.rows, self.table.multiplicity, self.values
         regression, by_variance = self.regression(), self.by_extra.sum(axis=0)[:, None]
-        mean = regression.mean_design
-        by_kind = np.concatenate([self.by_share, self.by_shift, self.by_extra]).swapaxes(0, 1)
-        parts = [rows.shape * by_variance, mean[..., None] * self.by_centre[:, None], by_kind]
+        mean, by_variances = regression.mean_design[..., None], rows.shape * by_variance
+        parts = [by_variances, mean.astype(by_variance.dtype) * self.by_centre[:, None]]
+        parts += [each.swapaxes(0, 1) for each in (self.by_share, self.by_shift, self.by_extra)]
         if values.noise_factor is not None:
             parts.append(rows.noise * by_variance)
         scores = np.concatenate(parts, axis=1)
+        scores = (jacobian.mT.astype(scores.dtype) @ scores).astype(float, copy=False)
+        gradient = (scores @ count[..., None])[..., 0]
         # A row that fits no kind would swamp the outer product, and stall the search.
-        damped = count / np.sqrt(1 + (self.chi_square / 10) ** 2)
-        gradient = np.vecdot(scores, count[:, None])
+        damped = count / np.hypot(1, self.chi_square / 10)
         curvature = (scores * damped[:, None]) @ scores.mT
+
         # Rows that agree too well have small scores, and yet they pin down the centre.
         unseen = np.maximum(regression.safe_information - np.vecdot(damped, self.by_centre**2), 0)
-        # So do rows that all lie about one sd out, which pin down a variance.
-        loads, each = (
-            rows.shape * self.precision.sum(axis=0)[:, None],
-            np.arange(len(rows.shape[0])),
-        )
-        least = LEAST_EFFICIENCY / 2 * np.vecdot(loads * loads, count[:, None])
-        curvature[:, each, each] = np.maximum(curvature[:, each, each], least)
         slopes, scatter = regression.of_slopes()
-        beta = coefficients_among(values)
-        gradient[:, beta] += slopes
-        curvature[:, beta, beta] += (
-            scatter + unseen[:, None, None] * mean[:, None] * mean[..., None]
+        beta = jacobian[:, coefficients_among(values)]
+        gradient += (slopes[:, None] @ beta)[:, 0]
+        curvature += beta.mT @ (scatter + unseen[:, None, None] * mean * mean.mT) @ beta
+        # So do rows that all lie about one sd out, which pin down a variance.
+        least = (
+            LEAST_EFFICIENCY / 2 * (rows.shape * self.precision[:, None]) ** 2 @ count[..., None]
         )
-        return regression.log_likelihood, gradient, curvature
+        unseen = np.maximum(least - by_variances**2 @ damped[..., None], 0)
+        variances = jacobian[:, : unseen.shape[1]]
+        return regression.log_likelihood, gradient, curvature + variances.mT @ (unseen * variances)
 
 
 def coefficients_among(values: Hyperparameters) -> slice:
