@@ -58,11 +58,16 @@ def subsample(weight: Floats, count: Ints) -> tuple[Ints, Floats]:
     >>> chosen.tolist(), weight.tolist()
     ([[1, 3]], [[0.75, 0.25]])
     """
-    priority = weight / (np.arange(1, weight.shape[1] + 1) * GOLDEN % 1)
-    order, each = np.argsort(-priority, axis=1), np.arange(len(weight))[:, None]
-    count = np.minimum(count, weight.shape[1])[:, None]
-    cut = priority[each, order[each, count % weight.shape[1]]] * (count < weight.shape[1])
-    chosen = order[:, : count.max()]
+    size, each = weight.shape[1], np.arange(len(weight))[:, None]
+    priority = np.divide(weight, np.arange(1, size + 1) * GOLDEN % 1, order="C")
+    # A sort is several times as quick as an argsort, so each value's last bits carry its place.
+    bits, last = priority.view(np.int64), 2 ** size.bit_length() - 1
+    bits |= last
+    bits -= np.arange(size)
+    priority.sort(axis=1)
+    count, bits = np.minimum(count, size)[:, None], bits[:, ::-1]
+    cut = (bits[each, count % size] & ~last).view(float) * (count < size)
+    chosen = ~bits[:, : count.max()] & last
     kept = np.maximum(weight[each, chosen], cut) * (np.arange(chosen.shape[1]) < count)
     return chosen, kept / kept.sum(axis=1, keepdims=True)
 

@@ -118,7 +118,7 @@ def _thinned(
     shares /= total + 1e-300
     care = (member * np.maximum(parts * total, LEAST_CARE)).sum(axis=1, keepdims=True)
 
-    probes, *flags = _probes(table)
+    probes, sign, counted = _probes(table)
     grams = np.empty((len(side), side.shape[2], side.shape[2]), precision)
     step = ceil(VALUES_A_CALL / (values.kinds * node.size * probes.x.shape[2]))
     for begin in range(0, groups, step):
@@ -126,8 +126,11 @@ def _thinned(
             itemgetter(slice(begin, begin + step)),
             slice(begin * parts, (begin + step) * parts),
         )
-        arguments = values.map(take), take(weight), probes.map(take), *map(take, flags)
-        features = probed(table.likelihood, *arguments, _logistic)
+        nodes, rows = (
+            (values.map(take), take(weight)),
+            (probes.map(take), take(sign), take(counted)),
+        )
+        features = probed(table.likelihood, *nodes, *rows, _logistic)
         features = features.reshape(*features.shape[:2], parts, -1).swapaxes(1, 2)
         features = features.reshape(-1, *features.shape[2:])
         features -= features @ shares[own].mT.astype(precision) @ member[own].astype(precision)
