@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import shrinkcast as sc
+from shrinkcast.distributions.marginals import mixture_moments
+from shrinkcast.likelihoods.correlated.reduction import reduced
 
 NORMAL = sc.priors.Normal(0, 0.3)
 SMALL = {
@@ -137,3 +139,23 @@ def test_the_backtest_scores_log_ratios():
 def test_bad_tables_are_named(changes, message):
     with pytest.raises(sc.InputError, match=message):
         small(**changes)
+
+
+def test_a_test_is_predicted_alike_alone_and_among_thousands_in_any_order():
+    successes, trials, test, _ = archive(8000, [3000] * 4)
+    fit = sc.shrink_lifts(successes[:2000], trials[:2000], test=test[:2000])
+    successes[1] = 600
+    order = np.arange(test.size).reshape(-1, 4).T.ravel()
+    many = fit.predict(successes[order], trials[order], test=test[order]).posterior
+    for number in (0, 7999):
+        alone = fit.predict(successes[test == number], 3000).posterior
+        error = np.array(many.interval())[:, number::8000] - alone.interval()
+        assert np.abs(error / alone.std()).max() < 0.15
+
+
+def test_a_reduced_prior_keeps_its_moments_and_its_rare_tail():
+    weight, mean = [0.5, 0.3, 0.199999, 1e-6], [0, 0.1, -0.1, 5]
+    whole = np.array([weight, mean, [1, 1.2, 0.9, 1e4]])[..., None]
+    weight, mean, variance = fewer = reduced(whole, 2)
+    assert_allclose(fewer[:, 1], whole[:, 3])
+    assert_allclose(mixture_moments(weight, mean, variance), mixture_moments(*whole))

@@ -17,6 +17,7 @@ from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.distributions.sums import sum_given_nodes
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.threads import in_threads
 
 VALUES_AT_ONCE = 2_000_000
 VALUES_DRAWN = 4_000_000
@@ -30,9 +31,8 @@ class Errors(NamedTuple):
     loading: Floats
     """(factors, units). Each block has standard normal factors of its own."""
 
-    @property
-    def variance(self) -> Floats:
-        return self.own + (self.loading**2).sum(axis=0)
+    def variance(self, units: Ints) -> Floats:
+        return self.own[units] + (self.loading[:, units] ** 2).sum(axis=0)
 
 
 class Particles(NamedTuple):
@@ -47,38 +47,33 @@ class Particles(NamedTuple):
     own: Floats
     loading: Floats
     """(factors, size, particles, blocks)."""
+    marginals: NormalMixture
+    """Those of the units, in one row. They are known more exactly than the particles say."""
 
     def plus(self, errors: Errors) -> Particles:
         added = errors.loading[:, self.units[:, None]].repeat(len(self.weight), axis=2)
         added = added[added.any(axis=(1, 2, 3))]
         own = self.own + errors.own[self.units[:, None]]
-        return self._replace(own=own, loading=np.concatenate([self.loading, added]))
+        marginals = self.marginals.forecast(np.sqrt(errors.variance(self.units.ravel())))
+        return self._replace(own=own, loading=np.vstack([self.loading, added]), marginals=marginals)
 
 
 @dataclass(repr=False, eq=False)
 class Blocked(Joint):
     groups: Groups
-    marginals: NormalMixture
-    """They are held apart from the `particles`, since they are known more exactly."""
     particles: list[Particles]
     following: Errors
     """Those of the next measurements."""
 
     def blocks(self) -> Blocks:
-        own, step = self.marginals, 1 + VALUES_AT_ONCE // 20 // len(self.marginals.weight)
-        for begin in range(0, len(self), step):
-            at = slice(begin, begin + step)
-            arrays = own.weight, own.mean, own.variance, own.location, own.scale
-            yield at, NormalMixture(*(array[..., at] for array in arrays))  # type: ignore[arg-type]
+        return ((each.units.ravel(), each.marginals) for each in self.particles)
 
     def forecast(self, size: Floats) -> Blocked:
-        marginals = self.marginals.forecast(np.sqrt(self.following.variance))
-        particles = [each.plus(self.following) for each in self.particles]
-        return replace(self, marginals=marginals, particles=particles)
+        return replace(self, particles=[each.plus(self.following) for each in self.particles])
 
     def draw(self, count: int, generator: np.random.Generator) -> Floats:
         draws = np.empty((count, len(self)))
-        for units, weight, mean, own, loading in self.particles:
+        for units, weight, mean, own, loading, _ in self.particles:
             step, block = 1 + VALUES_AT_ONCE // loading[:, :, 0].size, np.arange(weight.shape[1])
             for begin in range(0, count, step):
                 chosen = draw_components(weight, min(step, count - begin), generator)
@@ -90,7 +85,7 @@ class Blocked(Joint):
 
     def terms(self, weights: Floats) -> list[Components]:
         terms, nothing = [], Components(np.ones(1), *np.zeros((3, 1)))
-        for units, weight, mean, own, loading in self.particles:
+        for units, weight, mean, own, loading, _ in self.particles:
             if (used := weights[units].any(axis=0)).any():
                 factor = weights[units][:, None]
                 variance = (factor**2 * own).sum(0) + ((factor * loading).sum(1) ** 2).sum(0)
@@ -101,7 +96,7 @@ class Blocked(Joint):
 
     def log_joint(self, y: Floats) -> float:
         total = 0.0
-        for units, weight, mean, own, loading in self.particles:
+        for units, weight, mean, own, loading, _ in self.particles:
             # A unit that is left out becomes a standard normal at 0, whose density is undone.
             seen = ~np.isnan(y[units])[:, None]
             apart = np.where(seen, y[units][:, None] - mean, 0).T[..., None]
@@ -120,14 +115,22 @@ class Blocked(Joint):
     def ranks_in(self, reference: RankReference, own: RankComponents) -> Floats:
         """Those of independent normals, corrected for each pair that is in one block."""
         ranks, group = super().ranks_in(reference, own), self.groups.code
-        for units, weight, mean, variance, loading in self.particles:
+
+        def correct(particles: Particles) -> None:
+            units, weight, mean, variance, loading, _ = particles
             centre, sd = self.moments[:, units]
-            for place, unit in enumerate(units):
-                shared = ((loading - loading[:, place, None]) ** 2).sum(axis=0)
-                above = ndtr((mean - mean[place]) / np.sqrt(variance + variance[place] + shared))
-                counted = ndtr((centre - centre[place]) / np.hypot(sd, sd[place]))
-                change = (weight * above).sum(axis=1) - counted
-                ranks[unit] += np.nansum(change * (group[units] == group[unit]), axis=0)
+            for place, unit in enumerate(units[:-1]):
+                later = slice(place + 1, None)
+                spread = ((loading[:, later] - loading[:, place, None]) ** 2).sum(axis=0)
+                spread += variance[later] + variance[place]
+                above = ndtr((mean[later] - mean[place]) / np.sqrt(spread))
+                counted = ndtr((centre[later] - centre[place]) / np.hypot(sd[later], sd[place]))
+                change = np.nan_to_num((weight * above).sum(axis=1) - counted)
+                change *= group[units[later]] == group[unit]
+                ranks[unit] += change.sum(axis=0)
+                ranks[units[later]] -= change
+
+        list(in_threads(correct, self.particles))
         return ranks
 
     def prob_best(self) -> Floats:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from shrinkcast.errors import InputError
-from shrinkcast.fit.arms import LiftReader, ReadArms, compare, naming_rows
+from shrinkcast.fit.arms import LiftReader, ReadArms
 from shrinkcast.fit.coding import Coding, Grouping
+from shrinkcast.fit.comparisons import compare, naming_rows
 from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.reader import FLAT

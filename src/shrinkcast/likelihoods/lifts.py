@@ -1,29 +1,24 @@
-"""The arms of A/B tests, each compared with its test's control by the log of their ratio of rates.
-
-Each count is replaced by a normal estimate that stands for it near the arm's fitted rate, as in
-penalised quasi-likelihood (Breslow and Clayton, 1993). The fitted rates are shrunk, so luck hardly
-moves a standard error, and a count of zero is no special case. They are found by iteration.
-"""
+"""The arms of A/B tests, each compared with its control by the log of their ratio of rates."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from shrinkcast.distributions.blocked import Errors
+from shrinkcast.distributions.blocked import Blocked, Errors, Particles
 from shrinkcast.distributions.joint import Joint
-from shrinkcast.distributions.marginals import Pair
 from shrinkcast.distributions.ratios import LIFTS, Exponential, logs_of
-from shrinkcast.errors import AccuracyError
 from shrinkcast.likelihoods.correlated.new_rows import priors_of
-from shrinkcast.likelihoods.correlated.particles import Problem, blocked_posterior, log_evidence
+from shrinkcast.likelihoods.correlated.particles import Problem, log_evidences, posteriors
+from shrinkcast.likelihoods.correlated.reduction import reduced
 from shrinkcast.likelihoods.normal import NormalLikelihood
-from shrinkcast.likelihoods.working_counts import log_rate_variance, working_log_rate
+from shrinkcast.likelihoods.working_counts import log_rate_variance
+from shrinkcast.likelihoods.working_lifts import AT_ONCE, ArmCounts, Working
 from shrinkcast.model.claims import Claim, unproved
+from shrinkcast.model.conditional import normalised
 from shrinkcast.model.design import Design
 from shrinkcast.model.fitted import BlockedRows, FittedPrior, fit_prior
 from shrinkcast.model.likelihood import PriorFacts
@@ -33,16 +28,17 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.numerics.weights import normalise
 
-T = TypeVar("T")
-
-SETTLED, MOST_STEPS = 0.03, 40
-"""The first is how far a step may move the working estimates, in standard errors."""
 CORRELATIONS = np.arange(0.005, 1, 0.01)
-OWN_SHARES = np.linspace(0.07, 1, 7)
+OWN_SHARES = np.linspace(0.07, 1, 5)
 """The values of √(1 − correlation), in which the evidence is smooth, at which it is computed."""
-ARMS_FOR_CORRELATION, WORK = 10_000, 2_000_000
+ARMS_FOR_CORRELATION = 10_000
+WORK, MOST_WORK = 1500, 2_000_000
+"""In components × particles: for an arm that is the only one, and for a whole table."""
+WORK_A_COMPONENT, FEWEST_COMPONENTS, FEWEST_FOR_NEW = 200, 6, 18
+"""New tests need more components, since they may be unlike any that the prior was fitted to."""
 ALONE = 100
 """With one test, the centre's variance is this many times what that test would leave it."""
 NO_THEOREM = unproved(
@@ -74,109 +70,97 @@ class LiftLikelihood(NormalLikelihood):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arms(BlockedRows):
-    """The arms that are not controls. `estimate` and `se` are the raw ones, for display."""
+class Arms(ArmCounts, BlockedRows):
+    """Their posterior is found for a run of whole tests at a time."""
 
-    test: Ints
-    successes: Floats
-    """(2, rows), as are the next two: the arm's, and then its control's. A blank is 0 out of 0."""
-    trials: Floats
-    trials_next: Floats
-
-    def _over_test(self, values: Floats) -> Floats:
-        return np.bincount(self.test, values[0])[self.test] + values[1]
-
-    @cached_property
-    def _pooled_rate(self) -> Floats:
-        trials = self._over_test(self.trials).clip(1)
-        return self._over_test(self.successes).clip(0.5, trials - 0.5) / trials
-
-    def rates_at(self, log_lift: Floats) -> Floats:
-        """The rates with these lifts that give each test its number of successes."""
-        factor = np.exp([np.nan_to_num(log_lift).clip(-50, 50), np.zeros(log_lift.size)])
-        total = self._over_test(self.trials * factor)
-        rates = factor * self._pooled_rate * self._over_test(self.trials) / total.clip(1e-30)
-        # Under a wide prior, an arm with no successes or no failures would run off to 0 or 1.
-        own, pooled = (self.successes + 0.5) / (self.trials + 1), self._pooled_rate
-        return rates.clip(np.minimum(own, pooled / 2), np.maximum(own, (1 + pooled) / 2))
-
-    def working(self, rates: Floats) -> tuple[Estimates, Floats]:
-        """The normal estimates that stand for the counts, and the two parts of their variances."""
-        logs, variances = working_log_rate(self.successes, self.trials, rates)
-        x, se = np.where(self.measured, [logs[0] - logs[1], np.sqrt(variances.sum(axis=0))], np.nan)
-        return Estimates(self.groups, self.covariates, self.first_row, x, se, se), variances
-
-    def settled(
-        self, shrink: Callable[[Estimates], tuple[Joint, T]], distance: Callable[[Floats], float]
-    ) -> tuple[Floats, T]:
-        """The rates at which the working estimates reproduce themselves, and what gave them.
-
-        The posterior need only be near enough to expand about, so it ignores the correlations.
-        """
-        # The start is each estimate shrunk by itself, as by James and Stein.
-        with np.errstate(divide="ignore"):
-            rates = self.rates_at(self.estimate * (1 - (self.se / self.estimate) ** 2).clip(0))
-        for step in range(MOST_STEPS):
-            rows = self.working(rates)[0]
-            posterior, result = shrink(rows)
-            # A row between the bulk and a tail can swing for ever, so the steps get shorter.
-            rates *= (self.rates_at(logs_of(posterior).moments[0]) / rates) ** min(
-                3 / (step + 1), 1
-            )
-            after = self.working(rates)[0]
-            moved = np.hypot((after.estimate - rows.estimate) / rows.se, np.log(after.se / rows.se))
-            if distance(np.nan_to_num(moved)) < SETTLED:
-                return rates, result
-        raise AccuracyError("the rates of the arms did not settle")
-
-    def problem(self, model: FittedPrior, rates: Floats, new: bool) -> Problem:
-        """The factors are the control's error, and what the true lifts of a test share."""
-        rows, (own, control) = self.working(rates)
-        errors = Errors(own, np.array([np.sqrt(control), 0 * own]))
-        weight, mean, variance = priors_of(model, rows, None, new)[0]
+    def priors(self, model: FittedPrior, new: bool, count: int) -> tuple[Floats, int]:
+        """Each arm's prior, and how many of its components are shared with the arm's test."""
+        place = np.arange(self.se.size) if len(self.covariates) else self.groups.code
+        distinct, place = np.unique(place, return_index=True, return_inverse=True)[1:]
+        typical = replace(self.take(distinct), se=model.design.scale[self.groups.code[distinct]])
+        weight, mean, variance = priors_of(model, typical, None, new)[0]
         # An outlier is as likely to be the arm's own as its control's, and then tells nothing of
         # the other arms. So each component is split, by how much wider than the usual one it is.
         usual = (weight * np.sqrt(variance)).sum(axis=0) ** 2
         alone = weight * np.maximum(1 - usual / variance, 0) / 2
-        prior = np.concatenate([[weight - alone, mean, variance], [alone, mean, variance]], axis=1)
-        loading, sharing = np.outer([0, 1], np.ones(own.size)), np.vstack([variance, 0 * variance])
-        return Problem(self.test, rows.estimate, errors, prior, loading, sharing)
+        shared = reduced(np.array([weight - alone, mean, variance]), count)
+        own = reduced(np.array([alone, mean, variance]), count * 2 // 3)
+        return np.hstack([shared, own]).take(place, axis=2), shared.shape[1]
+
+    def problem(self, working: Working, prior: Floats, shared: int) -> Problem:
+        """The factors are the control's error, and what the true lifts of a test share."""
+        own, control = working.variances
+        errors = Errors(own, np.array([np.sqrt(control), 0 * own]))
+        sharing = prior[2] * (np.arange(prior.shape[1]) < shared)[:, None]
+        loading = np.outer([0, 1], np.ones(own.size))
+        return Problem(self.test, working.rows.estimate, errors, prior, loading, sharing)
 
     def posterior(self, model: FittedPrior, earlier: Estimates | None, new: bool) -> Joint:
-        likelihood = model.likelihood
+        likelihood, sizes = model.likelihood, np.bincount(self.test)
         assert isinstance(likelihood, LiftLikelihood)
-        apply = model.predict if new else model.posterior
-        rates = self.settled(lambda rows: (apply(rows), None), np.max)[0]
-        problem = _correlated(self.problem(model, rates, new), likelihood.correlation)
-        of_centre = self.groups.broadcast(likelihood.centre_variance)
-        problem.prior[2] += of_centre
-        problem.sharing[:] += of_centre / likelihood.correlation
+        work = np.full(self.se.size, MOST_WORK / self.se.size)
+        if not new:
+            # A large test has more choices of components, and a short table a vaguer prior.
+            work = np.minimum(work, WORK * sizes[self.test] / np.count_nonzero(sizes) ** 0.25)
+        fewest = FEWEST_FOR_NEW if new else FEWEST_COMPONENTS
+        count = max(int(work.mean() / WORK_A_COMPONENT), fewest)
+        rates = self.start if new else self.pilot
+
+        def solved(rows: Ints) -> list[Particles]:
+            arms = self.take(rows)
+            prior, shared = arms.priors(model, new, count)
+            shrink = partial(_predicted, model) if new else partial(_shrunk, prior)
+            working = arms.settled(rates[:, rows], shrink, np.max)
+            settled[:, rows] = working.rates
+            problem = _correlated(arms.problem(working, prior, shared), likelihood.correlation)
+            of_centre = arms.groups.broadcast(likelihood.centre_variance)
+            problem.prior[2] += of_centre
+            problem.sharing[:] += of_centre / likelihood.correlation
+            found = posteriors(problem, work[rows])
+            return [each._replace(units=rows[each.units]) for each in found]
+
+        order, settled = np.argsort(self.test, kind="stable"), np.empty_like(rates)
+        tests = self.test[order]
+        runs = np.split(order, np.unique(np.searchsorted(tests, tests[::AT_ONCE]))[1:])
+        particles = [each for found in in_threads(solved, runs) for each in found]
         # Without trials or successes to go by, the forecast is for a test of the usual precision.
-        variances = log_rate_variance(rates, self.trials_next)
-        known = (variances > 0) & (self._over_test(self.successes) > 0)
+        variances = log_rate_variance(settled, self.trials_next)
+        known = (variances > 0) & (self.over_test(self.successes) > 0)
         own, control = np.where(known, variances, self.groups.broadcast(model.design.scale**2 / 2))
         following = Errors(own, np.sqrt(control)[None])
-        return likelihood.restored(blocked_posterior(problem, self.groups, following, WORK), self)
+        return likelihood.restored(Blocked(self.groups, particles, following), self)
 
 
-def raw_log_lifts(successes: Floats, trials: Floats, padding: Floats | float) -> Pair:
-    """Log ratios with their usual standard errors, from (2, rows) counts."""
-    logs = np.log((successes + padding) / (np.where(trials > 0, trials, np.nan) + padding))
-    variances = log_rate_variance((successes + 0.5) / (trials + 1), trials)
-    return logs[0] - logs[1], np.sqrt(variances.sum(axis=0))
+def _shrunk(prior: Floats, rows: Estimates) -> Floats:
+    """The posterior means, if the rows were independent."""
+    weight, mean, variance = prior
+    total = variance + np.nan_to_num(rows.se, nan=1) ** 2
+    surprise = np.where(rows.measured, rows.estimate - mean, 0)
+    pull = surprise / total
+    with np.errstate(divide="ignore"):
+        weight = normalised(np.log(weight) - (surprise * pull + np.log(total)) / 2)[0]
+    shrunk = np.einsum("kn,kn->n", weight, mean + pull * variance)
+    return np.where(np.isnan(shrunk), rows.estimate, shrunk)
+
+
+def _predicted(model: FittedPrior, rows: Estimates) -> Floats:
+    return logs_of(model.predict(rows)).moments[0]
 
 
 def fit_lifts(prior: Prior, arms: Arms) -> FittedPrior:
     """The prior of one arm's lift, as if the arms were independent; then what that left out."""
     likelihood = LiftLikelihood(correlation=0, centre_variance=np.zeros(arms.groups.count))
+    found: list[Any] = []
 
-    def fitted(rows: Estimates) -> tuple[Joint, FittedPrior]:
+    def shrink(rows: Estimates) -> Floats:
         model = fit_prior(prior, likelihood, InMemory(rows))
-        return model.posterior(rows), model
+        found[:] = model, *arms.priors(model, False, FEWEST_COMPONENTS)
+        return _shrunk(found[1], rows)
 
-    rates, model = arms.settled(fitted, lambda moved: float(np.sqrt(np.mean(moved**2))))
-    used = arms.measured & arms.groups.broadcast(model.shrunk)
-    problem = arms.problem(model, rates, new=False).where(used)
+    working = arms.settled(arms.pilot, shrink, np.mean)
+    model, mixture, shared = found
+    used = np.flatnonzero(arms.measured & arms.groups.broadcast(model.shrunk))
+    problem = arms.problem(working, mixture, shared).take(used)
     correlation = _correlation(problem)
     variance = _centre_variance(problem, arms.groups.take(used), correlation)
     variance = variance * model.design.has_intercept
@@ -184,22 +168,23 @@ def fit_lifts(prior: Prior, arms: Arms) -> FittedPrior:
     return replace(model, likelihood=learned)
 
 
-def _correlated(problem: Problem, correlation: float) -> Problem:
+def _correlated(problem: Problem, correlation: Floats | float) -> Problem:
     return problem._replace(truth_loading=np.sqrt(correlation) * problem.truth_loading)
 
 
 def _correlation(problem: Problem) -> float:
     """Its posterior mean under a uniform prior. Of very many tests, an even sample is enough."""
-    from scipy.interpolate import CubicSpline
-
     sizes = np.bincount(problem.block)
     tests = np.flatnonzero(sizes > 1)
     tests = tests[:: 1 + sizes[tests].sum() // ARMS_FOR_CORRELATION]
     if not tests.size:
         return float(CORRELATIONS.mean())
-    problem = problem.where(np.isin(problem.block, tests))
-    evidence = [log_evidence(_correlated(problem, 1 - each**2)) for each in OWN_SHARES]
-    between = CubicSpline(OWN_SHARES, evidence)(np.sqrt(1 - CORRELATIONS))
+    rows = np.flatnonzero(np.isin(problem.block, tests))
+    copies, copy = problem.take(np.tile(rows, OWN_SHARES.size)), np.arange(OWN_SHARES.size)
+    copies.block[:] = copies.block * copy.size + copy.repeat(rows.size)
+    evidence = log_evidences(_correlated(copies, 1 - OWN_SHARES.repeat(rows.size) ** 2))
+    curve = np.polyfit(OWN_SHARES, evidence.reshape(-1, copy.size).sum(axis=0), copy.size - 1)
+    between = np.polyval(curve, np.sqrt(1 - CORRELATIONS))
     return float(normalise(between[None])[0][0] @ CORRELATIONS)
 
 

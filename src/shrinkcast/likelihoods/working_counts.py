@@ -32,6 +32,15 @@ def _moments() -> Floats:
     return np.array([(centre - 1) * mean, slope, variance * mean / slope**2])
 
 
+def _interpolated(mean: Floats) -> list[Floats]:
+    """`_moments` at these means. The table is geometric, so it needs no search."""
+    mean = np.fmin(mean, TABULATED[-1])
+    place = (np.log(mean / TABULATED[0]) / np.log(TABULATED[1] / TABULATED[0])).astype(np.intp)
+    beyond, slopes = mean - TABULATED.take(place), np.diff(_moments()) / np.diff(TABULATED)
+    pairs = zip(_moments(), slopes, strict=True)
+    return [own.take(place) + beyond * slope.take(place, mode="clip") for own, slope in pairs]
+
+
 def log_rate_variance(rate: Floats, trials: Floats) -> Floats:
     """That of the log of an observed rate, to first order; NaN without trials."""
     return (1 - rate) / (rate * np.where(trials > 0, trials, np.nan))
@@ -44,6 +53,6 @@ def working_log_rate(successes: Floats, trials: Floats, rate: Floats) -> tuple[F
     tilt = (1 - 2 * rate) / (1 - rate)
     tilt = np.where(np.abs(tilt) < 1e-6, 1e-6, tilt)
     mean = np.maximum(1 / (variance * tilt**2), TABULATED[0])
-    bias, slope, inflation = (np.interp(mean, TABULATED, each) for each in _moments())
-    ratio = np.maximum(1 + tilt * (successes / (trials.clip(1) * rate) - 1), 0)
-    return np.log(rate) + (ratio**POWER - 1 - bias / mean) / (slope * tilt), variance * inflation
+    bias, slope, inflation = _interpolated(mean)
+    powered = np.maximum(1 + tilt * (successes / (trials.clip(1) * rate) - 1), 0) ** POWER
+    return np.log(rate) + (powered - 1 - bias / mean) / (slope * tilt), variance * inflation

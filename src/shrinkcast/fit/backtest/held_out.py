@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from shrinkcast.errors import InputError, counted
-from shrinkcast.fit.arms import naming_rows
 from shrinkcast.fit.backtest.periods import Periods
 from shrinkcast.fit.columns import Chunk, Column
+from shrinkcast.fit.comparisons import naming_rows
 from shrinkcast.fit.error_correlation import read_error_correlation
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.labelling import Asked

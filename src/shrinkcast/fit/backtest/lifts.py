@@ -7,15 +7,16 @@ import numpy as np
 
 from shrinkcast.distributions.base import tails
 from shrinkcast.errors import InputError
-from shrinkcast.fit.arms import LiftReader, compare, counts_of
+from shrinkcast.fit.arms import LiftReader
 from shrinkcast.fit.backtest.estimates import score_estimates
 from shrinkcast.fit.backtest.periods import Periods
 from shrinkcast.fit.backtest.result import Backtest
+from shrinkcast.fit.comparisons import compare, counts_of
 from shrinkcast.fit.inputs import gather
 from shrinkcast.fit.lifts import shrink_lifts
 from shrinkcast.fit.result import fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
-from shrinkcast.likelihoods.lifts import raw_log_lifts
+from shrinkcast.likelihoods.working_lifts import raw_log_lifts
 from shrinkcast.progress import progress
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkcast.distributions.blocked import Errors
+from shrinkcast.distributions.blocked import Blocked, Errors
 from shrinkcast.distributions.joint import Blocks, Joint
 from shrinkcast.distributions.marginals import FiniteMixture
 from shrinkcast.distributions.ratios import logs_of
 from shrinkcast.errors import InputError
-from shrinkcast.likelihoods.correlated.particles import Problem, blocked_posterior
+from shrinkcast.likelihoods.correlated.particles import Problem, posteriors
 from shrinkcast.model import conditional
 from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.fitted import BlockedRows, FittedPrior
@@ -64,9 +64,8 @@ class CorrelatedRows(BlockedRows):
         stacked = errors._replace(loading=loading)
         problem = Problem(block, self.estimate, stacked, prior, of_truth, prior[2])
         following = errors if self.same_again else Errors(self.se_next**2, loading[:0])
-        posterior = blocked_posterior(
-            problem, joint.groups if joint else self.groups, following, WORK
-        )
+        particles = list(posteriors(problem, WORK / block.size))
+        posterior = Blocked(joint.groups if joint else self.groups, particles, following)
         return model.likelihood.restored(posterior, self)
 
 

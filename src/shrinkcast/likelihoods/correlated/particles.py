@@ -12,19 +12,19 @@ takes each row out and puts it back, which gives its marginal summed over its ow
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.distributions.blocked import Blocked, Errors, Particles
+from shrinkcast.distributions.blocked import Errors, Particles
 from shrinkcast.distributions.marginals import NormalMixture
 from shrinkcast.model.conditional import normalised
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.numerics.weights import subsample
 
 FEWEST_PARTICLES, MOST_PARTICLES = 12, 4000
-VALUES_AT_ONCE = 100_000
+VALUES_AT_ONCE = 150_000
 VAST = 1e16
 """Over a row's other variance: that of a flat prior, and the noise of a blank row."""
 
@@ -44,37 +44,47 @@ class Problem(NamedTuple):
     sharing: Floats
     """(components, rows): s². With s = σ, the a are the loadings of a Gaussian copula."""
 
-    def where(self, chosen: Bools) -> Problem:
-        block, x, *rest = (array[..., chosen] for array in (*self[:2], *self.errors, *self[3:]))
+    def take(self, rows: Ints) -> Problem:
+        block, x, *rest = (array.take(rows, -1) for array in (*self[:2], *self.errors, *self[3:]))
         return Problem(block, x, Errors(*rest[:2]), *rest[2:])  # type: ignore[arg-type]
 
 
-def blocked_posterior(problem: Problem, groups: Groups, following: Errors, work: int) -> Blocked:
-    """`work` is the size of the particles' arrays, summed over the rows."""
-    rows, origin = _Rows.of(problem)
-    marginals, particles = np.empty(problem.prior.shape), []
-    for units, count in _batches(problem, work):
-        state = _Filter(rows, units, count)
-        for place, unit in enumerate(units):
-            marginals[..., unit] = state.revisit(place)
-        particles.append(state.particles(origin))
-    mixture = NormalMixture(*marginals, origin, np.ones(origin.size))  # type: ignore[call-arg]
-    return Blocked(groups, mixture, particles, following)
+def posteriors(problem: Problem, work: Floats | float) -> Iterator[Particles]:
+    """`work` is the size of the particles' arrays for each row. Equal blocks have the same."""
+
+    def solved(batch: tuple[Ints, int]) -> Particles:
+        state = _Filter(problem, *batch)
+        for place in state.places:
+            state.put_in(place, state.weigh(place)[0])
+        return state.particles(np.dstack([state.revisit(place) for place in state.places]))
+
+    return in_threads(solved, _batches(problem, work))
 
 
-def log_evidence(problem: Problem) -> float:
-    """The log density of x, up to a term that depends only on which rows are blank or flat."""
-    rows = _Rows.of(problem)[0]
-    return sum(_Filter(rows, units, count).log_evidence for units, count in _batches(problem, 0))
+def log_evidences(problem: Problem) -> Floats:
+    """Each block's log density, up to a term that depends only on which rows are blank or flat."""
+    logs = np.zeros(problem.block.max() + 1)
+
+    def add(batch: tuple[Ints, int]) -> None:
+        state = _Filter(problem, *batch)
+        for place in state.places:
+            weight, log_total = state.weigh(place)
+            logs[problem.block[state.units[0]]] += log_total.ravel()
+            if place != state.places[-1]:
+                state.put_in(place, weight)
+
+    list(in_threads(add, _batches(problem, 0)))
+    return logs
 
 
-def _batches(problem: Problem, work: int) -> Iterator[tuple[Ints, int]]:
+def _batches(problem: Problem, work: Floats | float) -> Iterator[tuple[Ints, int]]:
     """(size, blocks) arrays of the rows of equal blocks, and how many particles each block gets."""
     sizes, order = np.bincount(problem.block), np.argsort(problem.block, kind="stable")
     cost = problem.prior.shape[1] + len(problem.truth_loading) ** 2
-    count = int(np.clip(work // (cost * order.size), FEWEST_PARTICLES, MOST_PARTICLES))
+    counts = np.clip(np.broadcast_to(work, order.size) // cost, FEWEST_PARTICLES, MOST_PARTICLES)
     for size in np.unique(sizes[sizes > 0]):
         units = order[sizes[problem.block[order]] == size].reshape(-1, size).T
+        count = int(counts[units[0, 0]])
         step = 1 + VALUES_AT_ONCE // (cost * count)
         yield from ((units[:, at : at + step], count) for at in range(0, units.shape[1], step))
 
@@ -94,107 +104,139 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> tuple[_Rows, Floats]:
-        """The rows, and where their zeros are: NaN if a row has neither data nor a prior."""
+        """The rows, and where their zeros are: NaN if a row has neither data nor a prior.
+
+        The problem's arrays end in (size, blocks), and are overwritten.
+        """
         (weight, mean, variance), x = problem.prior, problem.x
-        flat, blank = np.isnan(problem.prior).any(axis=(0, 1)), np.isnan(x)
-        origin = np.where(blank, (weight * mean).sum(axis=0), x)
-        noise = np.where(flat & blank, 1, problem.errors.own)
-        weight, mean = np.where(flat, 1 / len(weight), weight), np.where(flat, 0, mean - origin)
-        variance = np.where(flat, VAST * noise, variance)
-        noise = np.where(blank, VAST * variance.max(axis=0), noise)
+        flat, blank = np.isnan(problem.prior.sum(axis=(0, 1))), np.isnan(x)
+        origin = np.where(blank, _dot(weight, mean), x)
+        noise, mean = np.where(flat & blank, 1, problem.errors.own), mean - origin
+        weight[:, flat], variance[:, flat] = 1 / len(weight), VAST * noise[flat]
+        mean[:, flat] = problem.sharing[:, flat] = 0
+        noise[blank] = VAST * variance[:, blank].max(axis=0)
         of_truth = problem.truth_loading * ~flat
         of_error = np.where(blank, 0, problem.errors.loading)
-        sharing = np.where(flat, 0, problem.sharing)
-        own = variance - sharing * (of_truth**2).sum(axis=0)
+        used = (of_truth.any(axis=(1, 2)) | of_error.any(axis=(1, 2))).nonzero()
+        own = variance - problem.sharing * _dot(of_truth, of_truth)
         with np.errstate(divide="ignore"):
-            parts = np.log(weight), mean, np.sqrt(sharing), own
-        return cls(*parts, noise, of_truth, of_error), origin
-
-    def take(self, unit: Ints) -> _Rows:
-        """One row of each block, with an axis for the particles."""
-        return _Rows(*(array[..., None, unit] for array in self))
+            parts = np.log(weight), mean, np.sqrt(problem.sharing), own
+        return cls(*parts, noise, of_truth[used], of_error[used]), origin
 
     def given(self, component: Ints) -> _Rows:
         """With the (particles, blocks) chosen components."""
-        chosen = (np.take_along_axis(array[:, 0], component, axis=0) for array in self[:4])
-        return _Rows(*chosen, *self[4:])  # type: ignore[call-arg]
+        at = component * component.shape[1] + np.arange(component.shape[1])
+        chosen = (array.take(at) for array in self[1:4])
+        return _Rows(self.log_weight, *chosen, *self[4:])  # type: ignore[call-arg]
 
-    def given_factors(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Given w, μ has the mean m + α a′w + β l′w and a variance. This is m, α, β and that."""
-        shrinkage, kept = self.noise / (self.own + self.noise), self.own / (self.own + self.noise)
-        return shrinkage * self.mean, shrinkage * self.sd, -kept, kept * self.noise
+
+class _Before(NamedTuple):
+    """A row that is out, given the others. The last two arrays have an axis of components."""
+
+    aa: Floats
+    """The variance of a′w. The next is its covariance with l′w."""
+    al: Floats
+    error: Floats
+    """The mean of x − μ. The next is its variance."""
+    noise: Floats
+    expected: Floats
+    """The mean of x. The next is its variance."""
+    total: Floats
+
+    def log_density(self, row: _Rows) -> Floats:
+        logs = np.square(self.expected)
+        logs /= self.total
+        logs += np.log(self.total)
+        logs *= -0.5
+        logs += row.log_weight
+        return logs
+
+    def posterior(self, row: _Rows) -> tuple[Floats, Floats]:
+        """The mean and variance of μ. Neither loses digits if the noise or the prior is vast."""
+        aa, al, error, noise, expected, total = self
+        # As x is 0, μ is minus the error.
+        mean, variance = row.sd * al, row.sd**2 * np.maximum(aa * noise - al**2, 0)
+        mean += noise
+        mean /= total
+        mean *= expected
+        mean -= error
+        variance += row.own * noise
+        variance /= total
+        return mean, variance
 
 
 class _Filter:
     """The particles of blocks of one size. Arrays end in (particles, blocks)."""
 
-    def __init__(self, rows: _Rows, units: Ints, count: int) -> None:
-        self.rows, self.units, self.count = [rows.take(unit) for unit in units], units, count
-        used = np.flatnonzero(np.any([each[:, units] for each in rows[-2:]], axis=(0, 2, 3)))
-        self.rows = [
-            r._replace(of_truth=r.of_truth[used], of_error=r.of_error[used]) for r in self.rows
-        ]
-        factors, shape = used.size, (1, units.shape[1])
+    def __init__(self, problem: Problem, units: Ints, count: int) -> None:
+        rows, self.origin = _Rows.of(problem.take(units))
+        self.units, self.count, self.places = units, count, range(len(units))
+        self.rows = [_Rows._make(a[..., at, None, :].copy() for a in rows) for at in self.places]
+        factors, shape = len(rows.of_truth), (1, units.shape[1])
         self.weight, self.component = np.ones(shape), np.zeros((len(units), *shape), np.intp)
         self.mean = np.zeros((factors, *shape))
         self.covariance = np.eye(factors)[..., None, None] * self.weight
-        self.log_evidence = 0.0
-        for place, row in enumerate(self.rows):
-            with np.errstate(divide="ignore"):
-                logs = self._each_component(row)[0] + np.log(self.weight)
-            weight, log_total = normalised(logs, (0, 1))
-            self.log_evidence += float(log_total.sum())
-            self._put_in(place, weight)
+
+    def weigh(self, place: int) -> tuple[Floats, Floats]:
+        """The chance of each way to add a row, and the log density of its x."""
+        logs = self._before(self.rows[place]).log_density(self.rows[place])
+        with np.errstate(divide="ignore"):
+            logs += np.log(self.weight)
+        return normalised(logs, (0, 1))
 
     def revisit(self, place: int) -> Floats:
         """(3, components, blocks): the row's posterior, for each component of its prior."""
         self._update(place, -1)
-        logs, mean, variance = self._each_component(self.rows[place])
-        weight = normalised(logs)[0] * self.weight
-        self._put_in(place, weight)
+        before = self._before(row := self.rows[place])
+        weight = normalised(before.log_density(row))[0]
+        weight *= self.weight
+        self.put_in(place, weight)
         weight += 1e-200
-        mass = weight.sum(axis=1, keepdims=True)
-        centre = (weight * mean).sum(axis=1, keepdims=True) / mass
-        spread = (weight * (variance + (mean - centre) ** 2)).sum(axis=1, keepdims=True) / mass
-        return np.array([mass, centre, spread])[:, :, 0]
+        mass = weight.sum(axis=1)
+        mean, variance = before.posterior(row)
+        centre = np.einsum("kpb,kpb->kb", weight, mean) / mass
+        mean -= centre[:, None]
+        variance += np.square(mean, out=mean)
+        return np.array([mass, centre, np.einsum("kpb,kpb->kb", weight, variance) / mass])
 
-    def particles(self, origin: Floats) -> Particles:
-        root: Any = np.linalg.cholesky(self.covariance.T + 1e-14 * np.eye(len(self.mean))).T
-        parts = []
-        for row, component in zip(self.rows, self.component, strict=True):
-            mean, on_truth, on_error, variance = row.given(component).given_factors()
-            loading = on_truth * row.of_truth + on_error * row.of_error
-            parts.append((mean + _dot(loading, self.mean), variance, _times(root, loading)))
-        mean, variance, loading = map(np.array, zip(*parts, strict=True))
-        mean += origin[self.units][:, None]
-        return Particles(self.units, self.weight, mean, variance, loading.swapaxes(0, 1))
+    def particles(self, marginals: Floats) -> Particles:
+        root, found = _cholesky(self.covariance), []
+        for whole, component in zip(self.rows, self.component, strict=True):
+            row = whole.given(component)
+            kept, shrinkage = row.own / (row.own + row.noise), row.noise / (row.own + row.noise)
+            loading = shrinkage * row.sd * row.of_truth - kept * row.of_error
+            mean = shrinkage * row.mean + _dot(loading, self.mean)
+            found.append((mean, kept * row.noise, _times(root, loading)))
+        mean, variance, loading = map(np.array, zip(*found, strict=True))
+        mean += self.origin[:, None]
+        # On a scale of its own, a row's quantiles need only single precision.
+        weight, mean_of, variance_of = marginals
+        scale = np.sqrt(_dot(weight, variance_of))
+        parts = weight, mean_of / scale, variance_of / scale**2, self.origin.ravel(), scale
+        own = NormalMixture(*parts, precision=np.float32)
+        return Particles(self.units, self.weight, mean, variance, loading.swapaxes(0, 1), own)
 
-    def _each_component(self, row: _Rows) -> tuple[Floats, Floats, Floats]:
-        """For a row that is out: the log density of its x, and the mean and variance of its μ."""
-        truth, error = _dot(row.of_truth, self.mean), _dot(row.of_error, self.mean)
+    def _before(self, row: _Rows) -> _Before:
         by_truth, by_error = (_times(self.covariance, each) for each in row[-2:])
-        aa, al, ll = (
-            _dot(row.of_truth, by_truth),
-            _dot(row.of_error, by_truth),
-            _dot(row.of_error, by_error),
-        )
-        with_truth, with_error = row.sd * aa + al, row.sd * al + ll
-        total = row.sd * with_truth + with_error + (row.own + row.noise)
-        surprise = -(row.mean + row.sd * truth + error)
-        logs = row.log_weight - (surprise**2 / total + np.log(total)) / 2
-        mean, on_truth, on_error, variance = row.given_factors()
-        together = on_truth * with_truth + on_error * with_error
-        mean = mean + on_truth * truth + on_error * error + together * surprise / total
-        shared = on_truth * (on_truth * aa + 2 * on_error * al) + on_error**2 * ll
-        return logs, mean, variance + np.maximum(shared - together**2 / total, 0)
+        aa, al = _dot(row.of_truth, by_truth), _dot(row.of_error, by_truth)
+        error, noise = _dot(row.of_error, self.mean), _dot(row.of_error, by_error) + row.noise
+        expected, total = row.sd * _dot(row.of_truth, self.mean), row.sd * aa
+        expected += row.mean
+        expected += error
+        total += 2 * al
+        total *= row.sd
+        total += row.own
+        total += noise
+        return _Before(aa, al, error, noise, expected, total)
 
-    def _put_in(self, place: int, weight: Floats) -> None:
+    def put_in(self, place: int, weight: Floats) -> None:
         """Keep some of the (components, particles, blocks) ways to add a row."""
         flat = weight.reshape(-1, weight.shape[2]).T
         chosen, kept = subsample(flat, np.full(len(flat), self.count))
-        component, particle = np.divmod(chosen.T, len(self.weight))
+        component = chosen.T // len(self.weight)
+        particle = chosen.T - component * len(self.weight)
         self.weight, at = kept.T.copy(), particle * len(flat) + np.arange(len(flat))
-        self.mean, self.covariance, self.component = (
+        self.mean, self.covariance, self.component = (  # type: ignore[assignment]
             array.reshape(*array.shape[:-2], weight[0].size).take(at, axis=-1)
             for array in (self.mean, self.covariance, self.component)
         )
@@ -209,6 +251,15 @@ class _Filter:
         gain = along / (_dot(loading, along) + sign * (row.own + row.noise))
         self.mean -= gain * (row.mean + _dot(loading, self.mean))
         self.covariance -= gain * along[:, None]
+
+
+def _cholesky(covariance: Floats) -> Floats:
+    """Upper triangular roots. LAPACK would take each of the many small matrices by itself."""
+    root = np.zeros_like(covariance)
+    for at in range(len(root)):
+        rest = covariance[at, at:] - _dot(root[:at, at], root[:at, at:])
+        root[at, at:] = rest / np.sqrt(np.maximum(rest[0], 0) + 1e-14)
+    return root
 
 
 def _dot(one: Floats, other: Floats) -> Floats:
