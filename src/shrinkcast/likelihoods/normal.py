@@ -12,8 +12,10 @@ from shrinkcast.distributions.marginals import NormalMixture, Pair
 from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios, logs_of
 from shrinkcast.likelihoods.claims import claim_with_estimated_errors
 from shrinkcast.model.claims import Claim
+from shrinkcast.model.conditional import residuals_and_variances, variances, with_noise_factor
 from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
+from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
@@ -62,26 +64,31 @@ class NormalLikelihood(Likelihood):
         return centre, variance
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
-        terms, variance = prior[0] - rows.x, prior[1] + rows.noise
-        terms *= terms
-        terms /= variance
-        terms += np.log(variance, out=variance)
-        terms *= -0.5
-        return terms
-
-    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
-        precision = 1 / (variance + rows.noise)
-        by_centre = (rows.x - prior[0]) * precision
-        return Scores(by_centre, (by_centre * by_centre - precision) / 2, precision)
+        return _log_density(rows.x - prior[0], prior[1] + rows.noise)
 
     def updated(self, rows: RowBlock, prior: Pair) -> Pair:
-        shrinkage_factor = prior[1] / rows.noise
-        shrinkage_factor += 1
-        np.reciprocal(shrinkage_factor, out=shrinkage_factor)
-        mean = prior[0] - rows.x
-        mean *= shrinkage_factor
-        mean += rows.x
-        return mean, np.multiply(prior[1], shrinkage_factor, out=shrinkage_factor)
+        return _updated(rows.x, rows.x - prior[0], prior[1], 1 / (1 + prior[1] / rows.noise))
+
+    def terms(
+        self, values: Hyperparameters, rows: RowBlock, scored: bool = False
+    ) -> tuple[Floats, Scores | None]:
+        (residual, total), scores = residuals_and_variances(values, rows), None
+        if scored:
+            precision = 1 / total
+            by_centre = residual * precision
+            by_variance = np.square(by_centre)
+            by_variance -= precision
+            by_variance *= 0.5
+            scores = Scores(by_centre, by_variance, precision)
+        return _log_density(residual, total), scores
+
+    def given(
+        self, values: Hyperparameters, rows: RowBlock, weighed: bool
+    ) -> tuple[Floats | None, Pair, Floats | None]:
+        residual, total = residuals_and_variances(values, rows)
+        factor = with_noise_factor(values, rows).noise / total
+        pair = _updated(rows.x, residual, variances(values, rows), factor)
+        return _log_density(residual, total) if weighed else None, pair, factor
 
     def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
         return rows.x, rows.noise
@@ -157,6 +164,21 @@ class NormalLikelihood(Likelihood):
         (mean, sd), measured = logs_of(posterior).moments, rows.measured
         moved, kept = ((mean - rows.estimate) / rows.se)[measured], (sd / rows.se)[measured] ** 2
         return np.array([np.sum(2 * (1 - kept) - moved**2), moved.size])
+
+
+def _log_density(residual: Floats, variance: Floats) -> Floats:
+    """That of a normal, up to a constant. It overwrites both arguments."""
+    np.square(residual, out=residual)
+    residual /= variance
+    residual += np.log(variance, out=variance)
+    residual *= -0.5
+    return residual
+
+
+def _updated(x: Floats, residual: Floats, variance: Floats, shrinkage_factor: Floats) -> Pair:
+    """The posterior mean and variance, from the prior's variance and x's distance from its mean."""
+    mean = residual * shrinkage_factor
+    return np.subtract(x, mean, out=mean), variance * shrinkage_factor
 
 
 def _weighted_mean(x: Floats, se: Floats, other: Floats, other_se: Floats) -> Pair:

@@ -81,6 +81,8 @@ class _Reporting(NormalLikelihood):
     """A row's data are only that it was reported. That chance is kept in logs, since at a
     genome-wide threshold it can underflow."""
 
+    terms = Likelihood.terms
+
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         sides, _ = _sides(rows, prior)
         return np.logaddexp(*log_ndtr(sides)) if len(sides) > 1 else log_ndtr(sides[0])

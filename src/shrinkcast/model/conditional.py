@@ -5,15 +5,17 @@ Arrays are (kinds, groups, nodes, rows).
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shrinkcast.distributions.marginals import Pair
-from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
 from shrinkcast.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from shrinkcast.model.likelihood import Likelihood
 
 
 class Conditional(NamedTuple):
@@ -28,30 +30,44 @@ class Conditional(NamedTuple):
 
 def centres_and_variances(values: Hyperparameters, rows: RowBlock) -> Pair:
     """Those of each kind of component, on the standardised scale."""
-    centre = _by_kind(values.coefficients, rows.design, values.shift)
-    variance = _by_kind(values.variances, rows.shape, values.extra)
+    centre = _by_kind([values.coefficients], [rows.design], values.shift)
+    return centre, variances(values, rows)
+
+
+def residuals_and_variances(values: Hyperparameters, rows: RowBlock) -> Pair:
+    """The same for x, if that is the true value plus noise, but with x − centre for the centre."""
+    shift = None if values.shift is None else -values.shift
+    residual = _by_kind([-values.coefficients, 1.0], [rows.design, rows.x], shift)
+    return residual, variances(values, rows, with_noise=True)
+
+
+def variances(values: Hyperparameters, rows: RowBlock, with_noise: bool = False) -> Floats:
+    """Those of each kind of component, or of x under it."""
+    factors: list[Floats | float] = [values.variances]
+    columns = [rows.shape]
     if rows.location_variance.size:
-        variance += rows.location_variance
-    return centre, variance
+        factors, columns = [*factors, 1.0], [*columns, rows.location_variance]
+    if with_noise:
+        factors.append(1.0 if values.noise_factor is None else values.noise_factor)
+        columns.append(rows.noise)
+    return _by_kind(factors, columns, values.extra)
 
 
-def _by_kind(values: Floats, columns: Floats, offsets: Floats | None) -> Floats:
-    """Σ value × column, plus each kind's offset.
+def _by_kind(factors: list[Any], columns: list[Floats], offsets: Floats | None = None) -> Floats:
+    """Σ factor × column, plus each kind's offset. One product is quicker than even one addition.
 
     In memory the longer of the last two axes is innermost, which is what NumPy needs for speed.
     """
-    if columns.shape[2] >= values.shape[2]:
-        total = product(values.mT, columns)
-        return total[None] if offsets is None else np.add(total, per_kind(offsets), order="C")
-    total = product(columns.mT, values)
-    if offsets is None:
-        return total.mT[None]
-    return np.add(total, per_kind(offsets).mT, order="C").mT
-
-
-def product(left: Floats, right: Floats) -> Floats:
-    # matmul has no fast path for an inner dimension of one.
-    return left * right if left.shape[-1] == 1 else left @ right
+    (groups, _, nodes), (tables, _, rows) = factors[0].shape, columns[0].shape
+    size, kinds = sum(each.shape[1] for each in columns), 1 if offsets is None else offsets.shape[1]
+    precision = np.promote_types(factors[0].dtype, columns[0].dtype)
+    left = np.empty((kinds, groups, size + 1, nodes), precision)
+    right, begin = np.empty((tables, size + 1, rows), precision), 0
+    left[:, :, size], right[:, size] = 0 if offsets is None else offsets.swapaxes(0, 1), 1
+    for factor, column in zip(factors, columns, strict=True):
+        own = slice(begin, begin := begin + column.shape[1])
+        left[:, :, own], right[:, own] = factor, column
+    return left.mT @ right if rows >= nodes else (right.mT @ left).mT
 
 
 def per_kind(values: Floats) -> Floats:
@@ -63,7 +79,7 @@ def with_noise_factor(values: Hyperparameters, rows: RowBlock) -> RowBlock:
     """The rows with the noise that each node gives them."""
     if values.noise_factor is None:
         return rows
-    return rows._replace(noise=_by_kind(values.noise_factor, rows.noise, None)[0])
+    return rows._replace(noise=_by_kind([values.noise_factor], [rows.noise])[0])
 
 
 def log_shares(values: Hyperparameters) -> Floats | float:
@@ -94,15 +110,12 @@ def unmeasured(likelihood: Likelihood, values: Hyperparameters, rows: RowBlock) 
 
 def measured(likelihood: Likelihood, values: Hyperparameters, rows: RowBlock) -> Conditional:
     """The posterior at each node, after the row's own data."""
-    prior = likelihood.conjugate(rows, *centres_and_variances(values, rows))
+    logs, pair, factor = likelihood.given(values, rows, weighed=values.share is not None)
     share = np.ones((1, 1, 1, 1))
-    rows = with_noise_factor(values, rows)
-    if values.share is not None:
-        logs = likelihood.log_marginal(rows, prior)
+    if logs is not None:
         logs += log_shares(values)
         share = normalised(logs)[0]
-    factor = None if values.covariance is None else 1 / (1 + prior[1] / rows.noise)
-    return Conditional(share, likelihood.updated(rows, prior), factor)
+    return Conditional(share, pair, None if values.covariance is None else factor)
 
 
 def leverage(values: Hyperparameters, design: Floats) -> Floats:
@@ -110,7 +123,7 @@ def leverage(values: Hyperparameters, design: Floats) -> Floats:
     assert values.covariance is not None
     groups, q, rows = design.shape
     products = (design[:, :, None] * design[:, None]).reshape(groups, q * q, rows)
-    levers = _by_kind(values.covariance, products, None)[0]
+    levers = _by_kind([values.covariance], [products])[0]
     # For a very precise row the terms all but cancel, and rounding can leave less than zero.
     return levers if q == 1 else np.maximum(levers, 0, out=levers)
 

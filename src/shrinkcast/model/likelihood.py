@@ -10,8 +10,9 @@ import numpy as np
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import FiniteMixture, Pair
 from shrinkcast.model.claims import Claim, Status
+from shrinkcast.model.conditional import centres_and_variances
 from shrinkcast.model.design import Design
-from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats
@@ -93,9 +94,9 @@ class Likelihood(ABC):
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         """The log probability of each row's data, up to terms that are free of the prior."""
 
-    @abstractmethod
     def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
         """The derivatives of `log_marginal` in the two arguments of `conjugate`."""
+        raise NotImplementedError("a likelihood must define either `scores` or `terms`")
 
     @abstractmethod
     def updated(self, rows: RowBlock, prior: Pair) -> Pair:
@@ -131,6 +132,26 @@ class Likelihood(ABC):
         Only the fit of the hyperparameters divides by it.
         """
         return None
+
+    # Rows under every component of some nodes. Most of a fit's time is spent here.
+
+    def terms(
+        self, values: Hyperparameters, rows: RowBlock, scored: bool = False
+    ) -> tuple[Floats, Scores | None]:
+        """Each row's `log_marginal`, and its `scores` if they are asked for."""
+        centre, variance = centres_and_variances(values, rows)
+        prior = self.conjugate(rows, centre, variance)
+        return self.log_marginal(rows, prior), self.scores(
+            rows, prior, variance
+        ) if scored else None
+
+    def given(
+        self, values: Hyperparameters, rows: RowBlock, weighed: bool
+    ) -> tuple[Floats | None, Pair, Floats | None]:
+        """Each row's `log_marginal`, if the components are to be weighed; its posterior; and for
+        normal errors, the derivative of the posterior's mean in the prior's centre."""
+        prior = self.conjugate(rows, *centres_and_variances(values, rows))
+        return self.log_marginal(rows, prior) if weighed else None, self.updated(rows, prior), None
 
     # A long table's cells.
 

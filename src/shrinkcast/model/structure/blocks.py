@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkcast.model.conditional import product
 from shrinkcast.numerics.arrays import Floats, Ints
 
 
@@ -89,3 +88,8 @@ def _inverse(blocks: Floats) -> tuple[Floats, Floats]:
         pivots[:, k] -= np.vecdot(along, slopes)
         lower[:, k, :k], lower[:, k, k] = -(slopes[:, None] @ done)[:, 0], 1
     return product(lower.mT / pivots[:, None], lower), pivots
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    # matmul has no fast path for an inner dimension of one.
+    return left * right if left.shape[-1] == 1 else left @ right

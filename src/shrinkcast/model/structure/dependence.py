@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from shrinkcast.model.conditional import product
-from shrinkcast.model.structure.blocks import square_root
+from shrinkcast.model.structure.blocks import product, square_root
 from shrinkcast.model.structure.effects import Part
 from shrinkcast.model.structure.sites import Sites
 from shrinkcast.model.structure.solver import Solver, error_covariance

@@ -19,8 +19,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from shrinkcast.errors import AccuracyError
-from shrinkcast.model.conditional import product
-from shrinkcast.model.structure.blocks import square_root
+from shrinkcast.model.structure.blocks import product, square_root
 from shrinkcast.model.structure.layout import Layout, Level
 from shrinkcast.model.structure.sites import Cavities, Sites
 from shrinkcast.numerics.arrays import Floats, Ints

@@ -126,11 +126,15 @@ def _thinned(
             itemgetter(slice(begin, begin + step)),
             slice(begin * parts, (begin + step) * parts),
         )
-        nodes, rows = (
-            (values.map(take), take(weight)),
-            (probes.map(take), take(sign), take(counted)),
+        features = probed(
+            table.likelihood,
+            values.map(take),
+            take(weight),
+            probes.map(take),
+            take(sign),
+            take(counted),
+            _logistic,
         )
-        features = probed(table.likelihood, *nodes, *rows, _logistic)
         features = features.reshape(*features.shape[:2], parts, -1).swapaxes(1, 2)
         features = features.reshape(-1, *features.shape[2:])
         features -= features @ shares[own].mT.astype(precision) @ member[own].astype(precision)

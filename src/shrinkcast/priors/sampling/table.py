@@ -10,13 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.model.conditional import (
-    centres_and_variances,
-    log_shares,
-    normalised,
-    per_kind,
-    with_noise_factor,
-)
+from shrinkcast.model.conditional import log_shares, normalised, per_kind
 from shrinkcast.model.likelihood import Likelihood, Scores
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
@@ -65,7 +59,8 @@ class Table(NamedTuple):
         return total.mT - reported.scores(values) if (reported := self.reported) else total.mT
 
     def _log_likelihood(self, values: Hyperparameters) -> Floats:
-        logs = self._log_terms(values)[0]
+        logs = self.likelihood.terms(values, self.rows)[0]
+        logs += log_shares(values)
         top = logs.max(axis=0)
         logs -= top
         top += np.log(np.exp(logs, out=logs).sum(axis=0))
@@ -82,19 +77,11 @@ class Table(NamedTuple):
 
     def row_scores(self, values: Hyperparameters) -> tuple[Floats, Floats, Scores]:
         """The chance that each row is of each kind, its log density, and each kind's scores."""
-        logs, rows, prior, variance = self._log_terms(values)
-        responsibility, log_density = normalised(logs)
-        return responsibility, log_density[0], self.likelihood.scores(rows, prior, variance)
-
-    def _log_terms(
-        self, values: Hyperparameters
-    ) -> tuple[Floats, RowBlock, tuple[Floats, Floats], Floats]:
-        centre, variance = centres_and_variances(values, self.rows)
-        prior = self.likelihood.conjugate(self.rows, centre, variance)
-        rows = with_noise_factor(values, self.rows)
-        logs = self.likelihood.log_marginal(rows, prior)
+        logs, scores = self.likelihood.terms(values, self.rows, scored=True)
+        assert scores is not None
         logs += log_shares(values)
-        return logs, rows, prior, variance
+        responsibility, log_density = normalised(logs)
+        return responsibility, log_density[0], scores
 
     def _in_pieces(
         self, function: Callable[[Table, Hyperparameters], Floats], values: Hyperparameters
