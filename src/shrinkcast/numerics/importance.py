@@ -105,8 +105,9 @@ def integrate(
 def _around(modes: Modes) -> Proposal:
     """A component at each mode. Weighting a mode as a point makes twins share their mass."""
     # Factoring in reverse order gives the inverse's lower root without forming the inverse.
-    root = np.linalg.inv(np.linalg.cholesky(modes.curvature[..., ::-1, ::-1])).mT[..., ::-1, ::-1]
-    even = Proposal.of(np.ones(modes.height.shape), modes.point, root.astype(float))
+    inverse = np.linalg.cholesky(modes.curvature[..., ::-1, ::-1]).mT[..., ::-1, ::-1].astype(float)
+    shares = np.full(modes.height.shape, 1 / modes.height.shape[1])
+    even = Proposal(shares, modes.point, np.linalg.inv(inverse), inverse)
     return even.shared(normalise(modes.height - even.evaluate(modes.point.mT)[1])[0] ** 0.75)
 
 

@@ -37,6 +37,7 @@ from shrinkcast.priors.sampling.table import Table
 
 LOGIT_MEAN, LOGIT_SD = -2.5, 2.0
 SHIFT_SCALE, SLAB_SCALE, FAR_SCALE = 1.5, 2.0, 4.0
+SCALES = np.array([SHIFT_SCALE, SLAB_SCALE, FAR_SCALE], np.float32)[:, None, None]
 PRIOR_CURVATURE = (0.5, 0.15, LOGIT_SD**-2, SHIFT_SCALE**-2 / 2, 0.18, 0.18)
 """Roughly what the prior alone knows about each of the six coordinates after β."""
 SKEWS = (0.6, -1 / 3, 0.3, 0, 0.6, 0.6)
@@ -136,22 +137,19 @@ class AdaptiveHyperprior(Hyperprior):
     ) -> tuple[Hyperparameters, NDArray[Any]]:
         q, real = self.q, points.real.dtype
         d, c, slack, sign, largest_noise = self.constants[:, problems, None].astype(real)
-        _, _, logit, lean, log_slab, log_far = points[:, q : q + 6].swapaxes(0, 1)
-        bulk, split, odds, slab, far = np.exp(points[:, self.logarithmic[:5]]).swapaxes(0, 1)
-        unit, reach, ratio = np.sqrt(slack + bulk), np.sqrt(slack + slab), np.sqrt(1 + far)
-        rest = bulk / (1 + split)
+        _, _, logit, lean, log_slab, log_far = own = points[:, q : q + 6].swapaxes(0, 1)
+        bulk, split, odds, slab, far = np.exp(own[[0, 1, 2, 4, 5]])
+        widening, spread = 1 + far, slack + slab
+        unit, ratio, shift = np.sqrt(slack + bulk), np.sqrt(widening), sign * lean * np.sqrt(spread)
+        rest, stretch, zero = bulk / (1 + split), spread / (1 + slab), np.zeros_like(shift)
         variances = [rest * split / d, rest / c]
-        shift, extra = np.zeros((2, len(points), 3, points.shape[2]), points.dtype)
-        shift[:, 1], extra[:, 1] = sign * lean * reach, slab
-        shift[:, 2], extra[:, 2] = shift[:, 1] * ratio, slab * (1 + far)
+        shifts, extra = np.array([[zero, shift, shift * ratio], [zero, slab, slab * widening]])
 
-        stretch = reach / np.sqrt(1 + slab)
-        log_prior = (
-            np.log(variances[0] * stretch) + log_half_cauchy(variances[1]) + q * np.log(unit)
-        )
-        log_prior += (log_slab + log_far - ((logit - LOGIT_MEAN) / LOGIT_SD) ** 2) / 2
-        log_prior += log_student((lean * stretch) ** 2, SHIFT_SCALE) + log_student(slab, SLAB_SCALE)
-        log_prior += log_student(far, FAR_SCALE)
+        log_prior = np.log(variances[0]) + log_half_cauchy(variances[1]) + q * np.log(unit)
+        log_prior += (
+            np.log(stretch) + log_slab + log_far - ((logit - LOGIT_MEAN) / LOGIT_SD) ** 2
+        ) / 2
+        log_prior += log_student(np.array([lean * lean * stretch, slab, far]), SCALES).sum(axis=0)
         if self.has_excess:
             excess, log_excess = excess_variance(points[:, q + 6], largest_noise)
             variances.append(excess)
@@ -161,14 +159,15 @@ class AdaptiveHyperprior(Hyperprior):
             noise_factor = np.exp(points[:, -1:])
             log_prior = log_prior + self.scale.take(problems).log_density(points[:, -1])
         beta, share = points[:, :q] * (sign * unit)[:, None], three_shares(odds, ratio)
-        return Hyperparameters(
-            np.stack(variances, 1), beta, share, shift, extra, noise_factor
-        ), log_prior
+        guarded, shifts, extra = (
+            np.asarray(each).swapaxes(0, 1) for each in (variances, shifts, extra)
+        )
+        return Hyperparameters(guarded, beta, share, shifts, extra, noise_factor), log_prior
 
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
         bulk, logit = values.variances[:, BULK], logit_of_share(values)
         own = [np.ones_like(bulk), 1 / (1 + bulk) - 0.5, (LOGIT_MEAN - logit) / LOGIT_SD**2]
-        return np.hstack([np.stack(own, axis=1), np.zeros_like(values.coefficients)])
+        return np.array(own + [0 * bulk] * self.q).swapaxes(0, 1)
 
 
 def _guess_excess(x: Floats, variance: Floats, h: Floats, count: Floats) -> Floats:

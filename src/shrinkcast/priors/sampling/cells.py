@@ -11,6 +11,7 @@ Rows with much leverage, which are all those of a small group, are kept as they 
 from __future__ import annotations
 
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Cells(NamedTuple):
     def _of_run(
         cls, likelihood: Likelihood, sizes: Ints, variance: Floats, rows: StandardisedRows
     ) -> Cells:
-        heights = tuple(len(np.atleast_2d(array)) for array in rows.arrays)
+        heights = tuple(len(array) if array.ndim > 1 else 1 for array in rows.arrays)
         squares = np.maximum(np.einsum("qn,qn->n", rows.design, rows.design), 1)
         keep = squares >= LEAST_KEPT_LEVERAGE * rows.groups.broadcast(sizes)
         kept, key, sums = (
@@ -104,7 +105,8 @@ class Cells(NamedTuple):
         return self._rows(np.append(self.kept_group, code), groups, columns), np.hstack(counts)
 
     def _rows(self, code: Ints, groups: int, columns: Floats) -> StandardisedRows:
-        x, noise, location, scale, *rest = np.split(columns, np.cumsum(self.heights[:-1]))
+        ends = pairwise(accumulate(self.heights, initial=0))
+        x, noise, location, scale, *rest = (columns[begin:end] for begin, end in ends)
         return StandardisedRows(Groups(code, groups), x[0], noise[0], location[0], scale[0], *rest)
 
 

@@ -65,8 +65,9 @@ def three_shares(odds: NDArray[Any], far_ratio: NDArray[Any]) -> NDArray[Any]:
     The last two have these `odds` together. The wider the far tail is, the rarer it is.
     """
     bulk = 1 / (1 + odds)
-    far = odds * bulk * FAR_SHARE / far_ratio
-    return np.stack([bulk, odds * bulk - far, far], axis=1)
+    tails = odds * bulk
+    far = tails * FAR_SHARE / far_ratio
+    return np.array([bulk, tails - far, far]).swapaxes(0, 1)
 
 
 def logit_of_share(values: Hyperparameters) -> Floats:
@@ -74,6 +75,6 @@ def logit_of_share(values: Hyperparameters) -> Floats:
     return np.log((values.share[:, 1] + values.share[:, 2]) / values.share[:, 0])
 
 
-def log_student(square: NDArray[Any], scale: float) -> NDArray[Any]:
+def log_student(square: NDArray[Any], scale: Any) -> NDArray[Any]:
     """The log density, up to a constant, of a Student t variable with this square."""
     return -(STUDENT_DF + 1) / 2 * np.log(1 + square / (STUDENT_DF * scale**2))

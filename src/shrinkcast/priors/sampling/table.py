@@ -181,7 +181,7 @@ class Expansion:
         scores = (jacobian.mT.astype(scores.dtype) @ scores).astype(float, copy=False)
         gradient = (scores @ count[..., None])[..., 0]
         # A row that fits no kind would swamp the outer product, and stall the search.
-        damped = count / np.hypot(1, self.chi_square / 10)
+        damped = count / np.sqrt(1 + (self.chi_square.astype(float) / 10) ** 2)
         curvature = (scores * damped[:, None]) @ scores.mT
 
         # Rows that agree too well have small scores, and yet they pin down the centre.
