@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkcast.distributions.quantiles import Tail, continuous_quantile, tail_sides
+from shrinkcast.distributions.quantiles import Tail, quantile_from, tail_sides
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.normal import bell, cdf
+from shrinkcast.numerics.normal import FURTHEST, bell, cdf
 
 Pair = tuple[Floats, Floats]
 Normals = tuple[Floats, Floats, Floats]
@@ -190,28 +190,33 @@ class NormalMixture(FiniteMixture):
 
     def _solved(self, side: Floats, probability: Floats) -> Floats:
         """Several quantiles of each unit in one search. The arguments are (quantiles, units)."""
-        origin = average(self.weight, self.mean)
+        origin, score = average(self.weight, self.mean), ndtri(probability)
+        if len(self.mean) == 1:
+            return self.location + self.scale * (origin + side * score * np.sqrt(self.variance))
         # The far tails would underflow in single precision.
         precision = self.precision if probability.min() > FAR_TAIL else float
-        arrays: Floats = np.empty((3, len(self.mean), len(side), origin.size), precision)
-        arrays[0], arrays[2] = self.weight[:, None], np.sqrt(self.variance)[:, None]
-        np.multiply((self.mean - origin)[:, None], side, out=arrays[1])
-        own = arrays[1] + ndtri(probability).astype(precision) * arrays[2]
-        weight, mean, sd = arrays.reshape(3, len(own), -1)
-        probability = np.broadcast_to(probability.astype(precision), own.shape[1:]).ravel()
-
-        def tail(y: Floats, weight: Floats, mean: Floats, sd: Floats) -> Tail:
-            z = y - mean
-            z /= sd
-            density = bell(z)
-            mass = average(weight, cdf(z, density))
-            density /= sd
-            height = average(weight, density)
-            density *= z
-            density /= sd
-            return Tail(mass, height / ROOT_TWO_PI, -average(weight, density) / height)
-
-        found = continuous_quantile(tail, probability, own.reshape(mean.shape), weight, mean, sd)
+        side, probability, score = (each.astype(precision) for each in (side, probability, score))
+        arrays: Floats = np.empty((4, len(self.mean), len(side), origin.size), precision)
+        weight, mean, sd, own = arrays
+        # Numbers that are about to underflow are slow, so weights are kept clear of them.
+        least = probability * np.finfo(precision).eps / 16
+        np.add(self.weight.astype(precision)[:, None], least, out=weight)
+        np.multiply((self.mean - origin).astype(precision)[:, None], side, out=mean)
+        sd[:] = np.sqrt(self.variance.astype(precision))[:, None]
+        with np.errstate(all="ignore"):
+            # The quantile is no higher than where one component alone holds the whole tail. A
+            # logistic curve, scaled to be right for a weight of 1, finds that well enough.
+            np.log(weight / probability - 1, out=own)
+            own *= score / np.log(1 / probability - 1)
+            own *= sd
+            own += mean
+            start = np.fmin.reduce(own).ravel()
+            np.multiply(score, sd, out=own)
+            own += mean
+            weight, mean, sd, own = arrays.reshape(4, len(own), -1)
+            np.fmin(start, average(weight, own), out=start)
+        probability = probability.repeat(start.size // probability.size)
+        found = quantile_from(start, _normal_tail, probability, own, weight, mean, 1 / sd)
         return self.location + self.scale * (origin + side * found.reshape(len(side), -1))
 
     def as_normals(self) -> Normals:
@@ -221,3 +226,16 @@ class NormalMixture(FiniteMixture):
             weight = np.ones((1, 1))
         weight = np.broadcast_to(weight, mean.shape)
         return weight, self.location + self.scale * mean, self.scale * np.sqrt(variance)
+
+
+def _normal_tail(y: Floats, weight: Floats, mean: Floats, steepness: Floats) -> Tail:
+    """That of a mixture of normals, whose `steepness` is 1/sd."""
+    z = y - mean
+    z *= steepness
+    density = bell(z.clip(-FURTHEST[z.itemsize], FURTHEST[z.itemsize], out=z))
+    mass = average(weight, cdf(z, density))
+    density *= steepness
+    height = average(weight, density)
+    density *= z
+    density *= steepness
+    return Tail(mass, height / ROOT_TWO_PI, -average(weight, density) / height)

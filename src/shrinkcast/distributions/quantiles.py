@@ -8,9 +8,10 @@ import numpy as np
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
-CLOSE = 1e-3
-"""Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9."""
-MOST_STEPS = 200
+CLOSE = {8: 1e-3, 4: 4e-3}
+"""Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9 for
+numbers of 8 bytes, and within the rounding of those of 4."""
+PLAIN_STEPS, MOST_STEPS = 2, 200
 
 
 class Tail(NamedTuple):
@@ -39,55 +40,69 @@ def continuous_quantile(
     """The y at which `tail(y, weight, *arrays)` has this probability, which is at most ½.
 
     `own` holds the quantile of each component, and so brackets the mixture's. All the arrays
-    are (components, units). Halley's method runs on the scale √(−2 log F), on which a normal
-    tail is nearly straight. A step that leaves the bracket, or that follows one that gained
-    little, is replaced by bisection.
+    are (components, units). The search starts from the weighted mean of `own`.
+    """
+    start = np.einsum("kn,kn->n", weight, own)
+    return quantile_from(start, tail, probability, own, weight, *arrays)
+
+
+def quantile_from(
+    start: Floats, tail: Callable[..., Tail], probability: Floats, own: Floats, *arrays: Floats
+) -> Floats:
+    """The same from any `start`, for `tail(y, *arrays)`.
+
+    Halley's method runs on the scale √(−2 log F), on which a normal tail is nearly straight. Two
+    steps settle nearly every unit. After those, a step that leaves the bracket, or that follows
+    one that gained little, is replaced by bisection.
 
     >>> from shrinkcast.distributions.marginals import NormalMixture
     >>> mean, one = np.array([[-1.0], [3.0]]), np.ones(1)
     >>> NormalMixture(0 * mean + 0.5, mean, 0 * mean + 1, 0 * one, one).ppf(one / 2).round(9)
     array([1.])
     """
-    if len(own) == 1:
-        return own[0]
     with np.errstate(all="ignore"):
         low, high = own.min(axis=0), own.max(axis=0)
-        y = np.fmax(np.einsum("kn,kn->n", weight, own), low)
-        target = np.broadcast_to(np.sqrt(-2 * np.log(probability)), y.shape)
-        found, unit, last_miss = y.copy(), np.arange(y.size), np.full_like(y, np.inf)
-        parameters, rounding = [weight, *arrays], 2 * np.finfo(y.dtype).eps
-        for _ in range(MOST_STEPS):
-            miss, step = _halley_step(tail(y, *parameters), target)
-            if np.abs(miss).max() < CLOSE and np.isfinite(step).all():
-                found[unit] = np.minimum(np.maximum(y + step, low), high)
-                return found
-            # Dividing by 0 gives an end that is ignored, and is far quicker than np.where.
-            low, high = np.fmax(low, y + 0 * y / (miss > 0)), np.fmin(high, y + 0 * y / (miss < 0))
-            miss, trial = np.abs(miss), y + step
-            done = (miss < CLOSE) | ~(high - low > rounding * np.abs(y))
-            # The root is often at an end of the bracket, so a slight overshoot counts as that end.
-            inside = np.minimum(np.maximum(trial, low), high)
-            trusted = (np.abs(trial - inside) <= np.abs(y - inside)) & (miss < 0.8 * last_miss)
-            doubted = np.flatnonzero(~trusted)
-            inside[doubted] = np.where(done[doubted], y[doubted], (low + high)[doubted] / 2)
-            miss[doubted] = np.inf
-            found[unit], left = inside, np.flatnonzero(~done)
+        found = y = np.fmax(start, low)
+        target = np.sqrt(-2 * np.log(probability)) + np.zeros_like(y)
+        unit: slice | Ints = slice(None)
+        close, last_miss = CLOSE[y.itemsize], np.full_like(y, np.inf)
+        for count in range(MOST_STEPS):
+            miss, step = _halley_step(tail(y, *arrays), target)
+            done = np.abs(miss) < close
+            # Picking out the units that are left costs a third as much as a step, so a few that
+            # are done at once only stand still.
+            waiting = count == 0 and 3 * np.count_nonzero(done) < done.size
+            trial = y + (step * ~done if waiting else step)
+            if count < PLAIN_STEPS:
+                done &= np.isfinite(trial)
+                y = np.fmin(np.fmax(trial, low, out=trial), high, out=trial)
+            else:
+                low, high = np.where(miss > 0, y, low), np.where(miss < 0, y, high)
+                done |= ~(high - low > 2 * np.finfo(y.dtype).eps * np.abs(y))
+                # The root is often at an end of the bracket, so a slight overshoot counts as that.
+                inside, miss = np.minimum(np.maximum(trial, low), high), np.abs(miss)
+                trusted = (np.abs(trial - inside) <= np.abs(y - inside)) & (miss < 0.8 * last_miss)
+                y = np.where(trusted, inside, np.where(done, y, (low + high) / 2))
+                last_miss = np.where(trusted, miss, np.inf)
+            if waiting:
+                continue
+            found[unit], left = y, np.flatnonzero(~done)
             if left.size == 0:
                 return found
-            state = unit, inside, target, low, high, miss, *parameters
-            if left.size < unit.size:
-                state = tuple(array.take(left, axis=-1) for array in state)
-            unit, y, target, low, high, last_miss, *parameters = state
+            unit = left if isinstance(unit, slice) else unit[left]
+            y, target, low, high, last_miss = (a[left] for a in (y, target, low, high, last_miss))
+            arrays = tuple(array.take(left, axis=-1) for array in arrays)
     raise AccuracyError("a quantile did not converge")
 
 
 def _halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
     """How far √(−2 log F) is above its target, and the step in y toward that."""
-    depth = np.sqrt(np.abs(2 * np.log(tail.probability)))
-    hazard = tail.density / tail.probability
-    newton = (depth - target) * depth / hazard
-    bend = tail.log_density_slope - hazard + hazard / (depth * depth)
-    return depth - target, newton / np.minimum(np.maximum(1 + newton * bend / 2, 0.5), 2)
+    square = np.abs(2 * np.log(tail.probability))
+    depth, hazard = np.sqrt(square), tail.density / tail.probability
+    miss = depth - target
+    newton = miss * depth / hazard
+    bend = hazard / square - hazard + tail.log_density_slope
+    return miss, newton / (1 + newton * bend * 0.5).clip(0.5, 2)
 
 
 def whole_quantile(reaches: Callable[[Ints, Floats], Bools], guess: Floats, last: Floats) -> Floats:

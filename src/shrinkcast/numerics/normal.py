@@ -12,6 +12,8 @@ MILLS = (
     *(0.0376559507, 0.0974996889, 0.0928159589, 0.0939216035),
 )
 """A minimax fit of Φ(−z) exp(z²/2) by falling powers of 4.25/(4.25 + z), for 0 ≤ z ≤ 14."""
+FURTHEST = {4: 11.0, 8: 40.0}
+"""For 4 and 8 bytes, a z whose tail is negligible. Further out it underflows, which is slow."""
 
 
 def cdf(z: NDArray[Any], height: NDArray[Any] | None = None) -> NDArray[Any]:
