@@ -7,15 +7,18 @@ and its quantiles cost little.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shrinkcast.distributions.marginals import MOST_RANKED, average, mixture_moments
+from shrinkcast.distributions.marginals import average
 from shrinkcast.model.conditional import per_kind
 from shrinkcast.model.nodes import NodeBlock
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.memo import cached
 
 NOISE_FACTOR_WIDTH = 0.5
 """The width of a stratum in log λ."""
@@ -26,132 +29,153 @@ MINOR = 0.02
 RESOLUTION = 0.01
 """Prior variances below this, which is the square of 0.1 median se, are not told apart."""
 
+Moments = tuple[Floats, Floats, Floats]
+"""The shares, means and variances of components."""
+
 
 class Merged(NamedTuple):
-    """The posteriors of some rows, as arrays of (strata, rows)."""
+    """The posteriors of some rows, in the precision that they were made in."""
 
-    weight: Floats
-    mean: Floats
-    variance: Floats
-    kind: NDArray[np.int8]
+    rows: Ints
+    origin: Floats
+    """Roughly each row's mean."""
+    strata: Floats
+    """(3, strata, rows): the weights, the means less the origin, and the variances."""
+    kinds: Floats
+    """The same with one component of each kind, and without the uncertainty in a level that all
+    rows share. Rows are ranked by these."""
     noise_factor: Floats
-    """It has no strata unless the scale of the standard errors is unknown."""
-    shared: Floats
-    """(1, rows): the part of each row's variance that comes from the level that all rows share."""
-
-    def by_kind(self) -> Merged:
-        """Merged further, into one component of each kind."""
-        if len(self.weight) <= MOST_RANKED:
-            return self
-        kinds, factor = np.arange(MOST_RANKED, dtype=np.int8), self.noise_factor
-        mass, mean, variance, factors = np.empty((4, MOST_RANKED, self.shared.size))
-        for kind in kinds:
-            weight = self.weight * (self.kind == kind) + 1e-100
-            mass[kind] = weight.sum(axis=0)
-            weight /= mass[kind]
-            mean[kind], variance[kind] = mixture_moments(weight, self.mean, self.variance)
-            factors[kind] = average(weight, factor) if factor.size else 1
-        return Merged(mass, mean, variance, kinds[:, None], factors, self.shared)
+    """(strata + kinds, rows), or no rows unless the scale of the standard errors is unknown."""
 
 
+@dataclass(frozen=True)
 class Strata:
     """A stratum for each kind and node of some groups."""
 
-    def __init__(self, nodes: NodeBlock, label: Ints) -> None:
-        """`label` is (kinds, groups, nodes), and counts from 0 within each group."""
-        level = nodes.level - np.vecdot(nodes.weight, nodes.level)[:, None]
-        level /= np.sqrt(np.vecdot(nodes.weight, level**2) + 1e-300)[:, None]
-        (kinds, groups, count), strata = label.shape, label.max() + 1
-        self.weight = nodes.weight[:, None].astype(nodes.values.variances.dtype)
-        # One product then gives the sums over every stratum, and the covariance with the level.
-        self.matrix = np.zeros((kinds, groups, strata + 1, count), self.weight.dtype)
-        self.matrix[:, :, -1] = level * nodes.weight
-        self.kind = np.zeros((groups, strata), dtype=np.int8)
-        group, node = np.ogrid[:groups, :count]
-        for kind, stratum in enumerate(label):
-            self.matrix[kind, group, stratum, node] = nodes.weight
-            # A stratum that holds several kinds counts as the last of them, which is the widest.
-            self.kind[group, stratum] = kind
-        self.noise_factor = np.empty((len(level), 0, 1))
-        if nodes.values.noise_factor is not None:
-            by_node = self.matrix[:, :, :-1].sum(axis=0, dtype=float) + 1e-300
-            total = by_node @ nodes.values.noise_factor.mT
-            self.noise_factor = total / by_node.sum(axis=2, keepdims=True)
+    nodes: NodeBlock
+    label: Ints
+    """(kinds, groups, nodes). It counts from 0 within each group."""
 
-    @classmethod
-    def by_kind(cls, nodes: NodeBlock) -> Strata:
-        kinds = np.arange(nodes.values.kinds)[:, None, None]
-        return cls(nodes, np.broadcast_to(kinds, (kinds.size, *nodes.weight.shape)))
+    @cached
+    def count(self) -> int:
+        return int(self.label.max()) + 1
 
-    @classmethod
-    def by_variance(
-        cls,
-        nodes: NodeBlock,
-        typical_shape: Floats,
-        noise: float,
-        width: float,
-        level_width: Floats,
-    ) -> Strata:
-        """Components whose posterior log variances, at this `noise`, are within one `width`.
+    @cached
+    def matrix(self) -> Floats:
+        """(kinds, groups, strata + 2, nodes). A product with it gives the sums over each stratum,
+        those over all the nodes, and the covariance with the level."""
+        weight, level = self.nodes.weight, self.nodes.level
+        level = level - np.vecdot(weight, level)[:, None]
+        level /= np.sqrt(np.vecdot(weight, level**2) + 1e-300)[:, None]
+        (kinds, groups, nodes), precision = self.label.shape, self.nodes.values.variances.dtype
+        matrix = np.zeros((kinds, groups, self.count + 2, nodes), precision)
+        starts = np.arange(0, matrix.size, matrix[0, 0].size).reshape(kinds, groups, 1)
+        matrix.ravel()[self.label * nodes + starts + np.arange(nodes)] = weight.astype(precision)
+        matrix[:, :, -2], matrix[:, :, -1] = weight, level * weight
+        return matrix
 
-        Nodes whose level is over half a `level_width` from the mean are also kept apart. Where the
-        hyperparameters are well known that leaves one stratum for each kind.
-        """
-        values, weight = nodes.values, nodes.weight
-        offset = nodes.level - np.vecdot(weight, nodes.level)[:, None]
-        variance = (typical_shape[:, None] @ values.variances)[:, 0]
-        variance = variance + np.vecdot(weight, offset**2)[:, None] + RESOLUTION
-        variance = variance[None] + (0 if values.extra is None else per_kind(values.extra)[..., 0])
-        steps = _steps(-np.log(1 / variance + 1 / noise), weight, width)
-        if values.share is not None:
-            steps *= np.vecdot(values.share, weight[:, None]).T[..., None] > MINOR
-        label = (np.arange(len(steps))[:, None, None] * (2 * MOST_STEPS + 1) + steps) + 1
-        if values.noise_factor is not None:
-            log_factor = np.log(values.noise_factor[:, 0])
-            label = label * (2 * MOST_STEPS + 1) + _steps(log_factor, weight, NOISE_FACTOR_WIDTH)
-        label = label * 3 + np.sign(_steps(nodes.level, weight, level_width) - MOST_STEPS) + 1
-        branches = nodes.branch[:, None] == np.arange(nodes.branch.max() + 1)[:, None]
-        branch_weight = np.take_along_axis(np.vecdot(branches, weight[:, None]), nodes.branch, 1)
-        label = label * (branch_weight > MINOR) + (label.max() + 1) * nodes.branch
-        return cls(nodes, _renumbered(label))
+    def add_up(self, share: Floats, mean: Floats, variance: Floats, sums: Floats) -> Floats:
+        """From arrays of (kinds, groups, nodes, rows), fill in `sums`, and give each row's mean.
 
-    def merge(self, share: Floats, mean: Floats, variance: Floats) -> Merged:
-        """From arrays of (kinds, groups, nodes, rows), with the rows of the groups end to end.
-
-        A row's `share` of each component is multiplied by the node's weight.
+        A row's `share` of each component is multiplied by the node's weight. The `sums` are of
+        the powers 0, 1 and 2, and are (3, strata + kinds + 1, groups, rows), with the level last.
         """
         share = share.astype(mean.dtype, copy=False)
         share = share if share.shape == mean.shape else np.broadcast_to(share, mean.shape)
+        kinds, groups, _, rows = mean.shape
+        products = np.empty((3, kinds, groups, self.count + 2, rows), mean.dtype)
+        np.matmul(self.matrix, share, out=products[0])
         # Moments about the row's own mean lose few digits, however far that is from zero.
         offset = share * mean
-        origin = (self.weight @ offset).sum(axis=0)
+        origin = (self.matrix[:, :, -2:-1] @ offset).sum(axis=0)
         np.subtract(mean, origin, out=offset)
-        squares = offset * offset
-        squares += variance
-        squares *= share
+        weighted = offset * share
+        np.matmul(self.matrix, weighted, out=products[1])
+        offset *= offset
+        offset += variance
         offset *= share
-        mass, first, second = (
-            (self.matrix @ each).sum(axis=0, dtype=float) for each in (share, offset, squares)
-        )
-        # A mass that underflowed must not divide a sum that did not.
-        limits = np.finfo(mean.dtype)
-        least_mass = max(1e8 * float(limits.tiny), 1e-100)
-        shared, mass = first[:, -1:] ** 2, mass[:, :-1] + least_mass
-        first = first[:, :-1] / mass
-        # The floor covers rounding, and gives an empty stratum some variance.
-        floor = 2 * limits.eps * first**2 + least_mass / mass * variance[0, :, :1]
-        variance = np.maximum(second[:, :-1] / mass - first**2, floor)
-        # The weights sum to 1 in double precision, whatever that of the products.
-        mass /= mass.sum(axis=1, keepdims=True)
-        parts = mass, origin + first, variance, self.kind[..., None], self.noise_factor, shared
-        return Merged._make(_end_to_end(part, mean.shape[3]) for part in parts)
+        np.matmul(self.matrix, offset, out=products[2])
+        products[..., :-2, :].sum(axis=1, out=sums[:, : self.count].swapaxes(1, 2))
+        sums[:, -1 - kinds : -1] = products[..., -2, :]
+        products[1, :, :, -1].sum(axis=0, out=sums[1, -1])
+        return origin
+
+    def noise_factors(self, factor: Floats) -> Floats:
+        """The average in each stratum and then over all the nodes, as (strata + 1, groups, 1)."""
+        weight = self.matrix[:, :, :-1].sum(axis=0, dtype=float) + 1e-300
+        return (weight @ factor.mT / weight.sum(axis=2, keepdims=True)).swapaxes(0, 1)
 
 
-def _end_to_end(values: NDArray[Any], rows: int) -> NDArray[Any]:
-    """From (groups, strata, rows or 1) to (strata, groups · rows)."""
-    groups, strata, _ = values.shape
-    whole = values if values.shape[2] == rows else values.repeat(rows, axis=2)
-    return whole.swapaxes(0, 1).reshape(strata, groups * rows)
+Piece = tuple[NodeBlock, Block, Strata]
+
+
+def merge(pieces: list[Piece], moments: Callable[[NodeBlock, Block], Moments]) -> Merged:
+    """The rows of some pieces, end to end. The list is emptied, to let go of their matrices."""
+    values, count = pieces[0][0].values, max(strata.count for *_, strata in pieces)
+    rows = np.concatenate([block.indices for _, block, _ in pieces])
+    precision = np.result_type(*{nodes.values.variances.dtype for nodes, *_ in pieces})
+    sums = np.zeros((3, count + values.kinds + 1, rows.size), precision)
+    factor = np.ones((count + values.kinds, 0 if values.noise_factor is None else rows.size))
+    origin, end = np.empty(rows.size, precision), rows.size
+    while pieces:
+        nodes, block, strata = pieces.pop()
+        own, shape = slice(end - block.indices.size, end), (block.groups.size, -1)
+        into, end = sums[..., own].reshape(*sums.shape[:2], *shape), own.start
+        origin[own] = strata.add_up(*moments(nodes, block), into).ravel()
+        if nodes.values.noise_factor is not None:
+            found, into = strata.noise_factors(nodes.values.noise_factor), factor[:, own]
+            into = into.reshape(len(into), *shape)
+            into[: strata.count], into[count:] = found[:-1], found[-1]
+    shared, (mass, mean, variance) = sums[1, -1] ** 2, sums[:, :-1]
+    # A mass that underflowed must not divide a sum that did not.
+    limits = np.finfo(precision)
+    least = max(1e8 * float(limits.tiny), 1e-100)
+    mass += least
+    whole = variance[count:].sum(axis=0)
+    mean /= mass
+    variance /= mass
+    square = mean * mean
+    variance -= square
+    # The floor covers rounding, and gives an empty stratum the variance of the whole.
+    square *= 2 * limits.eps
+    square += (mass < 2 * least) * whole
+    np.maximum(variance, square, out=variance)
+    variance[count:] *= np.maximum(1 - shared / average(mass[count:], variance[count:]), 0.05)
+    return Merged(rows, origin, sums[:, :count], sums[:, count:-1], factor)
+
+
+def of_groups(nodes: NodeBlock, groups: slice | Ints) -> NodeBlock:
+    """Those of some of the groups, without the padding that only the others need."""
+    own = groups, ..., slice(np.flatnonzero(nodes.weight[groups].any(axis=0))[-1] + 1)
+    values = nodes.values.map(lambda array: array[own])
+    return NodeBlock(nodes.weight[own], values, nodes.branch[own], nodes.level[own])
+
+
+def labels_by_variance(
+    nodes: NodeBlock, typical_shape: Floats, noise: float, width: float, level_width: Floats
+) -> Ints:
+    """Components whose posterior log variances, at this `noise`, are within one `width`.
+
+    Nodes whose level is over half a `level_width` from the mean are also kept apart. Where the
+    hyperparameters are well known that leaves one stratum for each kind.
+    """
+    values, weight = nodes.values, nodes.weight
+    offset = nodes.level - np.vecdot(weight, nodes.level)[:, None]
+    variance = (typical_shape[:, None] @ values.variances)[:, 0]
+    variance = variance + np.vecdot(weight, offset**2)[:, None] + RESOLUTION
+    variance = variance[None] + (0 if values.extra is None else per_kind(values.extra)[..., 0])
+    steps = _steps(-np.log(1 / variance + 1 / noise), weight, width)
+    if values.share is not None:
+        steps *= np.vecdot(values.share, weight[:, None]).T[..., None] > MINOR
+    label = (np.arange(len(steps))[:, None, None] * (2 * MOST_STEPS + 1) + steps) + 1
+    if values.noise_factor is not None:
+        log_factor = np.log(values.noise_factor[:, 0])
+        label = label * (2 * MOST_STEPS + 1) + _steps(log_factor, weight, NOISE_FACTOR_WIDTH)
+    label = label * 3 + np.sign(_steps(nodes.level, weight, level_width) - MOST_STEPS) + 1
+    branches = nodes.branch[:, None] == np.arange(nodes.branch.max() + 1)[:, None]
+    branch_weight = np.take_along_axis(np.vecdot(branches, weight[:, None]), nodes.branch, 1)
+    label = label * (branch_weight > MINOR) + (label.max() + 1) * nodes.branch
+    return _renumbered(label)
 
 
 def _steps(logs: Floats, weight: Floats, width: Floats | float) -> Ints:
@@ -166,20 +190,3 @@ def _renumbered(label: Ints) -> Ints:
     used = np.zeros((group.size, label.max() + 1), dtype=bool)
     used[group, label] = True
     return (used.cumsum(axis=1) - 1)[group, label]
-
-
-def joined(parts: list[Merged]) -> Merged:
-    """The rows of several results end to end. Extra strata repeat the last, with no weight."""
-    if len(parts) == 1:
-        return parts[0]
-    count = max(len(part.weight) for part in parts)
-
-    def padded(part: Merged) -> Merged:
-        own = len(part.weight)
-        if own == count:
-            return part
-        longer = Merged._make(a.take(range(count), 0, mode="clip") if a.size else a for a in part)
-        longer.weight[own:] = 0
-        return longer._replace(shared=part.shared)
-
-    return Merged._make(map(np.hstack, zip(*map(padded, parts), strict=True)))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.likelihood import Likelihood
-from shrinkcast.model.merging import Merged, Strata
+from shrinkcast.model.merging import Merged, Moments, Piece, Strata
 from shrinkcast.model.nodes import Hyperparameters, NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
@@ -46,7 +48,7 @@ class NodeMixture(Joint):
     """Whether like components are merged. Nodes that are exact to many digits are left alone."""
     finite_moments: Ints | None = None
     next_size: Floats | None = None
-    merged: list[tuple[slice | Ints, Merged, type]] = field(default_factory=list)
+    merged: list[Merged] = field(default_factory=list)
     """It is filled when first needed, and is shared with the forecast."""
     dependent = False
 
@@ -107,24 +109,35 @@ class NodeMixture(Joint):
         factor = None if factor is None else flat(factor.mT[None])
         return self.marginals(block.flat, flat(weight), (flat(pair[0]), flat(pair[1])), factor)
 
+    def _batches(self, parts: list[Part]) -> Iterator[tuple[Nodes, Block]]:
+        """Like groups with all their rows, as many at once as suits the size of their nodes."""
+        for chosen, nodes in parts:
+            if (rows := np.flatnonzero(chosen)).size:
+                groups = self.groups.take(chosen)
+                cost = nodes.groups.sizes * nodes.values.kinds // groups.sizes.clip(1) + 1
+                for batch in groups.batches(cost, 2 * COMPONENTS_AT_ONCE):
+                    block = groups.block(batch)
+                    yield nodes, block._replace(rows=block.take(rows))
+
+    def _cut(self, nodes: NodeBlock, block: Block) -> Iterator[tuple[slice, list[Block]]]:
+        """A batch as runs of its groups, each with its rows in cache-sized blocks."""
+        cost = nodes.weight.shape[1] * nodes.values.kinds + len(self.rows.design) ** 2 // 16
+        rows, step = block.indices.reshape(block.groups.size, -1), COMPONENTS_AT_ONCE // cost
+        count, step = max(step // rows.shape[1], 1), max(step, 32)
+        for run in (slice(at, at + count) for at in range(0, len(rows), count)):
+            starts = range(0, rows.shape[1], step)
+            yield run, [Block(block.groups[run], rows[run, at : at + step], 1.0) for at in starts]
+
     def _pieces(self, parts: list[Part]) -> Iterator[tuple[NodeBlock, list[Block]]]:
         """The nodes of like groups, with those groups' rows in cache-sized blocks."""
-        width = len(self.rows.design) ** 2 // 16
-        for chosen, nodes in parts:
-            everyone, rows = chosen.all(), np.flatnonzero(chosen)
-            if not rows.size:
-                continue
-            groups = self.groups if everyone else self.groups.take(chosen)
-            for batch, blocks in groups.batched_blocks(
-                nodes.groups.sizes * nodes.values.kinds + width, COMPONENTS_AT_ONCE
-            ):
-                if not everyone:
-                    blocks = [block._replace(rows=block.take(rows)) for block in blocks]
-                yield nodes.block(batch), blocks
+        for all_nodes, batch in self._batches(parts):
+            nodes = all_nodes.block(batch.groups)
+            for run, blocks in self._cut(nodes, batch):
+                yield merging.of_groups(nodes, run), blocks
 
     def blocks(self) -> Iterator[tuple[slice | Ints, FiniteMixture]]:
         if self.merge:
-            return (self._of_merged(*part, refine=True) for part in self._merged_by_variance())
+            return map(self._of_merged, self._merged_by_variance())
         return (
             (block.flat, self.unmerged(nodes, block, share * nodes.weight[..., None], pair))
             for nodes, blocks in self._pieces(self.parts())
@@ -132,64 +145,77 @@ class NodeMixture(Joint):
             for share, pair, _ in [self.given(nodes, block)]
         )
 
-    def _of_merged(
-        self, rows: slice | Ints, merged: Merged, precision: type = float, refine: bool = False
-    ) -> tuple[slice | Ints, FiniteMixture]:
-        weight, pair = merged.weight, self.likelihood.matching(merged.mean, merged.variance)
-        if refine and len(self.rows.counts):
+    def comparable_blocks(self) -> Blocks:
+        merged = self._merged_by_variance() if self.merge else self._merged(self._by_kind())
+        return (self._of_merged(part, by_kind=True) for part in merged)
+
+    def _of_merged(self, merged: Merged, by_kind: bool = False) -> tuple[Ints, FiniteMixture]:
+        rows, origin, strata, kinds, factor = merged
+        weight, mean, variance = (kinds if by_kind else strata).astype(float)
+        # The weights sum to 1 in double precision, whatever that of the products.
+        weight /= weight.sum(axis=0)
+        mean += origin
+        pair = self.likelihood.matching(mean, variance)
+        if len(self.rows.counts) and not by_kind:
             weight, pair = self.likelihood.refined(weight, pair, self.rows.counts[:, rows])
-        marginals = self.marginals(rows, weight, pair, merged.noise_factor)
+        factor = factor[-len(mean) :] if by_kind else factor[: len(mean)]
+        marginals = self.marginals(rows, weight, pair, factor)
         if isinstance(marginals, NormalMixture):
-            marginals = replace(marginals, precision=precision)
+            marginals = replace(marginals, precision=origin.dtype.type)
         return rows, marginals
 
-    def _merged(self, piece: tuple[NodeBlock, Block, Strata]) -> tuple[slice | Ints, Merged]:
-        nodes, block, strata = piece
+    def _moments(self, nodes: NodeBlock, block: Block) -> Moments:
         share, pair, _ = self.given(nodes, block)
-        return block.flat, strata.merge(share, *self.likelihood.moments(pair))
+        return share, *self.likelihood.moments(pair)
 
-    def _merged_by_variance(self) -> list[tuple[slice | Ints, Merged, type]]:
+    def _merged(self, pieces: Iterable[Piece]) -> Iterator[Merged]:
+        return in_threads(partial(merging.merge, moments=self._moments), _in_lots(pieces))
+
+    def _merged_by_variance(self) -> list[Merged]:
         if not self.merged:
-            found, single = [], self.single_precision
+            found, single = list[Merged](), self.single_precision
             for chosen, precision in ((single, np.float32), (~single, float)):
                 if chosen.any():
-                    pieces = in_threads(self._merged, self._by_variance(chosen, precision))
-                    found += [(*own, precision) for own in _in_larger_blocks(pieces, len(self))]
+                    found += self._merged(self._by_variance(chosen, precision))
             self.merged[:] = found
         return self.merged
 
-    def _by_variance(
-        self, chosen: Bools, precision: type
-    ) -> Iterator[tuple[NodeBlock, Block, Strata]]:
+    def _by_variance(self, chosen: Bools, precision: type) -> Iterator[Piece]:
         noisy, parts = self.rows.noise > NOISY, self.parts()
         if precision is not float:
             parts = [(rows, _for_ordinary_rows(nodes)) for rows, nodes in parts]
-        for kept, noise in ((chosen & ~noisy, TYPICAL_NOISE), (chosen & noisy, np.inf)):
-            for nodes, blocks in self._pieces([(rows & kept, own) for rows, own in parts]):
-                typical = self.design.guard.typical.T[blocks[0].groups]
-                typical[:, EXCESS:] = NOISY * (noise == np.inf)
-                if precision is not float and _widest(nodes.values).max() < WIDEST_SINGLE:
-                    nodes = nodes._replace(values=nodes.values.map(precision))
-                width, scale = self.likelihood.stratum_width, self.design.scale[blocks[0].groups]
-                level_width = self.likelihood.level_width / scale[:, None]
-                strata = Strata.by_variance(nodes, typical, noise, width, level_width)
-                yield from ((nodes, block, strata) for block in blocks)
-
-    def comparable_blocks(self) -> Blocks:
-        pieces = (
-            self._merged_by_variance() if self.merge else in_threads(self._merged, self._by_kind())
+        batches = (
+            (*batch, noise)
+            for kept, noise in ((chosen & ~noisy, TYPICAL_NOISE), (chosen & noisy, np.inf))
+            for batch in self._batches([(rows & kept, own) for rows, own in parts])
         )
-        for rows, merged, *_ in pieces:
-            merged = merged.by_kind()
-            within = np.einsum("kn,kn->n", merged.weight, merged.variance)
-            left = np.maximum(1 - merged.shared / within, 0.05)
-            yield self._of_merged(rows, merged._replace(variance=merged.variance * left))
+        found = in_threads(lambda batch: list(self._stratified(*batch, precision)), batches)
+        return chain.from_iterable(found)
 
-    def _by_kind(self) -> Iterator[tuple[NodeBlock, Block, Strata]]:
+    def _stratified(
+        self, all_nodes: Nodes, batch: Block, noise: float, precision: type
+    ) -> Iterator[Piece]:
+        nodes, typical = all_nodes.block(batch.groups), self.design.guard.typical.T[batch.groups]
+        typical[:, EXCESS:] = NOISY * (noise == np.inf)
+        if precision is not float and _widest(nodes.values).max() < WIDEST_SINGLE:
+            nodes = nodes._replace(values=nodes.values.map(precision))
+        level_width = self.likelihood.level_width / self.design.scale[batch.groups, None]
+        width = self.likelihood.stratum_width
+        label = merging.labels_by_variance(nodes, typical, noise, width, level_width)
+        # Groups that share a block are padded to the same numbers of nodes and strata.
+        order = np.lexsort((all_nodes.groups.sizes[batch.groups], label.max(axis=(0, 2))))
+        rows = batch.indices.reshape(order.size, -1)
+        batch = Block(batch.groups[order], rows[order] if order.size > 1 else rows, 1.0)
+        for run, blocks in self._cut(nodes, batch):
+            own = merging.of_groups(nodes, order[run])
+            strata = Strata(own, label[:, order[run], : own.weight.shape[1]])
+            yield from ((own, block, strata) for block in blocks)
+
+    def _by_kind(self) -> Iterator[Piece]:
         for nodes, blocks in self._pieces(self.parts()):
             if self.design.has_intercept:
                 nodes = nodes._replace(values=nodes.values.given_intercept())
-            strata = Strata.by_kind(nodes)
+            strata = Strata(nodes, np.zeros((nodes.values.kinds, *nodes.weight.shape), np.intp))
             yield from ((nodes, block, strata) for block in blocks)
 
 
@@ -205,21 +231,14 @@ def _for_ordinary_rows(nodes: Nodes) -> Nodes:
     return nodes if needed.all() else nodes.take(np.flatnonzero(needed))
 
 
-def _in_larger_blocks(
-    pieces: Iterator[tuple[slice | Ints, Merged]], size: int
-) -> Iterator[tuple[slice | Ints, Merged]]:
-    """Merged rows take less room, so several blocks of them fit the processor's cache at once."""
-    index, waiting, held = np.arange(size), [], 0
-    for rows, merged in pieces:
-        waiting.append((index[rows], merged))
-        held += merged.weight.size
+def _in_lots(pieces: Iterable[Piece]) -> list[list[Piece]]:
+    """Pieces with like numbers of strata, as many as fit the cache once their rows are merged."""
+    lots, held = list[list[Piece]](), np.inf
+    for piece in sorted(pieces, key=lambda piece: piece[2].count):
         if held > COMPONENTS_AT_ONCE:
-            yield _joined(waiting)
-            waiting, held = [], 0
-    if waiting:
-        yield _joined(waiting)
-
-
-def _joined(pieces: list[tuple[Ints, Merged]]) -> tuple[Ints, Merged]:
-    rows, merged = zip(*pieces, strict=True)
-    return np.concatenate(rows), merging.joined(list(merged))
+            lots.append([])
+            held = 0
+        lots[-1].append(piece)
+        # The work of merging counts too, so that there are enough lots to share among threads.
+        held += piece[1].indices.size * (piece[2].count + piece[2].label[:, 0].size // 32)
+    return lots
