@@ -7,51 +7,67 @@ from the cells around it. The grid is a mergeable summary, so chunks can be rank
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from shrinkcast.distributions.marginals import average
-from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.chunks import Chunks, fieldwise
-from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.memo import Memo
-from shrinkcast.numerics.normal import cdf
+from shrinkcast.numerics.normal import FURTHEST, cdf
 from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
-KNOT_SPACING = 0.8
-SD_LEVELS, CELLS_AT_ONCE = 24, 96
-NORMALS_AT_ONCE, SORTED_AT_ONCE = 60_000, 400_000
+KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.2, 32
+VALUES_AT_ONCE, MOST_LANDMARKS = 100_000, 4096
 
 
 @dataclass(frozen=True)
 class RankComponents(Memo):
-    """The normal components of some units, end to end. A unit with no distribution has none."""
+    """The normal components of the units that have a distribution."""
 
-    weight: Floats
-    """(components, units), before any were left out."""
-    kept: slice | Ints
+    kept: Bools
+    """Which of all the units those are."""
     groups: Groups
     normals: Floats
-    """Rows of weight, mean and sd."""
+    """The weights, means and sds, as (3, components, units)."""
 
     @classmethod
     def of(cls, groups: Groups, normals: Floats) -> RankComponents:
-        """From the weights, means and sds, as (3, components, units)."""
-        count = int(np.flatnonzero(normals[0].any(axis=1)).max(initial=0)) + 1
-        flat = normals.reshape(3, -1)[:, : count * normals.shape[2]]
-        usable = np.isfinite(flat[1]) & (flat[2] > 0) & (flat[0] >= 0)
-        kept = slice(None) if usable.all() else np.flatnonzero(usable)
-        code = np.broadcast_to(0, usable.size) if groups.count == 1 else np.tile(groups.code, count)
-        return cls(normals[0, :count], kept, Groups(code[kept], groups.count), flat[:, kept])
+        """From those of all the units, where a component that is not needed is all zeros."""
+        while normals.shape[1] > 1 and not (normals[0, -1, :1].any() or normals[0, -1].any()):
+            normals = normals[:, :-1]
+        usable = np.isfinite(normals[1]) & (normals[2] > 0) & (normals[0] >= 0)
+        if usable.all():
+            return cls(usable[0], groups, normals)
+        kept = usable[0] & (usable | (normals[0] == 0)).all(axis=0)
+        normals = np.array([normals[0], *np.where(usable, normals[1:], normals[1:, :1])])
+        return cls(kept, groups.take(kept), normals[..., kept])
 
-    def of_group(self, group: int) -> slice | Ints:
-        """Where one group's components are."""
-        return self.groups.block(np.array([group])).flat
+    def blocks(self, wanted: Bools, cost: int | Ints = 1) -> list[Block]:
+        """The units of the `wanted` groups, at `cost` values for each of their components."""
+        cost, groups = cost * self.normals.shape[1], self.groups
+        if wanted.all() or not wanted.any():
+            return list(groups.blocks(cost, VALUES_AT_ONCE)) if wanted[0] else []
+        units = np.flatnonzero(wanted[groups.code])
+        blocks = groups.take(units).blocks(cost, VALUES_AT_ONCE)
+        return [block._replace(rows=block.take(units)) for block in blocks]
+
+    def take(self, block: Block) -> Floats:
+        """(3, components, groups, units)."""
+        if isinstance(block.rows, slice):
+            return self.normals[:, :, None, block.rows]
+        return self.normals.take(block.rows, axis=2)
+
+    def sizes(self) -> Ints:
+        """How many components each group has."""
+        if self.normals[0].all():
+            return self.groups.sizes * self.normals.shape[1]
+        return self.groups.sum(np.count_nonzero(self.normals[0], axis=0)).astype(np.intp)
 
 
 class RankReference:
@@ -61,216 +77,282 @@ class RankReference:
         """If every group has `at_least` enough units for a grid, no pass need count them."""
         sizes = at_least
         if sizes is None or sizes.min() <= MOST_PAIRED:
-            sizes = chunks.reduce(lambda components: components.groups.sizes)
-        self.small = sizes <= MOST_PAIRED
-        large = [int(group) for group in np.flatnonzero(~self.small)]
-        parts, surveys = chunks.reduce(
-            lambda components: (
-                [self._of_small_groups(components)],
-                [_Survey.of(_normals_of(components, group)) for group in large],
-            ),
-            fieldwise(list.__add__, lambda a, b: list(map(_Survey.merge, a, b))),
-        )
-        self.paired = Groups(np.concatenate([code for code, _ in parts]), sizes.size)
-        self.normals = np.hstack([normals for _, normals in parts])
-        self.grids = {group: survey.grid() for group, survey in zip(large, surveys, strict=True)}
-        masses = chunks.reduce(
-            lambda components: [
-                self.grids[group].mass(self._placed(components, group)) for group in large
-            ],
-            lambda a, b: list(map(np.add, a, b)),
-        )
-        compared = in_threads(
-            lambda pair: self.grids[pair[0]].above(pair[1]), zip(large, masses, strict=True)
-        )
-        self.above = dict(zip(large, compared, strict=True))
+            sizes = chunks.reduce(RankComponents.sizes)
+        self.small, self.grid = sizes <= MOST_PAIRED, None
+        if self.small.any():
+            code, normals = zip(*chunks.reduce(self._of_small_groups), strict=True)
+            self.paired = Groups(np.concatenate(code), sizes.size)
+            self.normals = np.hstack(normals)
+        if not self.small.all():
+            self.grid = grid = chunks.reduce(partial(_Survey.of, ~self.small)).grid()
+            self.above = grid.above(chunks.reduce(lambda own: grid.mass(self._placed(own))))
 
-    def _placed(self, components: RankComponents, group: int) -> list[_Placed]:
-        """A group's normals on its grid, in pieces that fit the processor's cache."""
-        grid, normals = self.grids[group], _normals_of(components, group)
-        pieces = _in_pieces(normals, NORMALS_AT_ONCE)
-        return components.once((self, group), lambda: list(in_threads(grid.place, pieces)))
+    def _of_small_groups(self, own: RankComponents) -> list[tuple[Ints, Floats]]:
+        component, unit = np.nonzero(self.small[own.groups.code] & (own.normals[0] > 0))
+        return [(own.groups.code[unit], own.normals[:, component, unit])]
 
-    def _in_small_groups(self, components: RankComponents) -> Ints:
-        return np.flatnonzero(self.small[components.groups.code] if self.small.any() else [])
+    def _placed(self, own: RankComponents) -> list[_Placed]:
+        if self.grid is None:
+            return []
+        place = partial(self.grid.place, own)
+        return own.once(self, lambda: list(in_threads(place, own.blocks(~self.small))))
 
-    def _of_small_groups(self, components: RankComponents) -> tuple[Ints, Floats]:
-        chosen = self._in_small_groups(components)
-        return components.groups.code[chosen], components.normals[:, chosen]
-
-    def ranks(self, components: RankComponents) -> Floats:
+    def ranks(self, own: RankComponents) -> Floats:
         """The expected ranks of units in the reference; NaN for one with no distribution."""
-        above = np.empty(components.normals.shape[1])
-        chosen = self._in_small_groups(components)
-        for block in Groups(components.groups.code[chosen], self.small.size).blocks(
-            self.paired.sizes
-        ):
-            rows = block.take(chosen)
-            paired = self.paired.block(block.groups)
-            others = paired.take(self.normals).swapaxes(0, 1)
-            chance = _chance_above(components.normals[1:, rows], others[1:])
-            above[rows] = np.vecdot(chance, (others[0] * paired.real)[:, None])
-        for group, grid in self.grids.items():
-            if components.groups.sizes[group]:
-                read = grid.read(self.above[group], self._placed(components, group))
-                above[components.of_group(group)] = read
-        each = np.full(components.weight.shape, np.nan)
-        each.ravel()[components.kept] = above
-        if not isinstance(components.kept, slice):
-            each[1:][components.weight[1:] == 0] = 0
-        # The reference holds the unit itself, which is above itself half the time.
-        return np.maximum(0.5 + average(components.weight, each), 1)
+        found = np.empty(own.groups.code.size)
+
+        def rank(piece: Block | _Placed) -> None:
+            if isinstance(piece, Block):
+                block, (weight, *rest) = piece, own.take(piece)
+                above = self._compared(block.groups, *rest)
+            else:
+                block, weight, above = piece.block, piece.weight, piece.read(self.above)
+            # The reference holds the unit itself, which is above itself half the time.
+            ranks = np.maximum(0.5 + np.einsum("kgn,kgn->gn", weight, above), 1)
+            found[block.flat] = ranks.ravel()
+
+        paired = own.blocks(self.small, self.paired.sizes) if self.small.any() else []
+        pieces: list[Block | _Placed] = [*paired, *self._placed(own)]
+        list(in_threads(rank, pieces))
+        if found.size == own.kept.size:
+            return found
+        ranks = np.full(own.kept.size, np.nan)
+        ranks[own.kept] = found
+        return ranks
+
+    def _compared(self, groups: Ints, mean: Floats, sd: Floats) -> Floats:
+        """The weight above each of some (components, groups, units) normals, pair by pair."""
+        paired = self.paired.block(groups)
+        weights, means, sds = paired.take(self.normals).swapaxes(0, 1)[:, :, None]
+        size = sds.max(axis=2, keepdims=True)  # so that squares neither overflow nor vanish
+        spread = (sd[..., None] / size) ** 2 + (sds / size) ** 2
+        z = means - mean[..., None]
+        z /= size
+        z /= np.sqrt(spread, out=spread)
+        # Several components come of merging, which is done in single precision.
+        z = z.clip(-FURTHEST[4], FURTHEST[4], out=z).astype(np.float32) if len(mean) > 1 else z
+        return (cdf(z) @ (weights[:, 0] * paired.real)[..., None])[..., 0]
 
 
-def _normals_of(components: RankComponents, group: int) -> Floats:
-    return components.normals[
-        :, components.of_group(group) if components.groups.sizes[group] else slice(0)
-    ]
+def _landmarks(total: Floats, count: Floats) -> Floats:
+    """For each group, `count` ranks evenly spaced up to its `total`, and as many evenly spaced in
+    their logits. They are (groups, ranks), and rise to the total, which may be repeated."""
+    even = np.minimum(np.arange(int(count.max())) / (np.floor(count[:, None]) - 1), 1)
+    shares = np.hstack([even, expit((2 * even - 1) * np.log(total[:, None]))])
+    return np.ceil(np.sort(shares) * total[:, None] - 1e-6).clip(1)
 
 
-def _in_pieces(normals: Floats, size: int) -> list[Floats]:
-    return [normals[:, at : at + size] for at in range(0, max(normals.shape[1], 1), size)]
+class _Survey(NamedTuple):
+    """A bounded sample of each group's means, each with how many it stands for."""
 
-
-def _chance_above(own: Floats, others: Floats) -> Floats:
-    """P(other > own), as (groups, own, others), for arrays of (mean and sd, groups, normals)."""
-    (mean, sd), (means, sds) = own, others
-    size = sds.max(axis=1, keepdims=True)  # so that squares neither overflow nor vanish
-    spread = np.sqrt(((sd / size) ** 2)[:, :, None] + ((sds / size) ** 2)[:, None])
-    spread *= size[:, :, None]
-    gap = means[:, None] - mean[:, :, None]
-    gap /= spread
-    return cdf(gap)
-
-
-@dataclass(frozen=True)
-class _Survey:
-    """A bounded sample of a group's means at known ranks, and the range of its sds."""
-
+    groups: Groups
     means: Floats
     counts: Floats
-    sd_range: tuple[float, float]
-    sharpness: float
-    """√Σ 1/sd², which bounds how sharply a rank can bend as the mean moves."""
-
-    KEPT: ClassVar[int] = 4096
+    spreads: Floats
+    """(3, groups): the greatest sd, the greatest 1/sd, and √Σ 1/sd², which bounds how sharply a
+    rank can bend as the mean moves."""
 
     @classmethod
-    def of(cls, normals: Floats) -> _Survey:
-        return reduce(cls.merge, in_threads(cls._of_piece, _in_pieces(normals, SORTED_AT_ONCE)))
+    def of(cls, wanted: Bools, own: RankComponents) -> _Survey:
+        def sample(block: Block) -> tuple[Ints, Floats, Floats, Floats]:
+            _, mean, sd = own.take(block)
+            if not np.all(block.real):
+                mean = np.where(block.real, mean, np.inf)
+            total = len(mean) * (block.real * np.ones(mean.shape[1:])).sum(axis=1)
+            means = np.hstack(tuple(mean))
+            means.sort()
+            ranks = _landmarks(total, 128 + total / 64)
+            means = np.take_along_axis(means, ranks.astype(np.intp) - 1, axis=1)
+            least = sd.min(axis=(0, 2))
+            ratio = (least[:, None] * block.real) / sd
+            sharpness = np.sqrt(np.einsum("kgn,kgn->g", ratio, ratio)) / least
+            spreads = np.array([sd.max(axis=(0, 2)), 1 / least, sharpness])
+            return block.groups, means, np.diff(ranks, prepend=0), spreads
+
+        samples, spreads = list(in_threads(sample, own.blocks(wanted))), np.zeros((3, wanted.size))
+        for groups, *_, found in samples:
+            spreads[:, groups] = _joined_spreads(spreads[:, groups], found)
+        return cls._of_samples([each[:3] for each in samples], spreads)
 
     @classmethod
-    def _of_piece(cls, normals: Floats) -> _Survey:
-        _, mean, sd = normals
-        sd_range = sd.min(initial=np.inf), sd.max(initial=0)
-        sharpness = np.linalg.norm(sd_range[0] / sd) / sd_range[0]
-        return cls(np.sort(mean), np.ones(mean.size), sd_range, sharpness)._bounded()
+    def _of_samples(cls, samples: list[tuple[Ints, Floats, Floats]], spreads: Floats) -> _Survey:
+        """From some groups' numbers with their (groups, size) means and counts. 0 is left out."""
+        parts = [(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))]
+        for groups, means, counts in samples:
+            used = counts > 0
+            parts.append((groups.repeat(used.sum(axis=1)), means[used], counts[used]))
+        code, means, counts = map(np.concatenate, zip(*parts, strict=True))
+        return cls(Groups(code, spreads.shape[1]), means, counts, spreads)
 
-    def merge(self, other: _Survey) -> _Survey:
+    def __add__(self, other: _Survey) -> _Survey:  # type: ignore[override]
+        groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
         means, counts = np.append(self.means, other.means), np.append(self.counts, other.counts)
-        order = np.argsort(means)
-        ends = self.sd_range + other.sd_range
-        sds = (min(ends[::2]), max(ends[1::2])), np.hypot(self.sharpness, other.sharpness)
-        return _Survey(means[order], counts[order], *sds)._bounded()
+        both = _Survey(groups, means, counts, _joined_spreads(self.spreads, other.spreads))
+        if groups.sizes.max() <= 4 * MOST_LANDMARKS:
+            return both
+        count = np.minimum(groups.sizes + 2, MOST_LANDMARKS)
+        return self._of_samples([both._thinned(count, b) for b in groups.batches(1)], both.spreads)
 
-    def _landmarks(self, count: int) -> tuple[Ints, Floats]:
-        """Places evenly spaced in the logit of rank, and in rank, with the ranks there."""
-        reached = self.counts.cumsum()
-        reach = np.log(reached[-1])
-        shares = np.append(expit(np.linspace(-reach, reach, count)), np.linspace(0, 1, count))
-        places = np.unique(np.searchsorted(reached, shares * reached[-1] - 1e-6))
-        return places, reached[places]
-
-    def _bounded(self) -> _Survey:
-        if self.means.size <= 2 * self.KEPT:
-            return self
-        places, reached = self._landmarks(self.KEPT)
-        return replace(self, means=self.means[places], counts=np.diff(reached, prepend=0))
+    def _thinned(self, count: Floats, groups: Ints) -> tuple[Ints, Floats, Floats]:
+        """Some groups' means at their landmarks, with new counts."""
+        block = self.groups.block(groups)
+        means, counts = block.take(self.means), block.take(self.counts) * block.real
+        group, order = np.arange(len(means))[:, None], np.argsort(means)
+        # The counts run on from group to group, so that one search serves them all.
+        reached, total = counts[group, order].cumsum(), counts.sum(axis=1)
+        before = (total.cumsum() - total)[:, None]
+        places = np.searchsorted(reached, before + _landmarks(total, count[block.groups]))
+        means = means[group, order.take(places)]
+        return block.groups, means, np.diff(reached[places], prepend=before)
 
     def grid(self) -> _Grid:
-        digits = np.log10(self.counts.sum())
-        knots = self.means[self._landmarks(int(14 * digits))[0]]
-        # Knots that are much closer than the sds add nothing, and their cost is quadratic.
-        step = KNOT_SPACING / digits * np.sqrt(self.counts.sum()) / self.sharpness
-        first = np.unique(np.floor((knots - knots[0]) / step), return_index=True)[1]
-        knots = np.unique(np.append(knots[first], knots[-1]))
-        low, high = np.log(self.sd_range)
-        levels = min(2 + int((high - low) * 0.7 * digits), SD_LEVELS)
-        knots = np.append(knots, knots[-1] + self.sd_range[1])
-        return _Grid(knots, np.linspace(low, high + 1e-9, levels))
+        total, (widest, steepest, sharpness) = self.groups.sum(self.counts), self.spreads
+        with np.errstate(all="ignore"):  # Small groups are not in the survey.
+            digits, lowest = np.log10(total), -np.log(steepest)
+            step = KNOT_SPACING / digits * np.sqrt(total) / sharpness
+            # The levels reach the sd of a difference of two of the widest normals.
+            reach = np.log(widest * 2**0.5) - lowest
+            levels = np.fmin(2 + np.floor(reach * digits / LEVEL_SPACING), MOST_LEVELS)
+
+        def knots(groups: Ints) -> tuple[Ints, Floats, Floats]:
+            means = self._thinned(14 * digits, groups)[1]
+            # Knots that are much closer than the sds add nothing, and their cost is quadratic.
+            steps = np.floor((means - means[:, :1]) / step[groups, None])
+            steps[means == means[:, -1:]] = -1
+            return groups, means, np.diff(steps, prepend=-2) != 0
+
+        found = list(in_threads(knots, self.groups.batches(1, VALUES_AT_ONCE)))
+        groups, means, *_ = self._of_samples(found, self.spreads)
+        levels = np.where(total > 0, levels, 2).astype(np.intp)
+        return _Grid(groups, means, levels, lowest, reach / (levels - 1))
+
+
+def _joined_spreads(one: Floats, other: Floats) -> Floats:
+    return np.vstack([np.maximum(one[:2], other[:2]), np.hypot(one[2], other[2])])
 
 
 class _Placed(NamedTuple):
-    """Normals on a grid: the cell before each, and how far it lies toward the next ones."""
+    """Normals on their groups' grids, as arrays of (components, groups, units)."""
 
+    block: Block
+    knots: Ints
+    """(groups, knots): where the knots of those grids are among all."""
     weight: Floats
     cell: Ints
+    """The one before each normal, counting through those knots and the levels of each."""
     across: Floats
     down: Floats
+    """With `across`, how far it lies toward the next level and the next knot."""
+
+    def mass(self, levels: int) -> Floats:
+        """The weight that falls on each cell, as (groups, knots, levels)."""
+        size, whole = self.knots.size * levels, self.weight * self.block.real
+        right = whole * self.across
+        mass, cell = np.zeros(size), self.cell.ravel()
+        for offset, weight in ((0, whole - right), (levels, right)):
+            lower = np.bincount(cell, (weight * self.down).ravel(), size - offset)
+            mass[offset:] += np.bincount(cell, weight.ravel(), size - offset) - lower
+            mass[offset + 1 :] += lower[:-1]
+        return mass.reshape(*self.knots.shape, levels)
+
+    def read(self, table: Floats) -> Floats:
+        """Interpolate a `table` of (all knots, levels) at the normals."""
+        values = table[self.knots].ravel()
+        slope, row = np.diff(values), table.shape[1]
+        left, right = (slope[at:].take(self.cell) * self.down for at in (0, row))
+        left += values.take(self.cell)
+        right += values[row:].take(self.cell)
+        right -= left
+        right *= self.across
+        return np.add(left, right, out=left)
 
 
 @dataclass(frozen=True)
 class _Grid:
-    """Knots of mean × levels of log sd, with bilinear weights between them."""
+    """For each large group, knots of mean × levels of log sd, with bilinear weights between."""
 
+    groups: Groups
+    """Those of the knots, which rise within a group."""
     knots: Floats
-    levels: Floats
+    levels: Ints
+    """How many each group has. They start at its `lowest`, and are its `spacing` apart."""
+    lowest: Floats
+    spacing: Floats
 
-    def place(self, normals: Floats) -> _Placed:
-        weight, mean, sd = normals
-        # A search without branches is three times as quick as np.interp on unsorted values.
-        depth = (self.knots.size - 2).bit_length()
-        padded = np.append(self.knots[:-1], np.full(1 << depth, np.inf))
-        knot = np.zeros(mean.size, dtype=np.intp)
+    def place(self, own: RankComponents, block: Block) -> _Placed:
+        (weight, mean, sd), groups = own.take(block), block.groups[:, None]
+        knots = self.groups.block(block.groups)
+        index = knots.take(np.arange(self.knots.size))
+        count, depth = index.shape[1] + 1, (index.shape[1] - 1).bit_length()
+        edges = np.full((groups.size, 2 << depth), np.inf)
+        np.copyto(edges[:, : count - 1], self.knots[index], where=np.greater(knots.real, 0))
+        # A search without branches is several times as quick as np.searchsorted.
+        knot = np.arange(0, 2 * groups.size, 2)[:, None] + np.zeros(mean.shape, np.intp)
         for step in 1 << np.arange(depth)[::-1]:
-            knot += step * (padded[step:].take(knot) <= mean)
-        across = (mean - self.knots.take(knot)) / np.diff(self.knots).take(knot).clip(1e-300)
-        down = (np.log(sd) - self.levels[0]) / (self.levels[1] - self.levels[0])
-        level = np.minimum(down.astype(np.intp), self.levels.size - 2)
-        return _Placed(weight, knot * self.levels.size + level, across.clip(0, 1), down - level)
+            beyond = edges.ravel()[step :: 2 * step].take(knot, mode="clip") <= mean
+            knot += knot
+            knot += beyond
+        across = mean - edges.take(knot, mode="clip")
+        with np.errstate(invalid="ignore"):
+            across /= np.diff(edges.ravel()).take(knot, mode="clip")
+        down = np.log(sd)
+        down -= self.lowest[groups]
+        down /= self.spacing[groups]
+        level = down.astype(np.intp)
+        down -= level
+        knot -= np.arange(groups.size)[:, None] * ((2 << depth) - count)
+        knot *= self.levels.max()
+        knot += level
+        index = np.hstack([index, index[:, -1:]])
+        return _Placed(block, index, weight, knot, *(a.astype(np.float32) for a in (across, down)))
 
     def mass(self, pieces: list[_Placed]) -> Floats:
-        """The weight that falls on each cell."""
-        size = self.knots.size * self.levels.size
-
-        def of_piece(piece: _Placed) -> Floats:
-            mass, right = np.zeros(size), piece.weight * piece.across
-            for offset, weight in ((0, piece.weight - right), (self.levels.size, right)):
-                lower = weight * piece.down
-                mass[offset:] += np.bincount(piece.cell, weight - lower, size - offset)
-                mass[offset + 1 :] += np.bincount(piece.cell, lower, size - offset - 1)
-            return mass
-
-        return reduce(np.add, in_threads(of_piece, pieces))
+        """The weight that falls on each cell, as (knots, levels)."""
+        mass = np.zeros((self.knots.size, self.levels.max()))
+        found = in_threads(partial(_Placed.mass, levels=mass.shape[1]), pieces)
+        for piece, own in zip(pieces, found, strict=True):
+            real = np.diff(piece.knots, prepend=-1) != 0
+            mass[piece.knots[real]] += own[real]
+        return mass
 
     def above(self, mass: Floats) -> Floats:
-        """For each occupied cell, the expected weight above a normal placed there."""
-        occupied = np.flatnonzero(mass)
-        knot, level = np.divmod(occupied, self.levels.size)
-        # The unit is the geometric middle of the sds, so that single precision holds them all.
-        middle = self.levels.mean()
-        sds = np.exp((self.levels - middle).clip(-40, 40))
-        gaps = ((self.knots - self.knots[:, None]) / np.exp(middle)).clip(-1e19, 1e19)
-        gaps = gaps.astype(np.float32).take(knot, axis=1)
-        steepness = (1 / np.hypot(sds, sds[:, None])).astype(np.float32).take(level, axis=1)
-        weight, above = mass[occupied], np.zeros(mass.size)
-        # Each pair is compared once, from the higher mean, whose small chance keeps its digits.
-        for begin in range(0, occupied.size, CELLS_AT_ONCE):
-            part, end = slice(begin, begin + CELLS_AT_ONCE), begin + CELLS_AT_ONCE
-            z = gaps[knot[part], :end] * steepness[level[part], :end]
-            chance = cdf(z.clip(-12, 12, out=z)).astype(float)
-            above[occupied[part]] += chance @ weight[:end]
-            above[occupied[:begin]] += weight[part].sum() - weight[part] @ chance[:, :begin]
+        """For each cell, the expected weight above a normal placed there.
+
+        The chance that one normal is above another depends on their sds only through that of their
+        difference. That too is interpolated between the levels, so Φ is needed only for each level
+        and pair of knots.
+        """
+        above, index = np.zeros_like(mass), np.arange(self.knots.size)
+
+        def compare(block: Block) -> None:
+            groups, knots = block.groups, self.groups.block(block.groups)
+            level, spacing = np.arange(self.levels[groups].max()), self.spacing[groups, None]
+            weight = mass[knots.take(index), : level.size] * np.atleast_2d(knots.real)[..., None]
+            # The unit is the geometric middle of the sds, so that single precision holds them all.
+            middle = spacing * (self.levels[groups, None] - 1) / 2
+            gaps = knots.take(self.knots)[:, None] - block.take(self.knots)[..., None]
+            gaps = (gaps / np.exp(self.lowest[groups, None] + middle)[..., None]).clip(-1e19, 1e19)
+            steepness = np.exp((middle - level * spacing).clip(-40, 40)).astype(np.float32)
+            z = gaps.astype(np.float32)[:, None] * steepness[..., None, None]
+            chance = cdf(z.clip(-FURTHEST[4], FURTHEST[4], out=z))
+            by_level = chance @ weight.astype(np.float32)[:, None]
+            found = (by_level @ _levels_of_differences(level, spacing)).sum(axis=1)
+            above[block.flat, : level.size] = found.reshape(-1, level.size)
+
+        list(
+            in_threads(compare, self.groups.blocks(self.groups.sizes * self.levels, VALUES_AT_ONCE))
+        )
         return above
 
-    def read(self, above: Floats, pieces: list[_Placed]) -> Floats:
-        """Interpolate `above` at the normals."""
-        slope, row = np.diff(above), self.levels.size
 
-        def of_piece(piece: _Placed) -> Floats:
-            _, cell, across, down = piece
-            left = above.take(cell) + down * slope.take(cell)
-            right = above[row:].take(cell) + down * slope[row:].take(cell)
-            return left + across * (right - left)
+def _levels_of_differences(level: Ints, spacing: Floats) -> Floats:
+    """(groups, levels, levels, levels): the weight of each level in the difference of two normals.
 
-        return np.concatenate(list(in_threads(of_piece, pieces)))
+    The weights keep the variance of the difference, and so do not thicken its tails.
+    """
+    step = 2 * spacing[..., None]
+    both = np.logaddexp(step * level, step * level[:, None]) / step
+    below = np.floor(both)
+    both = below + np.expm1((both - below) * step) / np.expm1(step)
+    distance = both.astype(np.float32)[:, None] - level.astype(np.float32)[:, None, None]
+    return (1 - np.abs(distance, out=distance)).clip(0, 1, out=distance)

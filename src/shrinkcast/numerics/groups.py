@@ -59,7 +59,9 @@ class Groups:
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints]:
-        return np.argsort(self.code, kind="stable"), np.cumsum(self.sizes) - self.sizes
+        # Short whole numbers get a radix sort.
+        code = self.code.astype(np.min_scalar_type(self.count))
+        return np.argsort(code, kind="stable"), np.cumsum(self.sizes) - self.sizes
 
     def take(self, rows: Ints | Bools) -> Groups:
         """The groups of some of the rows, which may be repeated.
