@@ -6,7 +6,6 @@ import operator
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory, fieldwise
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 MOST_COLUMNS = 150
 MOST_GROUPS = 100_000
@@ -70,7 +70,7 @@ class _Categories:
     saved: dict[Hashable, int] | None = None
     """What a saved prior has in place of the tally."""
 
-    @cached_property
+    @cached
     def places(self) -> dict[Hashable, int]:
         return self.saved or _places(self.tally)
 

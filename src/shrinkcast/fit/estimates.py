@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -158,9 +159,18 @@ def open_estimates(
             "and high instead, or margin."
         )
     source, reader = open_table(make_rows, data, values, covariates, by, unit, asked)
-    return source, replace(EstimateReader(**_fields_of(reader)), keywords=KEYWORDS, log=log)
+    return source, EstimateReader(
+        make_rows,
+        KEYWORDS,
+        reader.columns,
+        reader.coding,
+        reader.grouping,
+        log,
+        labelling=reader.labelling,
+    )
 
 
+@cache
 def _led_by(error: str) -> tuple[str, ...]:
     """The keywords, with the one that gives the error in the place of se."""
     return tuple({"se": error, error: "se"}.get(keyword, keyword) for keyword in KEYWORDS)

@@ -10,6 +10,7 @@ from shrinkcast.model.rows import Estimates
 from shrinkcast.model.targets import Subspace, Target
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 SMALLEST_EIGENVALUE = 1e-12
 
@@ -37,11 +38,12 @@ class Centre:
         """From each group's weighted mean products of a one, the raw columns and x."""
         if target is None:
             mean = gram[:, 1:-1, :1]
-            slopes, sd, unseen = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
-            first = np.broadcast_to(np.eye(1, len(gram[0]) - 1), (len(gram), 1, len(gram[0]) - 1))
-            whitening = np.hstack([first, np.dstack([-slopes @ mean, slopes])])
-            aliasing = np.dstack([-unseen @ mean, unseen])
-            sd, products = np.hstack([np.full((len(gram), 1), np.inf), sd]), gram[:, :-1, -1:]
+            slopes, slope_sd, unseen = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
+            centring = np.concatenate([-mean, np.eye(mean.shape[1]) + 0 * mean], axis=2)
+            whitening = np.zeros((len(gram), 1 + slopes.shape[1], centring.shape[2]))
+            whitening[:, 0, 0], whitening[:, 1:] = 1, slopes @ centring
+            sd = np.concatenate([np.full((len(gram), 1), np.inf), slope_sd], axis=1)
+            aliasing, products = unseen @ centring, gram[:, :-1, -1:]
         else:
             (whitening, sd, _), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
             aliasing = None
@@ -57,7 +59,7 @@ class Centre:
     def width(self) -> int:
         return self.whitening.shape[1]
 
-    @property
+    @cached
     def zero_columns(self) -> Floats:
         """(groups, q): 1 for a column of zeros, and otherwise 0."""
         return (self.column_sd == 0).astype(float)

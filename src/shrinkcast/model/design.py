@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.model.centre import Centre, raw_columns
-from shrinkcast.model.guard import Guard, GuardKind
+from shrinkcast.model.guard import GUARD_MAXIMA, GUARD_SUMS, Guard, GuardKind
 from shrinkcast.model.regressors import Regressors, Trend
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.standardised import StandardisedRows
@@ -18,6 +18,7 @@ from shrinkcast.model.targets import Subspace, Target
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.median import medians
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.threads import in_threads
 
 WIDEST_RATIO = 1e30
@@ -50,11 +51,12 @@ class Design:
         scale = _medians(table, count, "se")
         regressors = Regressors.of(table, count, width, trend)
         summarise = partial(_summarise, scale, regressors, targets)
-        merge = fieldwise(lambda a, b: list(map(np.add, a, b)), np.add, np.maximum, np.maximum)
-        grams, sums, maxima, spans = table.reduce(
+        merge = fieldwise(lambda a, b: list(map(np.add, a, b)), np.add, np.maximum)
+        grams, sums, maxima = table.reduce(
             lambda chunk: reduce(merge, in_threads(summarise, _runs(chunk))), merge
         )
-        if spans.sum(axis=1).max() > WIDEST_SPAN:
+        maxima, spans = maxima[:GUARD_MAXIMA], maxima[GUARD_MAXIMA:]
+        if (spans[::2] + spans[1::2]).max() > WIDEST_SPAN:
             raise InputError(
                 f"the estimates span over {WIDEST_SPAN:.0e} median standard errors; "
                 "look for a coded blank or a wrong column"
@@ -68,12 +70,12 @@ class Design:
             rows, count, scale, size, Guard.of(guard, count, sums, maxima), regressors, centres
         )
 
-    @property
+    @cached
     def centre(self) -> Centre:
         """The centre, or the one with the fewest columns."""
         return min(self.centres, key=lambda centre: centre.rank.sum())
 
-    @property
+    @cached
     def residual_df(self) -> Ints:
         """The paper's p − q: the dimensions that are left to shrink."""
         return self.count - self.centre.rank
@@ -85,12 +87,27 @@ class Design:
 
     def standardise(self, rows: Estimates, fitted: Bools) -> StandardisedRows:
         """`fitted` marks the rows that the prior is fitted to."""
+        end = 4 + len(self.guard.typical)
+        width = self.centre.width if len(self.centres) == 1 else self.joined_width
+        whole = np.empty((end + width, fitted.size))
+
+        def fill(own: Estimates) -> None:
+            run = slice(begin := own.first_row - rows.first_row, begin + own.se.size)
+            np.concatenate(self._standardised(own, fitted[run]), out=whole[:, run])
+
+        list(in_threads(fill, _runs(rows)))
+        x, noise, location, scale, none = *whole[:4], whole[:0]
+        return StandardisedRows(
+            rows.groups, x, noise, location, scale, whole[4:end], whole[end:], none, none
+        )
+
+    def _standardised(self, rows: Estimates, fitted: Bools) -> list[Floats]:
         groups, blank = rows.groups, ~rows.measured
         scale = self.scale.take(groups.code)
         if not fitted.all():
             _check_range(rows, np.where(groups.broadcast(self.count) > 0, scale, np.nan))
         noise = (rows.se / scale) ** 2
-        if blank.any():
+        if has_blanks := rows.measured_groups is not groups:
             # A blank row's se sets its prior, within the range that the fit has seen.
             seen = np.nan_to_num(noise, nan=1).clip(*map(groups.broadcast, self.guard.noise_range))
             noise = np.where(blank, seen, noise)
@@ -99,8 +116,9 @@ class Design:
         centres = [centre.at(rows, regressors, scale) for centre in self.centres]
         design, location = centres[0] if len(centres) == 1 else self._joined(centres, rows, scale)
         x = (rows.estimate - location) / scale
-        x[blank], noise[blank] = 0, np.inf
-        return StandardisedRows(groups, x, noise, location, scale, shape, design, *[shape[:0]] * 2)
+        if has_blanks:
+            x[blank], noise[blank] = 0, np.inf
+        return [x[None], noise[None], location[None], scale[None], shape, design]
 
     def joined_columns(self, member: int) -> tuple[int, Ints]:
         """Where one of several centres has its origin, and its own columns, in the joined design.
@@ -147,8 +165,8 @@ class Design:
 
 
 def _census(rows: Estimates) -> tuple[Ints, Ints, int, bool]:
-    measured = rows.groups.take(rows.measured)
-    return rows.groups.sizes, measured.sizes, len(rows.covariates), rows.size is not None
+    sized = rows.size is not None
+    return rows.groups.sizes, rows.measured_groups.sizes, len(rows.covariates), sized
 
 
 def _check_targets(targets: Sequence[Target], rows: int, has_regressors: bool) -> None:
@@ -161,14 +179,15 @@ def _check_targets(targets: Sequence[Target], rows: int, has_regressors: bool) -
 
 def _medians(table: Chunks[Estimates], count: Ints, column: str) -> Floats:
     """Over each group's measured rows; 1 if it has none."""
-    values = table.map(
-        lambda rows: (rows.groups.take(rows.measured), getattr(rows, column)[rows.measured])
-    )
+    values = table.map(lambda rows: (rows.measured_groups, getattr(rows, column)[rows.measured]))
     return np.where(count > 0, medians(values, count), 1.0)
 
 
 def _runs(rows: Estimates) -> Iterator[Estimates]:
     for run, groups in rows.groups.runs():
+        if groups is rows.groups:
+            yield rows
+            return
         size = None if rows.size is None else rows.size[run]
         columns = rows.estimate[run], rows.se[run], rows.se_next[run], size
         yield Estimates(groups, rows.covariates[:, run], rows.first_row + run.start, *columns)
@@ -176,23 +195,30 @@ def _runs(rows: Estimates) -> Iterator[Estimates]:
 
 def _summarise(
     median_se: Floats, regressors: Regressors, targets: Sequence[Target], rows: Estimates
-) -> tuple[list[Floats], Floats, Floats, Floats]:
-    """One chunk's Gram matrix for each target, the guard's summaries, and the range of x."""
-    measured = slice(None) if rows.measured.all() else np.flatnonzero(rows.measured)
-    groups = rows.groups.take(rows.measured)
-    scale, se, scaled = groups.broadcast(median_se), rows.se[measured], regressors(rows)
-    grams, spans = [], []
+) -> tuple[list[Floats], Floats, Floats]:
+    """Each target's Gram matrix; the guard's sums; and its maxima, then those of each x and −x."""
+    groups, scaled = rows.measured_groups, regressors(rows)
+    raw = [raw_columns(target, rows, scaled) for target in targets]
+    grams = [np.zeros((groups.count, len(own) + 1, len(own) + 1)) for _, own in raw]
+    sums = np.zeros((GUARD_SUMS, groups.count))
+    maxima = np.full((GUARD_MAXIMA + 2 * len(targets), groups.count), -np.inf)
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        noise, ratio = (se / scale) ** 2, 1 + (rows.se_next[measured] / se) ** 2
-        sums, maxima = Guard.summarise(groups, noise, ratio)
-        for target in targets:
-            offset, columns = raw_columns(target, rows, scaled)
-            x = (rows.estimate - offset)[measured] / scale
-            spans.append([groups.max(x), groups.max(-x)])
-            grams.append(groups.gram(np.vstack([columns[:, measured], x]), 1 / (1 + noise)))
-    if not (maxima[:4].max() <= WIDEST_RATIO**2 and np.max(spans) <= WIDEST_RATIO):
+        for which in groups.batches(1, rows.se.size):
+            block = groups.block(which)
+            if groups is not rows.groups:
+                block = block._replace(rows=block.take(np.flatnonzero(rows.measured)))
+            scale, se = median_se[which, None], block.take(rows.se)
+            noise, ratio = (se / scale) ** 2, 1 + (block.take(rows.se_next) / se) ** 2
+            sums[:, which], ends = Guard.summarise(noise, ratio, block.real)
+            for gram, (offset, columns) in zip(grams, raw, strict=True):
+                x = block.take(rows.estimate - offset) / scale
+                ends += [x.max(axis=1), -x.min(axis=1)]
+                columns = np.concatenate([block.take(columns), x[:, None]], axis=1)
+                gram[which] = (columns * (block.real / (1 + noise))[:, None]) @ columns.mT
+            maxima[:, which] = ends
+    if not (maxima[:4].max() <= WIDEST_RATIO**2 and maxima[GUARD_MAXIMA:].max() <= WIDEST_RATIO):
         raise _out_of_range()
-    return grams, sums, maxima, np.array(spans)
+    return grams, sums, maxima
 
 
 def _check_range(rows: Estimates, scale: Floats) -> None:

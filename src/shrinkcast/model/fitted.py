@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.model.targets import Subspace
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, InMemory
+from shrinkcast.numerics.memo import cached
 
 if TYPE_CHECKING:
     from shrinkcast.model.structure.effects import Effects
@@ -115,7 +116,7 @@ class FittedPrior:
     saved_effects: Learned | None = None
     """What a saved prior has in place of those."""
 
-    @cached_property
+    @cached
     def learned_effects(self) -> Learned | None:
         if not self.effects:
             return self.saved_effects
@@ -131,7 +132,7 @@ class FittedPrior:
     def target_weights(self) -> Floats:
         return self.prior.target_weights(self.nodes, self.shrunk)
 
-    @cached_property
+    @cached
     def finite_moments(self) -> tuple[Ints, Ints]:
         """How many of the first two moments a measured row has in each group, and a blank one."""
         measured = np.full(self.shrunk.size, 2)
@@ -148,7 +149,7 @@ class FittedPrior:
     def fewer_nodes(self) -> Nodes:
         return self._fewer_nodes
 
-    @cached_property
+    @cached
     def _fewer_nodes(self) -> Nodes:
         assert self.nodes is not None
         return self.prior.for_fitted_rows(self.likelihood, self.nodes, self.design)
@@ -162,7 +163,7 @@ class FittedPrior:
         factor = self.prior.for_unseen_rows(nodes := self._fewest_nodes(), self.design)
         return nodes if factor is None else nodes.reweighted(factor)
 
-    @cached_property
+    @cached
     def nodes_for_new_units(self) -> Nodes:
         assert self.nodes is not None
         return self.prior.for_new_measurements(self.nodes, self.fewer_nodes(), self.design)
@@ -270,22 +271,24 @@ class FittedPrior:
     def _stacked(self, rows: Rows, earlier: Rows | None, parts: list[Part]) -> Joint:
         """The parts as one distribution, with the rows of the groups that are not shrunk."""
         raw: Part = ~self.shrunk[rows.groups.code], partial(self.likelihood.unshrunk, rows, earlier)
-        made = [
-            (np.flatnonzero(chosen), make(chosen)) for chosen, make in [*parts, raw] if chosen.any()
-        ]
-        return made[0][1] if len(made) == 1 else Stacked(rows.groups, made)
+        made = [(chosen, make(chosen)) for chosen, make in [*parts, raw] if chosen.any()]
+        if len(made) == 1:
+            return made[0][1]
+        return Stacked(rows.groups, [(np.flatnonzero(chosen), joint) for chosen, joint in made])
 
     def _settings(self, rows: StandardisedRows) -> dict[str, Any]:
-        of_measured, of_blank = (each[rows.groups.code] for each in self.finite_moments)
-        moments = np.where(rows.blank, of_blank, of_measured)
-        if moments.min() < 0:
-            rows = replace(rows, location=np.where(moments < 0, np.nan, rows.location))
+        moments = None
+        if self.finite_moments[int(rows.blank.any())].min() < 2:
+            of_measured, of_blank = (each[rows.groups.code] for each in self.finite_moments)
+            moments = np.where(rows.blank, of_blank, of_measured)
+            if moments.min() < 0:
+                rows = replace(rows, location=np.where(moments < 0, np.nan, rows.location))
         return {
             "likelihood": self.likelihood,
             "design": self.design,
             "rows": rows,
             "merge": self.prior.merges,
-            "finite_moments": moments if moments.min() < 2 else None,
+            "finite_moments": None if moments is None or moments.min() == 2 else moments,
         }
 
     def _hierarchical(

@@ -16,7 +16,7 @@ The last two kinds are for counts, which have no guard.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from shrinkcast.numerics.groups import Groups
 GuardKind = Literal["estimates", "forecasts", "none", "size"]
 GUARD, BULK, EXCESS = range(3)
 """Where s, τ² and a are among the variances of a guarded prior."""
+GUARD_SUMS, GUARD_MAXIMA = 5, 7
+"""How many of each `summarise` gives."""
 
 
 @dataclass(frozen=True)
@@ -47,34 +49,35 @@ class Guard:
     """Those of h, of v/(1 + v) and of its square, which describe the spread that is reported."""
 
     @staticmethod
-    def summarise(groups: Groups, noise: Floats, ratio: Floats) -> tuple[Floats, Floats]:
-        """What `of` needs from one chunk: some sums, and some maxima."""
-        capped = np.minimum(noise, 1)
-        share = noise / (1 + noise)
-        sums = list(map(groups.sum, (np.log(ratio), capped, noise - capped, share, share**2)))
-        reduction = noise / ratio
-        ranged = noise, ratio, reduction / capped
-        maxima = [end for each in ranged for end in (1 / groups.min(each), groups.max(each))]
-        return np.array(sums), np.array([*maxima, groups.max(reduction)])
+    def summarise(noise: Floats, ratio: Floats, real: Any) -> tuple[Floats, list[Floats]]:
+        """What `of` needs from (groups, rows) values, of which some are `real`: sums and maxima."""
+        log_ratio, capped, excess, share, square = terms = np.empty((GUARD_SUMS, *noise.shape))
+        np.log(ratio, out=log_ratio)
+        np.subtract(noise, np.minimum(noise, 1, out=capped), out=excess)
+        np.square(np.divide(noise, 1 + noise, out=share), out=square)
+        sums = np.vecdot(terms, real) if np.ndim(real) else terms.sum(axis=2)
+        np.divide(np.divide(noise, ratio, out=terms[3]), capped, out=terms[2])
+        terms[0], terms[1] = noise, ratio
+        low, high = 1 / terms[:3].min(axis=2), terms[:4].max(axis=2)
+        return sums, [low[0], high[0], low[1], high[1], low[2], high[2], high[3]]
 
     @classmethod
     def of(cls, kind: GuardKind, count: Ints, sums: Floats, maxima: Floats) -> Guard:
         maxima = np.where(count > 0, maxima, 1)
-        log_ratio, mean_d, *averages = sums / np.maximum(count, 1)
-        noise_range, ratio_range, alignment = (
-            np.array([1 / maxima[at], maxima[at + 1]]) for at in (0, 2, 4)
-        )
-        median_d = np.minimum(np.exp(-log_ratio) / maxima[-1], 1)
+        means = sums / np.maximum(count, 1)
+        maxima[:6:2] **= -1
+        noise_range, ratio_range, alignment = maxima[:6].reshape(3, 2, -1)
+        d = np.minimum(np.exp(-means[0]) / maxima[-1], 1) if kind == "forecasts" else means[1]
+        one = np.ones(count.size)
         typical = {
-            "estimates": [mean_d, 1 - mean_d, np.zeros(count.size)],
-            "forecasts": [median_d, 1 - median_d],
-            "none": [np.ones(count.size)],
-            "size": np.outer([1, 0.25], np.ones(count.size)),
+            "estimates": [d, 1 - d, 0 * one],
+            "forecasts": [d, 1 - d],
+            "none": [one],
+            "size": [one, one / 4],
         }
         along_reduction = kind == "forecasts" or _is_constant(alignment)
-        shape = np.array(typical[kind])
         ranges = noise_range, ratio_range, maxima[-1]
-        return cls(kind, *ranges, shape, along_reduction, np.array(averages))
+        return cls(kind, *ranges, np.array(typical[kind]), along_reduction, means[2:])
 
     @property
     def present(self) -> bool:
@@ -101,7 +104,7 @@ class Guard:
             return capped_shape(noise)
         d = noise / (1 + next_noise / noise) / groups.broadcast(self.largest_reduction)
         np.copyto(d, groups.broadcast(self.typical[GUARD]), where=~fitted)
-        return np.array([d, np.maximum(1 - d, 0)])
+        return np.array([d, (1 - d).clip(0, 1)])
 
 
 def capped_shape(noise: Floats) -> Floats:
@@ -110,4 +113,4 @@ def capped_shape(noise: Floats) -> Floats:
 
 
 def _is_constant(ranges: Floats) -> bool:
-    return bool(np.all(ranges[1] <= ranges[0] * (1 + 1e-9)))
+    return bool((ranges[1] <= ranges[0] * (1 + 1e-9)).all())

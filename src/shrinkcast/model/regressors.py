@@ -60,6 +60,8 @@ class Regressors:
     def __call__(self, rows: Estimates) -> Floats:
         """(regressors, rows)."""
         scaled = _unscaled(rows, self.trend).copy()
+        if not scaled.size:
+            return scaled
         if self.trend:
             median = rows.groups.broadcast(self.median_log_size)
             scaled[-1] = np.where(np.isnan(scaled[-1]), median, scaled[-1])
@@ -83,7 +85,7 @@ def _unscaled(rows: Estimates, trend: Trend) -> Floats:
 
 def _ends(rows: Estimates, trend: Trend) -> Floats:
     """(2, regressors, groups): −min and max over the measured rows."""
-    groups, columns = rows.groups.take(rows.measured), _unscaled(rows, trend)
+    groups, columns = rows.measured_groups, _unscaled(rows, trend)
     if not rows.measured.all():
         columns = columns.compress(rows.measured, axis=1)
     return np.array([[-groups.min(z) for z in columns], [groups.max(z) for z in columns]])
@@ -96,9 +98,7 @@ def _range_of_trend(table: Chunks[Estimates], count: Ints, trend: Trend) -> Floa
     of a box plot. If several units lie beyond it, they can speak for themselves, and it is
     their mean.
     """
-    sizes = table.map(
-        lambda rows: (rows.groups.take(rows.measured), log_size(rows, trend)[rows.measured])
-    )
+    sizes = table.map(lambda rows: (rows.measured_groups, log_size(rows, trend)[rows.measured]))
     median = np.nan_to_num(medians(sizes, count))
     offsets = sizes.map(lambda own: (own[0], own[1] - own[0].broadcast(median)))
     sd = SD_PER_MAD * np.nan_to_num(medians(offsets.map(lambda own: (own[0], abs(own[1]))), count))

@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.numerics.memo import Memo
+from shrinkcast.numerics.memo import Memo, cached
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,13 @@ class Rows(Memo):
     labels: Floats | None = field(default=None, kw_only=True)
     """With levels, periods or metrics, each row's labels as numbers: see `structure/labels.py`."""
 
-    @property
+    @cached
     def measured(self) -> Bools:
         return ~np.isnan(self.estimate)
+
+    @cached
+    def measured_groups(self) -> Groups:
+        return self.groups if self.measured.all() else self.groups.take(self.measured)
 
 
 R = TypeVar("R", bound=Rows)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block, Groups
-from shrinkcast.numerics.memo import Memo
+from shrinkcast.numerics.memo import Memo, cached
 
 
 class RowBlock(NamedTuple):
@@ -52,7 +52,7 @@ class StandardisedRows(Memo):
     covariance: Floats | None = None
     """The full covariance of x, if its errors are correlated. Then there is only one chunk."""
 
-    @property
+    @cached
     def blank(self) -> Bools:
         return np.isinf(self.noise)
 

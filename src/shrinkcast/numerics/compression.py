@@ -8,115 +8,150 @@ include each tile's ends, so compressing already compressed chunks gives what on
 all their rows would have given.
 """
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Groups
-from shrinkcast.numerics.memo import Memo
+from shrinkcast.numerics.threads import in_threads
 
-TILE_WIDTH = 4.0
-DIGITS = np.log(3e7)
+TILE_WIDTH, FARTHEST = 4.0, 512
+"""No place may be further from zero, so that a tile's number on one axis fits a byte."""
+DIGITS = math.log(3e7)
+NARROWEST = 1e-11
 FEWEST_IN_TILE = 24
-FEWEST_SORTED = 16
-ELEMENTS_AT_ONCE = 60_000
+LONGEST_STRIP = 512
+ELEMENTS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
-class Tile(Memo):
-    """Some rows of one group that lie close together on two axes."""
+class Tiles:
+    """Sets of rows that are of one group, and lie close together on two axes.
 
-    group: int
+    Each tile's rows are cut into strips of one length, so that all tiles are worked on at once.
+    """
+
+    group: Ints
+    """That of each point."""
+    points: Floats
+    """(2, points): each tile's grid, one after another."""
+    grid: tuple[int, int]
+    tile: Ints
+    """That of each strip."""
     rows: Ints
-    axes: tuple[Floats, Floats]
-    """The Chebyshev points of each axis."""
-    places: list[Floats]
-    """Where the rows are on each axis that has several points, from −1 to 1."""
-
-    @property
-    def points(self) -> Floats:
-        """(2, points): the grid that stands for the rows."""
-        first, second = self.axes
-        return np.array([first.repeat(second.size), np.concatenate([second] * first.size)])
+    """(strips, length). The last strip of a tile is filled up by repeating a row."""
+    real: Bools
+    place: Floats
+    """(2, strips, length): where the rows are in their tiles, from −1 to 1."""
 
     def sums(self, terms: Callable[[Ints], Floats], count: int) -> Floats:
         """Gather the (count, rows) values `terms(rows)` onto the points."""
-        total = np.zeros(1)
-        for rows, first, second in self._powers(count):
-            values = terms(rows) if len(second) == 1 else second[:, None] * terms(rows)
-            total = total + first @ values.reshape(-1, rows.size).T
-        to_first, to_second = (_lobatto(axis.size)[1] for axis in self.axes)
-        total = to_second @ (to_first @ total).reshape(len(to_first), len(to_second), count)
-        return total.reshape(-1, count).T
 
-    def interpolate(self, values: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """From the (m, points) values of some functions to their values at the rows."""
-        to_first, to_second = (_lobatto(axis.size)[1] for axis in self.axes)
-        grid = values.reshape(len(values), len(to_first), len(to_second))
-        coefficients = ((grid @ to_second).swapaxes(1, 2) @ to_first).reshape(-1, len(to_first))
-        for rows, first, second in self._powers(len(values)):
-            at_rows = coefficients @ first
+        def of_strips(part: slice) -> tuple[Ints, Floats]:
+            rows, tile = self.rows[part], self.tile[part]
+            values = terms(rows.ravel()).reshape(count, *rows.shape)
+            if self.grid[1] > 1:
+                values = (values[:, None] * self._powers(1, part)).reshape(-1, *rows.shape)
+            sums = values.swapaxes(0, 1) @ self._powers(0, part, self.real[part]).transpose(1, 2, 0)
+            tiles = np.arange(tile[0], tile[-1] + 1)
+            return tiles, np.add.reduceat(sums, tile.searchsorted(tiles))
+
+        total = np.zeros((self.tile[-1] + 1, count * self.grid[1], self.grid[0]))
+        for tiles, sums in in_threads(of_strips, self._parts(count)):
+            total[tiles] += sums
+        first, second = (_lobatto(size)[1] for size in self.grid)
+        total = second @ (total @ first.T).reshape(-1, count, *self.grid[::-1])
+        return total.swapaxes(0, 1).reshape(count, -1)
+
+    def interpolate(self, values: Floats, use: Callable[[Ints, Floats], None]) -> None:
+        """From the (m, points) values of some functions, `use` some rows and the values there."""
+        (first, second), count = (_lobatto(size)[1] for size in self.grid), len(values)
+        coefficients = second.T @ values.reshape(count, -1, *self.grid[::-1]).swapaxes(0, 1)
+        coefficients = coefficients.reshape(len(coefficients), -1, len(first)) @ first
+
+        def of_strips(part: slice) -> None:
+            rows, powers = self.rows[part], self._powers(0, part).swapaxes(0, 1)
+            at_rows = np.empty((coefficients.shape[1], *rows.shape))
+            np.matmul(coefficients[self.tile[part]], powers, out=at_rows.swapaxes(0, 1))
             if len(second) > 1:
-                at_rows = np.einsum("mjn,jn->mn", at_rows.reshape(-1, *second.shape), second)
-            yield rows, at_rows
+                at_rows = at_rows.reshape(count, -1, *rows.shape)
+                at_rows = np.einsum("mjsn,jsn->msn", at_rows, self._powers(1, part))
+            use(rows.ravel(), at_rows.reshape(count, -1))
 
-    def _powers(self, count: int) -> Iterator[tuple[Ints, Floats, Floats]]:
-        sizes = [axis.size for axis in self.axes]
-        step = max(ELEMENTS_AT_ONCE // (sizes[0] + sizes[1] * count), 256)
-        for begin in range(0, self.rows.size, step):
-            part = slice(begin, begin + step)
-            rows = self.rows[part]
-            first, second = (
-                _powers(place[part], size, rows.size)
-                for place, size in zip(self.places, sizes, strict=True)
-            )
-            yield rows, first, second
+        list(in_threads(of_strips, self._parts(count)))
+
+    def _parts(self, count: int) -> list[slice]:
+        step = ELEMENTS_AT_ONCE // (self.grid[0] + self.grid[1] * count) // self.rows.shape[1] + 1
+        return [slice(begin, begin + step) for begin in range(0, self.tile.size, step)]
+
+    def _powers(self, axis: int, part: slice, factor: Bools | float = 1) -> Floats:
+        """The factor times 1, t, t², …, each doubling from one product."""
+        at = self.place[axis, part]
+        powers, known = np.empty((self.grid[axis], *at.shape)), 1
+        powers[0] = factor
+        while known < len(powers):
+            new = powers[known : 2 * known]
+            np.multiply(powers[: len(new)], at, out=new)
+            known, at = 2 * known, at * at
+        return powers
 
 
-def cut_into_tiles(groups: Groups, place: Floats) -> tuple[list[Tile], Ints]:
-    """The crowded tiles of rows at (2, rows) places, and the rows that are better left alone.
+def cut_into_tiles(groups: Groups, place: Floats) -> tuple[Tiles | None, Ints]:
+    """Any crowded tiles of rows at (2, rows) places, and the rows that are better left alone.
 
     >>> place, one_group = np.array([np.linspace(0, 3, 900)] * 2), Groups(np.zeros(900, int), 1)
-    >>> (tile,), rest = cut_into_tiles(one_group, place)
-    >>> counts = tile.sums(lambda rows: np.ones((1, rows.size)), 1)[0]
-    >>> bool(np.isclose(counts @ np.exp(tile.points[0]), np.exp(place[0]).sum(), rtol=1e-10))
+    >>> tiles, rest = cut_into_tiles(one_group, place)
+    >>> counts = tiles.sums(lambda rows: np.ones((1, rows.size)), 1)[0]
+    >>> bool(np.isclose(counts @ np.exp(tiles.points[0]), np.exp(place[0]).sum(), rtol=1e-10))
     True
     """
-    tiles, (crowded, rest) = [], _partition(groups, place)
-    for rows in crowded:
-        (first, across), (second, down) = (_axis(along.take(rows)) for along in place)
-        if first.size * second.size < rows.size:
-            tiles.append(Tile(groups.code[rows[0]], rows, (first, second), [across, down]))
-        else:
-            rest.append(rows)
-    return tiles, np.concatenate([groups.code[:0], *rest])
+    order, starts, ends = _sorted_by_tile(groups, place)
+    place, sizes = place.take(order, axis=1), ends - starts
+    low = np.minimum.reduceat(place, starts, axis=1)
+    half = (np.maximum.reduceat(place, starts, axis=1) - low) / 2
+    first, second = map(_enough_points, (half * (sizes > FEWEST_IN_TILE)).max(axis=1).tolist())
+    is_crowded = sizes > max(FEWEST_IN_TILE, first * second)
+    rest = order[(~is_crowded).repeat(sizes)]
+    if rest.size == order.size:
+        return None, rest
+    starts, ends = starts[is_crowded], ends[is_crowded]
+    middle, half = (each.compress(is_crowded, axis=1)[..., None] for each in (low + half, half))
+    length = min((order.size - rest.size) // (4 * starts.size) + 16, LONGEST_STRIP)
+    strips = (ends - starts + (length - 1)) // length
+    tile, last = np.arange(starts.size).repeat(strips), (ends - 1).repeat(strips)[:, None]
+    at = np.arange(tile.size * length).reshape(-1, length)
+    at += (starts - length * tile.searchsorted(np.arange(starts.size))).repeat(strips)[:, None]
+    real = at <= last
+    place = place.take(np.minimum(at, last, out=at), axis=1)
+    place -= middle.repeat(strips, axis=1)
+    place *= (1 / np.maximum(half, NARROWEST)).repeat(strips, axis=1)
+    points = (middle + half * _grid(first, second)).reshape(2, -1)
+    group = groups.code[order[starts]].repeat(first * second)
+    return Tiles(group, points, (first, second), tile, order.take(at), real, place), rest
 
 
-def _partition(groups: Groups, place: Floats) -> tuple[list[Ints], list[Ints]]:
-    """The rows of each tile that may be worth compressing, and the rows of the others."""
-    key, count = groups.code, groups.count
-    for along in place:
-        # The offset keeps round values, which many rows may share, off the tiles' edges.
-        first, last = (int(end / TILE_WIDTH + 1000.01) for end in (along.min(), along.max()))
-        if last > first:
-            index = along / TILE_WIDTH
-            index += 1000.01 - first
-            index = np.minimum(index.astype(np.int16), last - first)
-            key = key.astype(np.intp) * (last - first + 1) + index if count > 1 else index
-            count *= last - first + 1
-    if count <= FEWEST_SORTED:
-        found = [(key == k).nonzero()[0] for k in range(count)]
-        crowded = [rows for rows in found if rows.size > FEWEST_IN_TILE]
-        return crowded, [rows for rows in found if rows.size <= FEWEST_IN_TILE]
+def _sorted_by_tile(groups: Groups, place: Floats) -> tuple[Ints, Ints, Ints]:
+    """The rows in order of their group and tile, and where each tile starts and ends there."""
     # NumPy sorts narrow integers in linear time.
-    order = np.argsort(key.astype(np.min_scalar_type(count)), kind="stable")
-    sizes = np.bincount(key)
-    is_crowded, ends = sizes > FEWEST_IN_TILE, sizes.cumsum()
-    crowded = [order[ends[k] - sizes[k] : ends[k]] for k in np.flatnonzero(is_crowded)]
-    return crowded, [order[(~is_crowded).repeat(sizes)]]
+    key = np.empty((3, place.shape[1]), np.min_scalar_type(groups.count))
+    # The offset keeps round values, which many rows may share, off the tiles' edges.
+    np.multiply(place + (FARTHEST + 0.04), 1 / TILE_WIDTH, out=key[:2], casting="unsafe")
+    key[2] = groups.code
+    key = key.take(order := np.lexsort(key), axis=1)
+    is_edge = np.ones(order.size + 1, bool)
+    np.logical_or.reduce(key[:, 1:] != key[:, :-1], out=is_edge[1:-1])
+    (edges,) = is_edge.nonzero()
+    return order, edges[:-1], edges[1:]
+
+
+def _enough_points(half_width: float) -> int:
+    return 1 if half_width < NARROWEST else 2 + int(DIGITS / math.asinh(math.pi / half_width))
 
 
 @cache
@@ -126,23 +161,6 @@ def _lobatto(size: int) -> tuple[Floats, Floats]:
     return points, np.linalg.inv(np.vander(points, increasing=True).T)
 
 
-def _axis(place: Floats) -> tuple[Floats, Floats]:
-    """Enough points for the range of `place`, which is rescaled in place to [−1, 1]."""
-    low, high = float(place.min()), float(place.max())
-    middle, half = (low + high) / 2, (high - low) / 2
-    if half < 1e-11:
-        return np.array([low]), np.empty(0)
-    place -= middle
-    place /= half
-    return middle + half * _lobatto(2 + int(DIGITS / np.arcsinh(np.pi / half)))[0], place
-
-
-def _powers(at: Floats, count: int, size: int) -> Floats:
-    """1, t, t², …, each doubling from one product."""
-    powers, known = np.empty((count, size)), 1
-    powers[0] = 1
-    while known < count:
-        new = powers[known : 2 * known]
-        np.multiply(powers[: len(new)], at, out=new)
-        known, at = 2 * known, at * at
-    return powers
+@cache
+def _grid(first: int, second: int) -> Floats:
+    return np.reshape(np.meshgrid(_lobatto(first)[0], _lobatto(second)[0]), (2, 1, -1))

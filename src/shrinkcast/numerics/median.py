@@ -5,12 +5,14 @@ import numpy as np
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks, fieldwise
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.threads import in_threads
 
 Values = tuple[Groups, Floats]
 
 SD_PER_MAD = 1.4826
 MOST_GATHERED = 2_000_000
 HISTOGRAM_CELLS = 2_000_000
+SORTED_AT_ONCE = 100_000
 
 
 def medians(chunks: Chunks[Values], sizes: Ints) -> Floats:
@@ -24,10 +26,8 @@ def medians(chunks: Chunks[Values], sizes: Ints) -> Floats:
     >>> medians(InMemory((groups, np.array([3.0, 1, 9, 2, 4]))), groups.sizes).tolist()
     [4.0, 1.5]
     """
-    middle = np.array([(sizes - 1) // 2, sizes // 2])
-    found = np.full(sizes.size, np.nan)
-    low, high = np.full(sizes.size, -np.inf), np.full(sizes.size, np.inf)
-    inside = chunks
+    middle, found, inside = np.array([sizes - 1, sizes]) // 2, np.full(sizes.size, np.nan), chunks
+    low, high = np.full((2, sizes.size), [[-np.inf], [np.inf]])
     while sizes.sum() > MOST_GATHERED:
         counts, least, most = _histogram(inside, low, high)
         reached = counts.cumsum(axis=1)
@@ -80,13 +80,18 @@ def _sorted_middle(chunks: Chunks[Values], sizes: Ints, middle: Ints) -> Floats:
     if values.size == 0:
         return np.full(sizes.size, np.nan)
     if sizes.size == 1:
-        lower, upper = middle[:, 0]
+        lower, upper = middle[:, 0].tolist()
         values.partition(lower)
-        return (values[[lower]] + values[upper:].min()) / 2
-    groups = Groups(np.concatenate([own.code for own, _ in parts]), sizes.size)
+        return (values[lower : lower + 1] + values[upper:].min()) / 2
+    groups = parts[0][0]
+    if len(parts) > 1:
+        groups = Groups(np.concatenate([own.code for own, _ in parts]), sizes.size)
     found = np.full(sizes.size, np.nan)
-    for batch in groups.batches(1):
+
+    def settle(batch: Ints) -> None:
         block = groups.block(batch)
         ordered = np.sort(np.where(block.real, block.take(values), np.inf))
         found[batch] = ordered[np.arange(batch.size), middle[:, batch]].sum(axis=0) / 2
+
+    list(in_threads(settle, groups.batches(1, SORTED_AT_ONCE)))
     return found

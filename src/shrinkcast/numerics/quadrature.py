@@ -65,30 +65,30 @@ def integrate(
     >>> float(rule.weight @ rule.values[:, 0]).__round__(9)
     3.0
     """
-    problems = np.arange(spans[0].centre.size)
+    problems = np.arange(np.size(spans[0].centre))
     log_integral = np.empty(problems.size)
     found = []
     for attempt in range(MOST_ROUNDS):
         axes, steps = zip(*map(_axis, spans, sizes), strict=True)
         log_f, values = integrand(problems, *_crossed(axes))
-        mass, log_total = _normalise(log_f, reduce(np.multiply, _crossed(steps)))
-        lines = [mass[:, :, None]] if mass.ndim == 2 else [mass, mass.swapaxes(1, 2)]
-        margins = [line.sum(axis=2) for line in lines]
-        rough = [_roughness(line) > tolerance ** (PROBE_FREQUENCY / (2 * np.pi)) for line in lines]
-        cut_off = [margin[:, 0] + margin[:, -1] > tolerance for margin in margins]
-        again = reduce(np.logical_or, rough + cut_off)
+        mass, log_integral[problems] = _normalise(log_f, reduce(np.multiply, _crossed(steps)))
+        lines = [mass[:, :, None]] if mass.ndim == 2 else [mass, mass.mT]
+        errors = [_errors(line) for line in lines]
+        rough = [error[0] > tolerance ** (PROBE_FREQUENCY / (2 * np.pi)) for error in errors]
+        again = reduce(np.logical_or, rough + [error[1] > tolerance for error in errors])
 
-        log_integral[problems] = log_total
         weight = mass.reshape(len(mass), -1)
         if len(sizes) == 2:
             colours = _chessboard(*sizes)
-            weight = weight * (1 + colours * (np.abs(weight @ colours) < tolerance)[:, None])
-        problem, node = np.nonzero((weight > tolerance / 300) & ~again[:, None])
-        found.append((problems[problem], weight[problem, node], values[problem, node]))
+            weight = weight + weight * (colours * (np.abs(weight @ colours) < tolerance)[:, None])
+        (kept,) = (weight > np.where(again, np.inf, tolerance / 300)[:, None]).ravel().nonzero()
+        problem, node = np.divmod(kept, weight.shape[1])
+        found.append((problems[problem], weight.take(kept), values[problem, node]))
         if not again.any():
             owner, weight, values = map(np.concatenate, zip(*found, strict=True))
             return Rule(owner, weight / np.bincount(owner, weight)[owner], values, log_integral)
 
+        margins = [line.sum(axis=2) for line in lines]
         problems = problems[again]
         spans = [
             _reframe(axis[again], step[again], margin[again], tolerance)
@@ -112,18 +112,13 @@ def _chessboard(rows: int, columns: int) -> Floats:
     return (-1.0) ** np.add.outer(np.arange(rows), np.arange(columns)).ravel()
 
 
-@cache
-def _unit_steps(size: int) -> Floats:
-    return np.linspace(0, 1, size)
-
-
 def _axis(span: Span, size: int) -> tuple[Floats, Floats]:
     """Nodes and the lengths that they stand for."""
-    centre, sd, low, high = np.array(span)[:, :, None]
-    width = np.minimum(2 * sd, 3)
-    begin, end = np.arcsinh((low - centre) / width), np.arcsinh((high - centre) / width)
-    even = begin + (end - begin) * _unit_steps(size)
-    return centre + width * np.sinh(even), np.cosh(even) * (width * (end - begin) / (size - 1))
+    columns = np.array(span).reshape(4, -1, 1)
+    centre, width = columns[0], np.minimum(2 * columns[1], 3)
+    begin, end = np.arcsinh((columns[2:] - centre) / width)
+    even = begin + (step := (end - begin) / (size - 1)) * np.arange(size)
+    return centre + width * np.sinh(even), np.cosh(even) * (width * step)
 
 
 def _normalise(log_f: Floats, area: Floats) -> tuple[Floats, Floats]:
@@ -137,15 +132,17 @@ def _normalise(log_f: Floats, area: Floats) -> tuple[Floats, Floats]:
 
 
 @cache
-def _probe(size: int) -> Floats:
-    angle = PROBE_FREQUENCY * np.arange(size)
-    return np.array([np.cos(angle), np.sin(angle)])
+def _probes(size: int) -> Floats:
+    angle = PROBE_FREQUENCY * (place := np.arange(size))
+    return np.array([np.cos(angle), np.sin(angle), place % (size - 1) == 0])
 
 
-def _roughness(lines: Floats) -> Floats:
-    """The transform along axis 1, summed in modulus so that a slanted ridge cannot hide."""
-    transform = _probe(lines.shape[1]) @ lines
-    return np.hypot(transform[:, 0], transform[:, 1]).sum(axis=1)
+def _errors(lines: Floats) -> Floats:
+    """The transform along axis 1, in modulus so that a slanted ridge cannot hide, and the mass at
+    the ends of that axis."""
+    probed = _probes(lines.shape[1]) @ lines
+    probed[:, 1] = np.hypot(probed[:, 0], probed[:, 1])
+    return probed[:, 1:].sum(axis=2).T
 
 
 def _reframe(axis: Floats, step: Floats, margin: Floats, tolerance: float) -> Span:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shrinkcast.model.claims import GUARDED, Claim, unproved
 from shrinkcast.model.design import Design
@@ -15,8 +16,6 @@ from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.prior import GaussianPrior
 
 TOLERANCE = 1e-7
-_IDENTITY = np.eye(2)
-_OF_B = _IDENTITY[1]
 UNGUARDED = unproved(
     "Without its guard this prior can lose to the raw numbers when standard errors differ."
 )
@@ -74,82 +73,82 @@ def _guarded_rule(marginal: GaussianMarginal, residual_df: Ints) -> Rule:
     The data pin down the level, a d₀ + b c₀ at a typical unit, and say much less about how
     it is split between the two terms. In these coordinates the posterior has no thin ridge.
     """
-    a, b, (d0, c0), (level_sd, split_sd) = _near_mode(marginal)
-    level = a * d0 + b * c0
+    a, b, d0, c0, level_sd, split_sd = _near_mode(marginal)
+    level, df = a * d0 + b * c0, _unpacked(residual_df[None])[0]
     # A blank row's variance needs the mean of a, and so more of its tail than the rest does.
     # b gets no such weight: when all but one se are equal, it has no mean.
-    emphasis = np.where(residual_df > 4, d0 / (2 * level), 0)
-    typical = np.array([d0, c0, emphasis])[:, :, None, None]
+    typical = np.array([d0, c0, (df > 4) * d0 / (2 * level)]).reshape(3, -1, 1, 1)
 
     def integrand(which: Ints, log_level: Floats, split: Floats) -> tuple[Floats, Floats]:
         d0, c0, emphasis = typical[:, which]
         level = np.exp(log_level)
         # Above τ's own scale the prior holds b still as the level grows, and so does this.
         odds = np.exp(split) * (1 + level / c0)
-        part = level / (1 + odds)
-        a, b = part * odds / d0, part / c0
+        b = level / c0 / (1 + odds)
+        a = b * odds * (c0 / d0)
         log_m, node = marginal(which, a, b)
         return log_m + np.log(a * (1 + emphasis * a)) + log_half_cauchy(b), node
 
     centre = np.log(level)
     split = np.log(a * d0 / (b * (c0 + level)))
-    decay = np.maximum(residual_df / 2 - np.where(residual_df > 4, 2, 1), 0.5)
+    decay = np.maximum(df / 2 - 1 - (df > 4), 0.5)
     above = 7 * level_sd + 19 / decay
     # Where the split is in doubt, it falls slowly below its mode and has a cliff above.
-    cliff, ends = split + split_sd**2, _reach(split_sd, [[21], [41]])
+    low, high = split - _reach(split_sd, 21), split + _reach(split_sd, 41)
     spans = [
         Span(centre, level_sd, centre - _reach(level_sd, 17), centre + above),
-        Span(cliff, 0.6 * split_sd, split - ends[0], split + ends[1]),
+        Span(split + split_sd**2, 0.6 * split_sd, low, high),
     ]
     # Where the level is known closely, its posterior is nearly normal and moves no unit far.
     sizes, tolerance = (
         ([21, 47], 50 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
     )
     rule = integrate(integrand, spans, sizes, tolerance)
-    weight = rule.weight / (1 + emphasis[rule.problem] * rule.values[:, 0])
+    weight = rule.weight / (1 + typical[2].take(rule.problem) * rule.values[:, 0])
     total = np.bincount(rule.problem, weight)
     return Rule(
         rule.problem, weight / total[rule.problem], rule.values, rule.log_integral + np.log(total)
     )
 
 
-def _reach(sd: Floats, prior_tail: Any) -> Floats:
+def _reach(sd: Floats, prior_tail: float) -> Floats:
     """How far to go from the mode: a few sd, or the prior's whole tail if the data allow 0."""
     return np.minimum(7 * sd + 300 * sd**3, prior_tail)
 
 
-def _near_mode(marginal: GaussianMarginal) -> tuple[Floats, Floats, Floats, Floats]:
-    """Fisher scoring: a and b, the typical d and c, and the sds of the level and the split."""
-    noise, shape, count = (
-        marginal.variances[:, 0],
-        marginal.variances[:, 1:],
-        marginal.terms[:, 0],
-    )
-    variance = marginal.rough_variance()[0][:, None].repeat(2, axis=1)
+def _unpacked(values: NDArray[Any]) -> list[Any]:
+    """The rows of (m, groups) values. One group's are scalars, whose arithmetic is quicker."""
+    return list(values[:, 0] if values.shape[1] == 1 else values)
+
+
+def _near_mode(marginal: GaussianMarginal) -> tuple[Floats, ...]:
+    """Fisher scoring: a and b, the typical d and c, and the sds of the level and the split.
+
+    It leaves β at the design's least-squares fit, from which x is measured.
+    """
+    (noise, d, c), count = marginal.variances.swapaxes(0, 1), marginal.terms[:, 0]
+    squares, shapes = marginal.terms[:, -1], np.array([d, c, d * d, d * c, c * c])
+    a = b = _unpacked(marginal.rough_variance()[0][None])[0]
     for _ in range(40):
-        parts = variance[:, :, None] * shape
-        precision = 1 / (noise + parts.sum(axis=1))
-        parts *= precision[:, None]
-        excess = precision * marginal.squared_residuals(precision) - count
-        slope = (parts @ excess[:, :, None])[:, :, 0] / 2
-        information = (parts * count[:, None]) @ parts.swapaxes(1, 2) / 2
-        prior_slope = 1 / (1 + variance * _OF_B) - _OF_B / 2
-        curvature = information + _IDENTITY * np.maximum(-slope, 1 - _OF_B / 2)[:, None]
-        slope += prior_slope
-        step = np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
+        total = noise + (a * d.T + b * c.T).T
+        weight = 0.5 / total**2
+        by_a, by_b = _unpacked(np.vecdot(shapes[:2], weight * (squares - count * total)))
+        d0, c0, aa, ab, bb = _unpacked(np.vecdot(shapes, weight * count))
+        # These are the slopes and the information in log a and log b.
+        by_a, by_b, aa, ab, bb = a * by_a, b * by_b, a * a * aa, a * b * ab, b * b * bb
+        bend_a, bend_b = aa + np.maximum(-by_a, 1), bb + np.maximum(-by_b, 0.5)
+        by_a, by_b, determinant = by_a + 1, by_b + 1 / (1 + b) - 0.5, bend_a * bend_b - ab * ab
+        step_a = (bend_b * by_a - ab * by_b) / determinant
+        step_b = (bend_a * by_b - ab * by_a) / determinant
         # Steps are relative, and shortened as a whole so that they follow a ridge.
-        variance = variance * (1 + step / np.maximum(1, -step.min(axis=1, keepdims=True) / 0.9))
-        if (step * slope).sum(axis=1).max() < 4:
+        shortening = np.maximum(1, np.minimum(step_a, step_b) / -0.9)
+        a, b = a * (1 + step_a / shortening), b * (1 + step_b / shortening)
+        if (step_a * by_a + step_b * by_b).max() < 4:
             break
-    typical = np.maximum((shape @ (count * precision**2)[:, :, None])[:, :, 0], 0)
     # Where all but a few units share the largest se, b hardly touches the level, however large.
-    weighted = count * shape[:, 1]
-    few = np.minimum(count.sum(axis=1) / 8, 30)
-    typical[weighted.sum(axis=1) ** 2 < few * (weighted * shape[:, 1]).sum(axis=1), 1] = 0
-    typical = np.maximum(typical / typical.sum(axis=1, keepdims=True), [1e-100, 1e-40])
-    share = variance * typical
-    turn = (share / share.sum(axis=1, keepdims=True))[:, ::-1] * [1, -1]
-    level_information = information.sum(axis=(1, 2)) + 1
-    split_information = np.einsum("ga,gab,gb->g", turn, information, turn) + 0.4
-    sds = np.array([level_information, split_information]) ** -0.5
-    return variance[:, 0], variance[:, 1], typical.T, sds
+    units, of_c, of_square = _unpacked(np.vecdot([np.ones(c.shape), c, c * c], count))
+    d0, c0 = abs(d0), abs(c0) * (of_c**2 >= np.minimum(units / 8, 30) * of_square)
+    d0, c0 = d0 / (d0 + c0) + 1e-100, c0 / (d0 + c0) + 1e-40
+    of_a, of_b = a * d0 / (a * d0 + b * c0), b * c0 / (a * d0 + b * c0)
+    split_information = of_b**2 * aa - 2 * of_a * of_b * ab + of_a**2 * bb + 0.4
+    return a, b, d0, c0, (aa + 2 * ab + bb + 1) ** -0.5, split_information**-0.5

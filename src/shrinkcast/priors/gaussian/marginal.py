@@ -12,10 +12,12 @@ from shrinkcast.model.nodes import Hyperparameters, Nodes, over_scales
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints, triangle
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.numerics.scales import UnknownScale, log_moment
 
-ELEMENTS_AT_ONCE = 32_000
+ELEMENTS_AT_ONCE = 64_000
+LOG_TWO_PI = np.log(2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -49,66 +51,61 @@ class GaussianMarginal:
 
     def parts(self, which: Ints, *variances: Floats) -> tuple[Floats, Floats, Floats]:
         """With λ = 1: log m but for the residual sum of squares, that sum, and the values."""
-        q = self.zero_columns.shape[1]
-        nodes = np.ones((which.size, variances[0].size // which.size, 1 + len(variances)))
+        nodes = np.empty((which.size, 1 + len(variances), variances[0].size // which.size))
+        nodes[:, 0] = 1
         for place, variance in enumerate(variances, 1):
-            nodes[:, :, place] = variance.reshape(which.size, -1)
+            nodes[:, place] = variance.reshape(which.size, -1)
         log_variances, sums = self._weighted_sums(which, nodes)
-        coefficients, covariance, log_det, rss = self.regress(which, sums)
-        residual_df = self.terms[which, 0].sum(axis=1) - q + self.zero_columns[which].sum(axis=1)
-        log_height = (log_variances + log_det + np.log(2 * np.pi) * residual_df[:, None]) / -2
-        return log_height, rss, np.concatenate([nodes[:, :, 1:], coefficients, covariance], axis=2)
+        coefficients, covariance, log_det, rss = self._regress(which, sums)
+        log_height = (log_variances + log_det + self._log_constant[which]) * -0.5
+        return log_height, rss, np.concatenate([nodes[:, 1:], coefficients, covariance], axis=1).mT
+
+    @cached
+    def _log_constant(self) -> Floats:
+        rank = (1 - self.zero_columns).sum(axis=1, keepdims=True)
+        return LOG_TWO_PI * (self.terms[:, :1].sum(axis=2) - rank)
 
     def _weighted_sums(self, which: Ints, nodes: Floats) -> tuple[Floats, Floats]:
-        """Σ log t, and the sums of products of z and x over t, at each node."""
+        """Σ log t, and the sums of products of z and x over t, with a last axis of nodes."""
         if self.correlated is not None:
             return _correlated_sums(self.correlated, nodes)
-        variances, terms = self.variances[which], self.terms[which].swapaxes(1, 2)
-        log_variances = np.empty((*nodes.shape[:2], 1))
-        sums = np.empty((*nodes.shape[:2], terms.shape[2] - 1))
-        step = max(ELEMENTS_AT_ONCE // variances[:, 0].size, 1)
-        for begin in range(0, nodes.shape[1], step):
-            part = np.s_[:, begin : begin + step]
-            total = nodes[part] @ variances
-            log_variances[part] = np.log(total) @ terms[:, :, :1]
-            sums[part] = np.divide(1, total, out=total) @ terms[:, :, 1:]
-        return log_variances[:, :, 0], sums
+        variances, terms = self.variances[which].mT, self.terms[which]
+        sums = np.empty((*terms.shape[:2], nodes.shape[2]))
+        step = max(ELEMENTS_AT_ONCE // (which.size * terms.shape[2]), 1)
+        for begin in range(0, nodes.shape[2], step):
+            part = np.s_[..., begin : begin + step]
+            total, own = variances @ nodes[part], sums[part]
+            np.matmul(terms[:, 1:], 1 / total, out=own[:, 1:])
+            np.matmul(terms[:, :1], np.log(total, out=total), out=own[:, :1])
+        return sums[:, 0], sums[:, 1:]
 
-    def regress(self, which: Ints | slice, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def _regress(self, which: Ints, sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """β, its flattened covariance, log det G and the residual sum, from weighted products."""
         q = self.zero_columns.shape[1]
-        place = triangle(q + 1)[2]
         if q == 1 and not self.zero_columns.any():
             # LAPACK's overhead on so many 1 × 1 matrices would be a third of a small fit.
-            covariance, moments = 1 / sums[:, :, :1], sums[:, :, 1:2]
-            coefficients, log_det = covariance * moments, np.log(sums[:, :, 0])
+            covariance = 1 / sums[:, :1]
+            coefficients, log_det = covariance * sums[:, 1:2], np.log(sums[:, 0])
+            explained = coefficients[:, 0] * sums[:, 1]
         else:
-            gram, moments = sums[:, :, place[:q, :q]], sums[:, :, place[q, :q]]
+            place = triangle(q + 1)[2]
+            gram, moments = sums.mT[:, :, place[:q, :q]], sums.mT[:, :, place[q, :q]]
             gram[:, :, range(q), range(q)] *= 1 + 1e-14
             gram[:, :, range(q), range(q)] += self.zero_columns[which, None]
             inverse, log_det = np.linalg.inv(gram), np.linalg.slogdet(gram)[1]
-            coefficients = np.einsum("gkab,gkb->gka", inverse, moments)
+            beta = np.einsum("gkab,gkb->gka", inverse, moments)
             # The sum of squares at this β, so that the inverse's rounding enters only squared.
-            moments = 2 * moments - np.einsum("gkab,gkb->gka", gram, coefficients)
-            covariance = np.asarray(inverse, float).reshape(*sums.shape[:2], q * q)
-        rss = sums[:, :, -1] - (coefficients * moments).sum(axis=2)
-        return coefficients, covariance, log_det, np.maximum(rss, 0)
-
-    def squared_residuals(self, precision: Floats) -> Floats:
-        """Each row's Σ (x − z′β)², with β fitted under the (groups, rows) precisions."""
-        products = self.terms[:, 1:]
-        coefficients = self.regress(slice(None), precision[:, None] @ products.swapaxes(1, 2))[0]
-        contrast = np.concatenate([coefficients, -np.ones((len(precision), 1, 1))], axis=2)
-        first, second, _ = triangle(contrast.shape[2])
-        weights = contrast[:, :, first] * contrast[:, :, second] * (1 + (first != second))
-        return (weights @ products)[:, 0]
+            explained = np.vecdot(beta, 2 * moments - np.einsum("gkab,gkb->gka", gram, beta))
+            covariance = np.asarray(inverse, float).reshape(*log_det.shape, q * q).mT
+            coefficients = beta.mT
+        return coefficients, covariance, log_det, np.maximum(sums[:, -1] - explained, 0)
 
     def rough_variance(self) -> tuple[Floats, Floats]:
         """A moment estimate of a common prior variance, and the sd of its log."""
         noise, count = self.variances[:, 0], self.terms[:, 0]
         weight = 1 / (noise + 1) ** 2
-        information = (weight * count).sum(axis=1)
-        excess = (weight * (self.terms[:, -1] - count * noise)).sum(axis=1) / information
+        information = np.vecdot(weight, count)
+        excess = np.vecdot(weight, self.terms[:, -1] - count * noise) / information
         floor = np.sqrt(2 / information)
         variance = np.hypot(np.maximum(excess, 0), floor)
         return variance, np.minimum(floor * (1 + 1 / variance), 1)
@@ -142,6 +139,7 @@ def _correlated_sums(rows: StandardisedRows, nodes: Floats) -> tuple[Floats, Flo
     assert rows.covariance is not None
     columns, diagonal = np.vstack([rows.design, rows.x]).T, np.diag_indices(rows.x.size)
     first, second, _ = triangle(columns.shape[1])
+    nodes = nodes.mT
     log_det, sums = np.empty(nodes.shape[:2]), np.empty((*nodes.shape[:2], first.size))
     for node in np.ndindex(log_det.shape):
         total = rows.covariance.copy()
@@ -152,4 +150,4 @@ def _correlated_sums(rows: StandardisedRows, nodes: Floats) -> tuple[Floats, Flo
             2 * np.log(root.diagonal()).sum(),
             (white.T @ white)[first, second],
         )
-    return log_det, sums
+    return log_det, sums.mT

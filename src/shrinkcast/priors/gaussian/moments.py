@@ -5,82 +5,67 @@ x − B γ′(x, z) and the variance is S B. Their averages over the nodes depen
 its variances, and smoothly. So a large table needs them at a few points, and no thinning.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
 import numpy as np
 
-from shrinkcast.model.nodes import Nodes
+from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints, triangle
-from shrinkcast.priors.gaussian.tiling import tiling_of, variances_at
+from shrinkcast.numerics.groups import Block
+from shrinkcast.numerics.threads import in_threads
+from shrinkcast.priors.gaussian.tiling import tiling_of
+
+ELEMENTS_AT_ONCE = 200_000
 
 
 def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
     """(2, rows), in the user's units."""
-    moments = np.empty((2, rows.x.size))
-    first, second, _ = triangle(len(rows.design) + 1)
-    for at, averages in _averages(nodes, rows):
-        x = rows.x.take(at)
-        row = np.concatenate([x[None], rows.design.take(at, axis=1)])
-        linear, covariance = averages[1 : len(row) + 1], averages[len(row) + 1 :]
-        between = np.einsum("an,an->n", covariance * row.take(first, 0), row.take(second, 0))
-        moments[0][at] = x - np.einsum("an,an->n", linear, row)
-        moments[1][at] = np.sqrt(averages[0] + np.maximum(between, 0))
+    (tiles, rest, groups, variances), width = tiling_of(rows), len(rows.design) + 1
+    (first, second, _), moments = triangle(width), np.empty((2, rows.x.size))
+    halves = np.where(first == second, 1.0, 2.0)
+    at_tiles = np.empty((1 + width + first.size, tiles.group.size if tiles else 0))
+
+    def of_rows(at: Ints, averages: Floats) -> None:
+        row = np.concatenate([rows.x.take(at)[None], rows.design.take(at, axis=1)])
+        linear, covariance = averages[1 : width + 1], averages[width + 1 :]
+        covariance *= row.take(first, 0)
+        covariance *= row.take(second, 0)
+        moments[0][at] = row[0] - np.einsum("an,an->n", linear, row)
+        moments[1][at] = np.sqrt(averages[0] + np.abs(halves @ covariance))
+
+    def of_points(block: Block) -> None:
+        averages = _averages(nodes.block(block.groups), block.take(variances))
+        at = block.take(points).ravel()
+        if tiles:
+            own = at < 0
+            at_tiles[:, at[own]], at, averages = averages[:, own], at[~own], averages[:, ~own]
+        of_rows(at, averages)
+
+    # Each point is a row, or else has a negative index among the tiles' points.
+    points = np.concatenate([np.arange(-at_tiles.shape[1], 0), rest])
+    list(in_threads(of_points, groups.blocks(nodes.groups.sizes + width**2, ELEMENTS_AT_ONCE)))
+    if tiles:
+        tiles.interpolate(at_tiles, of_rows)
     moments *= rows.scale
     moments[0] += rows.location
     return moments
 
 
-def _averages(nodes: Nodes, rows: StandardisedRows) -> Iterator[tuple[Ints, Floats]]:
-    """Rows with their `_Averager` values, interpolated where the rows are crowded."""
-    (tiles, rest), averager = tiling_of(rows), None
-    for tile in tiles:
-        averager = _averager(nodes, np.array([tile.group]), averager)
-        variances = variances_at(tile)
-        yield from tile.interpolate(averager(variances[:1], variances[None, 1:]))
-    cost = nodes.groups.sizes + (len(rows.design) + 2) ** 2
-    for block in rows.groups.take(rest).blocks(cost, elements=100_000):
-        at, averager = block.take(rest), _averager(nodes, block.groups, averager)
-        yield at.ravel(), averager(rows.noise[at], rows.shape[:, at].swapaxes(0, 1))
-
-
-def _averager(nodes: Nodes, groups: Ints, last: _Averager | None) -> _Averager:
-    return last if last and last.groups == groups.tolist() else _Averager(nodes, groups)
-
-
-class _Averager:
-    """E[S B], E[B γ] and the triangle of Cov[B γ], over the nodes of some groups."""
-
-    def __init__(self, nodes: Nodes, groups: Ints) -> None:
-        self.groups, (weight, given, *_) = groups.tolist(), nodes.block(groups)
-        _, q, count = given.coefficients.shape
-        values = np.ones((groups.size, 4 + q, count))
-        values[:, 1:3] = given.variances
-        values[:, 4:] = -given.coefficients
-        self.first, self.second, _ = triangle(q + 1)
-        products = values[:, 3 + self.first] * values[:, 3 + self.second]
-        if given.covariance is not None:
-            entries = q * (self.first[q + 1 :] - 1) + self.second[q + 1 :] - 1
-            products[:, q + 1 :] += given.covariance[:, entries]
-        self.halves = 1.0 + (self.first != self.second)[:, None]
-        self.variances = values[:, :3].swapaxes(1, 2)
-        self.linear = values[:, 1:] * weight[:, None]
-        self.quadratic = products * weight[:, None]
-
-    def __call__(self, noise: Floats, shape: Floats) -> Floats:
-        """For (groups, rows) variances. Off-diagonal covariances are doubled, for both halves."""
-        relative = np.ones((len(noise), 3, noise.shape[1]))
-        np.divide(shape, noise[:, None], out=relative[:, 1:])
-        factor = self.variances @ relative
-        np.divide(1, factor, out=factor)
-        linear = self.linear @ factor
-        factor *= factor
-        linear_part = linear[:, 2:]
-        covariance = self.quadratic @ factor
-        covariance -= linear_part.take(self.first, 1) * linear_part.take(self.second, 1)
-        covariance *= self.halves
-        within = (linear[:, :2] * shape).sum(axis=1, keepdims=True)
-        averages = np.concatenate([within, linear_part, covariance], axis=1)
-        return averages.swapaxes(0, 1).reshape(averages.shape[1], -1)
+def _averages(nodes: NodeBlock, variances: Floats) -> Floats:
+    """E[S B], E[B γ] and the triangle of Cov[B γ], at (groups, 3, points) values of v, d and c."""
+    given, weight = nodes.values, nodes.weight[:, None]
+    groups, q, count = given.coefficients.shape
+    first, second, _ = triangle(q + 1)
+    one = np.ones((groups, 1, count))
+    values = np.concatenate([one, given.variances, one, -given.coefficients], axis=1)
+    products = values[:, 3:].take(first, 1) * values[:, 3:].take(second, 1)
+    if given.covariance is not None:
+        products[:, q + 1 :] += given.covariance[:, (q * first + second - q - 1)[q + 1 :]]
+    relative = np.ones(variances.shape)
+    np.divide(variances[:, 1:], variances[:, :1], out=relative[:, 1:])
+    factor = values[:, :3].mT @ relative
+    linear = (values[:, 1:] * weight) @ np.reciprocal(factor, out=factor)
+    covariance = (products * weight) @ np.square(factor, out=factor)
+    within, linear = (linear[:, :2] * variances[:, 1:]).sum(axis=1, keepdims=True), linear[:, 2:]
+    covariance -= linear.take(first, 1) * linear.take(second, 1)
+    averages = np.concatenate([within, linear, covariance], axis=1)
+    return averages.swapaxes(0, 1).reshape(averages.shape[1], -1)

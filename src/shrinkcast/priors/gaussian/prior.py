@@ -15,6 +15,7 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.quadrature import Rule
+from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.moments import closed_form_moments
 from shrinkcast.priors.gaussian.new_rows import thin_for_new_rows
@@ -42,15 +43,18 @@ class GaussianPrior(Prior):
         if design.guard.noise_range[0].min() < NEEDED_BELOW:
             pivoting = Pivoting.of(table, *design.centre.zero_columns.shape)
             table = table.map(pivoting)
-        log_marginal, parts = np.zeros(design.count.size), []
-        for marginal in table.reduce(Sums.of).marginals(design.centre.zero_columns):
+        log_marginal = np.zeros(design.count.size)
+
+        def nodes_of(marginal: GaussianMarginal) -> Nodes:
             if (scale := likelihood.unknown_scale) is not None:
                 added = self.scale_df(design.residual_df)[marginal.groups, None]
                 marginal = replace(marginal, scale=scale.take(marginal.groups), added_df=added)
             rule = self.rule(marginal, design)
             log_marginal[marginal.groups] = rule.log_integral
-            parts.append(self.nodes(marginal, rule, design))
-        nodes = Nodes.join(parts)
+            return self.nodes(marginal, rule, design)
+
+        marginals = table.reduce(Sums.of).marginals(design.centre.zero_columns)
+        nodes = Nodes.join(list(in_threads(nodes_of, marginals)))
         return nodes if pivoting is None else pivoting.undo(nodes, design), log_marginal
 
     def finite_moments(self, design: Design) -> Ints:

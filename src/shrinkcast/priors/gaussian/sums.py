@@ -15,9 +15,9 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints, triangle
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
-from shrinkcast.priors.gaussian.tiling import Tiling, tiling, tiling_of, variances_at
+from shrinkcast.priors.gaussian.tiling import Tiling, tiling, tiling_of
 
-OfRows = Callable[[Ints], Floats]
+POINTS_AT_ONCE = 800
 
 
 @dataclass(frozen=True)
@@ -37,43 +37,35 @@ class Sums:
         first, _, place = triangle(len(rows.design) + 1)
 
         def terms(at: Ints) -> Floats:
+            products = np.empty((1 + first.size, at.size))
             chosen = np.concatenate([rows.design.take(at, axis=1), rows.x.take(at)[None]])
-            products = np.ones((1 + first.size, at.size))
+            products[0] = 1
             for k, column in enumerate(chosen):
                 begin = 1 + place[k, k]
                 np.multiply(column, chosen[k:], out=products[begin : begin + len(chosen) - k])
             return products
 
-        def variances(at: Ints) -> Floats:
-            return np.concatenate([rows.noise[None, at], rows.shape[:, at]])
-
         if rows.covariance is not None:
-            each = np.arange(rows.x.size)
-            return cls(rows.groups, variances(each), terms(each), rows)
-        return cls._gathered(rows.groups, tiling_of(rows), variances, terms)
+            variances = np.vstack([rows.noise, rows.shape])
+            return cls(rows.groups, variances, terms(np.arange(rows.x.size)), rows)
+        return cls._gathered(tiling_of(rows), terms)
 
     def __add__(self, other: Sums) -> Sums:
         groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
         terms = np.hstack([self.terms, other.terms])
         variances = np.hstack([self.variances, other.variances])
-        tiles = tiling(groups, variances[0], variances[1:])
-        return self._gathered(groups, tiles, lambda r: variances[:, r], lambda r: terms[:, r])
+        return self._gathered(tiling(groups, variances[0], variances[1:]), lambda at: terms[:, at])
 
     @classmethod
-    def _gathered(cls, groups: Groups, tiled: Tiling, variances: OfRows, terms: OfRows) -> Sums:
-        tiles, rest = tiled
-        own = terms(rest)
-        sums = [tile.sums(terms, len(own)) for tile in tiles]
-        codes = [np.full(len(s.T), tile.group) for tile, s in zip(tiles, sums, strict=True)]
-        return cls(
-            Groups(np.concatenate([*codes, groups.code[rest]]), groups.count),
-            np.concatenate([*map(variances_at, tiles), variances(rest)], axis=1),
-            np.concatenate([*sums, own], axis=1),
-        )
+    def _gathered(cls, tiled: Tiling, terms: Callable[[Ints], Floats]) -> Sums:
+        own = terms(tiled.rest)
+        if tiled.tiles:
+            own = np.concatenate([tiled.tiles.sums(terms, len(own)), own], axis=1)
+        return cls(tiled.groups, tiled.variances, own)
 
     def marginals(self, zero_columns: Floats) -> Iterator[GaussianMarginal]:
-        for groups in self.groups.batches(zero_columns.shape[1] ** 2 // 8 + 1, elements=400):
+        for groups in self.groups.batches(zero_columns.shape[1] ** 2 // 8 + 1, POINTS_AT_ONCE):
             block = self.groups.block(groups)
-            terms = block.take(self.terms) * np.atleast_2d(block.real)[:, None]
+            terms = (block.take(self.terms).swapaxes(0, 1) * block.real).swapaxes(0, 1)
             variances = block.take(self.variances)
             yield GaussianMarginal(groups, variances, terms, zero_columns[groups], self.correlated)

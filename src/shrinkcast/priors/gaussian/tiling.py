@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
-from shrinkcast.numerics.compression import Tile, cut_into_tiles
+from shrinkcast.numerics.compression import Tiles, cut_into_tiles
 from shrinkcast.numerics.groups import Groups
 
 FEWEST_TILED = 64
@@ -20,8 +20,13 @@ NEAR_TOP = 1e-12
 
 
 class Tiling(NamedTuple):
-    tiles: list[Tile]
+    """The points that stand for a table: those of any tiles, and then the rest of the rows."""
+
+    tiles: Tiles | None
     rest: Ints
+    groups: Groups
+    variances: Floats
+    """The noise, and then the shape."""
 
 
 def tiling_of(rows: StandardisedRows) -> Tiling:
@@ -29,22 +34,21 @@ def tiling_of(rows: StandardisedRows) -> Tiling:
 
 
 def tiling(groups: Groups, noise: Floats, shape: Floats) -> Tiling:
-    if groups.sizes.max() <= FEWEST_TILED or len(shape) != 2:
-        return Tiling([], np.arange(noise.size))
-    place = np.empty((2, noise.size))
-    np.add(shape[1], NEAR_TOP, out=place[0])
-    np.divide(shape[0], place[0], out=place[0])
-    np.divide(noise, shape[0], out=place[1])
-    # Noise is infinite for a blank row, and zero in the density of the true values.
-    place[1].clip(1e-200, 1e200, out=place[1])
-    return Tiling(*cut_into_tiles(groups, np.log(place, out=place)))
-
-
-def variances_at(tile: Tile) -> Floats:
-    """(3, points): v, d and c."""
-    return tile.once("variances", lambda: _variances(*np.exp(tile.points)))
-
-
-def _variances(odds: Floats, ratio: Floats) -> Floats:
+    tiles = None
+    if groups.sizes.max() > FEWEST_TILED and len(shape) == 2:
+        place = np.empty((2, noise.size))
+        np.add(shape[1], NEAR_TOP, out=place[0])
+        np.divide(shape[0], place[0], out=place[0])
+        np.divide(noise, shape[0], out=place[1])
+        # Noise is infinite for a blank row, and zero in the density of the true values.
+        place.clip(1e-200, 1e200, out=place)
+        tiles, rest = cut_into_tiles(groups, np.log(place, out=place))
+    if tiles is None:
+        return Tiling(None, np.arange(noise.size), groups, np.concatenate([noise[None], shape]))
+    odds, ratio = np.exp(tiles.points)
     d = np.minimum(odds * (1 + NEAR_TOP) / (1 + odds), 1)
-    return np.array([ratio * d, d, 1 - d])
+    variances = np.empty((3, d.size + rest.size))
+    variances[:, : d.size] = ratio * d, d, 1 - d
+    variances[0, d.size :], variances[1:, d.size :] = noise.take(rest), shape.take(rest, axis=1)
+    groups = Groups(np.concatenate([tiles.group, groups.code[rest]]), groups.count)
+    return Tiling(tiles, rest, groups, variances)

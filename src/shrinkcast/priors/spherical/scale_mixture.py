@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from shrinkcast.model.claims import Claim, Status, unproved
 from shrinkcast.model.design import Design
 from shrinkcast.model.targets import Toward
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.memo import cached
 from shrinkcast.priors.spherical.base import SphericalPrior, require_between
 from shrinkcast.priors.spherical.conditions import (
     LEAST_LOG,
@@ -79,7 +79,7 @@ class ScaleMixture(SphericalPrior):
         except (TypeError, ValueError, ArithmeticError) as error:
             raise InputError(f"h must give a number for every s > 0: {error}") from error
 
-    @cached_property
+    @cached
     def tail_power(self) -> float:
         """The slope of log h at the last decades before it underflows; −∞ if it still steepens."""
         log_h = self.log_mixing(self.v0 * DECADES)
