@@ -139,3 +139,24 @@ def test_names_and_remarks_in_the_middle_are_data(read, rows, wanted):
 def test_persons_beside_males_and_females(read):
     rows = "Persons,31,200\nM,20,101\nF,11,99\nPersons,12,90\nM,5,40\nF,7,50\n"
     assert read(rows)[0] == list("MFMF")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,1,10\nb,2,20\nTotal Wine,3,30\n",
+        "Total Wine,6,60\na,1,10\nb,2,20\nc,3,30\n",
+        "a,1,10\nb,2,20\nTotal Wine,3,30\nc,7,45\n",
+        "a,13,107\nTotal Wine,13,107\n",
+        "a,41,1000\nb,59,1000\nc,50,1000\nTotal Wine,50,1000\n",
+    ],
+)
+def test_a_name_whose_sums_may_be_chance_is_refused_until_it_is_renamed(read, rows):
+    with pytest.raises(InputError, match=r"'Total Wine' on line .* may be chance"):
+        read(rows)
+    assert "Total_Wine" in read(rows.replace("Total ", "Total_"))[0]
+
+
+@pytest.mark.parametrize("last", ["Both sexes,32,200", "Total,32,200", "National average,16,100"])
+def test_two_parts_can_leave_no_doubt(read, last):
+    assert read(f"M,21,101\nF,11,99\n{last}\n")[0] == list("MF")

@@ -61,6 +61,8 @@ def read_delimited(file: IO[bytes], wanted: Sequence[Wanted], encoding: str | No
 
 
 def _encoding_of(data: bytes) -> str:
+    if data.isascii():
+        return "utf_8"
     from charset_normalizer import from_bytes
 
     # A table is mostly digits and punctuation, which the default threshold takes for noise.
@@ -86,7 +88,9 @@ def _batches(start: str, text: IO[str], dialect: Dialect) -> Iterator[pl.DataFra
         rows = pl.Series([marked.text]).str.split(marked.between_rows).explode()
         cells = rows.str.splitn(marked.between_cells, len(names)).struct.unnest()
         cells.columns = names
-        cells = cells.with_columns(pl.last().str.replace_all(marked.between_cells, " "))
+        cells = cells.with_columns(
+            pl.last().str.replace_all(marked.between_cells, " ", literal=True)
+        )
         # Between spaces, only a cell that is absent is null, so that it shows.
         yield cells if dialect.separator == " " else cells.select(pl.all().replace("", None))
 

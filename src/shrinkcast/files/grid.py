@@ -1,7 +1,7 @@
 """The cells under a header, in the one form that every file format is brought to."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import polars as pl
 
@@ -14,6 +14,7 @@ class Grid:
 
     Positions, because a header may be blank, repeated, or something Polars takes for a pattern.
     Columns past the end of the header hold the surplus of rows that are too long.
+    Any with other names are worked out from these.
     """
 
     cells: pl.LazyFrame
@@ -29,7 +30,23 @@ class Grid:
 
     @property
     def columns(self) -> dict[str, pl.DataType]:
-        return {key: dtype for key, dtype in self.cells.collect_schema().items() if key != RECORD}
+        return {key: dtype for key, dtype in self.cells.collect_schema().items() if key.isdigit()}
+
+    def records(self, *conditions: pl.Expr) -> list[int]:
+        """Those that meet all the conditions. Each is tried only on the rows that are left."""
+        cells = self.cells
+        for condition in conditions:
+            cells = cells.filter(condition)
+        flags = pl.QueryOptFlags(predicate_pushdown=False)
+        found = cells.select(RECORD).collect(engine="streaming", optimizations=flags)
+        return found[RECORD].to_list()
+
+    def without(self, records: list[int]) -> Self:
+        return self.having(self.cells.filter(~pl.col(RECORD).is_in(records))) if records else self
+
+    def having(self, cells: pl.LazyFrame) -> Self:
+        """With these cells, which are worked out once if the table is held in memory."""
+        return replace(self, cells=cells if self.streamed else cells.collect().lazy())
 
     def line(self, record: int) -> int:
         """The line of the file, or row of the sheet, on which a record starts."""

@@ -16,6 +16,7 @@ CURRENCIES = "$€£¥₹"
 OTHER_MARK = {".": ",", ",": "."}
 STARS = r"([0-9%)])\s*[*†‡]+\s*$"
 KINDS_LISTED = 8
+CAST = "cast "
 
 
 class Survey(NamedTuple):
@@ -41,6 +42,8 @@ class Survey(NamedTuple):
 class Numbers(NamedTuple):
     """The columns that hold numbers, and the file's decimal mark."""
 
+    grid: Grid
+    """With the further columns that `parsed` reads."""
     parsed: dict[str, pl.Expr]
     decimal: str
     notes: list[str]
@@ -50,15 +53,14 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
     """Check every cell of the given columns. Covariates that are categories are left out."""
     dtypes = grid.columns
     text = {key: kind for key, kind in kinds.items() if dtypes[key] == pl.String}
-    parsed = {
-        key: _cast(_cell(grid, key))
-        for key, kind in kinds.items()
-        if key in text or _has_numeric_type(grid, key, kind)
-    }
+    keys = [key for key, kind in kinds.items() if key in text or _has_numeric_type(grid, key, kind)]
+    casts = (_cell(grid, key).cast(pl.Float64, strict=False).alias(CAST + key) for key in keys)
+    grid = grid.having(grid.cells.with_columns(casts))
+    parsed = {key: pl.col(CAST + key).fill_nan(None) for key in keys}
     # Semicolons suggest a country in which 1.234 is over a thousand.
     usual = decimal or ("," if grid.separator == ";" else ".")
     if usual == "." and _all_plain(grid, text):
-        return Numbers(parsed, ".", [])
+        return Numbers(grid, parsed, ".", [])
 
     surveys = {key: _survey(grid, key, kind) for key, kind in text.items()}
     notes = []
@@ -80,7 +82,7 @@ def read_numbers(grid: Grid, kinds: Mapping[str, Kind], decimal: str | None) -> 
         _check_cells(grid, key, survey, mark)
         parsed[key] = _parse(grid, key, survey, text[key], mark)
         notes += _explain_reading(grid, key, survey)
-    return Numbers(parsed, usual, notes)
+    return Numbers(grid, parsed, usual, notes)
 
 
 def is_number(cell: pl.Expr) -> pl.Expr:
@@ -160,10 +162,6 @@ def _name(grid: Grid, key: str) -> str:
     return f"column {grid.header[int(key)]!r}"
 
 
-def _cast(cell: pl.Expr) -> pl.Expr:
-    return cell.cast(pl.Float64, strict=False).fill_nan(None)
-
-
 def _has_numeric_type(grid: Grid, key: str, kind: Kind) -> bool:
     dtype = grid.columns[key]
     numeric = dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
@@ -177,7 +175,7 @@ def _all_plain(grid: Grid, kinds: Mapping[str, Kind]) -> bool:
     plain = {}
     for key, kind in kinds.items():
         cell = _cell(grid, key)
-        is_plain = cell.cast(pl.Float64, strict=False).is_not_null() | (cell == "NA")
+        is_plain = pl.col(CAST + key).is_not_null() | (cell.fill_null("NA") == "NA")
         if kind == "covariate":
             is_plain &= ~_is_code(cell)
         elif kind in (*COUNTS, "exposure"):
@@ -294,7 +292,7 @@ def _parse(grid: Grid, key: str, survey: Survey, kind: Kind, mark: str) -> pl.Ex
     changes |= dict.fromkeys(MINUS_SIGNS, "-") | {mark: "."}
     # Accountants put losses in brackets, and journals put standard errors in them.
     changes["("] = "" if kind == "spread" and survey.unbracketed is None else "-"
-    number = _cast(cell.str.replace_many(changes))
+    number = cell.str.replace_many(changes).cast(pl.Float64, strict=False).fill_nan(None)
     number = number if survey.percent is None else number / 100
     if survey.other is None:
         return number

@@ -150,6 +150,7 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
 
     # Totals are known by their numbers, and must go before their labels are taken for periods.
     numbers = read_numbers(grid, {k: kinds[k] for k in kinds if kinds[k] in MEASURED}, decimal)
+    grid = numbers.grid
     if grid.format != "parquet":
         grid = without_totals(grid, {key: numbers.parsed[key] for key in measured}, kinds)
     periods, notes = {}, list(grid.notes)
@@ -163,6 +164,7 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
     if {"covariate", "period"} & set(kinds.values()):
         unlabelled = {key: kind for key, kind in kinds.items() if kind not in ("group", "label")}
         numbers = read_numbers(grid, unlabelled, decimal)
+        grid = numbers.grid
     dtypes = grid.columns
     parsed = {key: _tidy(pl.col(key)) for key in kinds if dtypes[key] == pl.String}
     parsed |= numbers.parsed | periods
@@ -187,7 +189,7 @@ def _build_table(grid: Grid, wanted: Sequence[Wanted], decimal: str | None) -> T
 
 def _count_rows(grid: Grid) -> int:
     if grid.format == "parquet":  # Decode every cell now, so that damage shows here and not later.
-        return sum(batch.height for batch in grid.cells.collect_batches())
+        return sum(batch.height for batch in grid.cells.select(*grid.columns).collect_batches())
     return summarise(grid.cells, rows=pl.len())["rows"]
 
 

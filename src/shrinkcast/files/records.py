@@ -44,7 +44,7 @@ def mark(block: str, more: Iterator[str], separator: str, first_line: int = 1) -
     parts = _split_at_quotes(block, more, separator, first_line)
     content = "".join(parts)
     unused = (chr(code) for code in chain(range(1, 9), count(0xE000)) if chr(code) not in content)
-    cell, row, gap = islice(unused, 3)
+    cell, row, gap = islice(unused, 3) if parts[1:] else (separator, "\n", "")
     bare, quoted = gap.join(parts[::2]), gap.join(parts[1::2])
     if "\r" in bare:
         bare = bare.replace("\r\n", "\n").replace("\r", "\n")

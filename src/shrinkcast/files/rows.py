@@ -32,32 +32,26 @@ def keep_data_rows(grid: Grid, numbers: Sequence[str]) -> Grid:
 
     `numbers` are the columns in which a data row normally has a number.
     """
-    filled = pl.any_horizontal(_is_filled(key, dtype) for key, dtype in grid.columns.items())
-    cells = grid.cells.filter(filled)
-    if not grid.streamed:
-        cells = cells.collect().lazy()
-    first_rows = cells.head(ROWS_SEARCHED).collect(engine="streaming").rows(named=True)
-    last_rows = cells.tail(FOOTER_ROWS).collect(engine="streaming").rows(named=True)
+    grid = grid.without(grid.records(*(~_is_filled(*each) for each in grid.columns.items())))
+    first_rows = grid.cells.head(ROWS_SEARCHED).collect(engine="streaming").rows(named=True)
+    last_rows = grid.cells.tail(FOOTER_ROWS).collect(engine="streaming").rows(named=True)
     units = list(takewhile(lambda row: _is_heading(row, numbers), first_rows))
     units[1:] = takewhile(lambda row: re.search(r"\w", "".join(_texts(row))), units[1:])
     footer = _footer(grid, last_rows, numbers)
-    skipped = units + footer
     notes = [f"Skipped {_describe(grid, units)} as units or labels{_quote(units)}"] if units else []
     notes += [f"Skipped {_describe(grid, footer)} as a footer{_quote(footer)}"] if footer else []
-    if repeats := _repeated_headers(grid, cells, numbers):
-        skipped += repeats
-        where = grid.place(repeats[0][RECORD])
+    if repeats := _repeated_headers(grid, numbers):
+        where = grid.place(repeats[0])
         notes.append(f"Skipped {counted(len(repeats), 'repeat')} of the header, from {where}.")
     if grid.first_line > 2:
         notes.insert(
             0, f"Skipped what is above the header on {grid.line_word} {grid.first_line - 1}."
         )
-    if skipped:
-        cells = cells.filter(~pl.col(RECORD).is_in([row[RECORD] for row in skipped]))
-    return _check_remaining(replace(grid, cells=cells, notes=(*grid.notes, *notes)))
+    grid = grid.without([row[RECORD] for row in units + footer] + repeats)
+    return _check_remaining(replace(grid, notes=(*grid.notes, *notes)))
 
 
-def _repeated_headers(grid: Grid, cells: pl.LazyFrame, numbers: Sequence[str]) -> list[Row]:
+def _repeated_headers(grid: Grid, numbers: Sequence[str]) -> list[int]:
     """Files that were joined end to end, such as one for each chromosome, keep their headers."""
     names = {key: grid.header[int(key)] for key in numbers}
     if (
@@ -66,8 +60,7 @@ def _repeated_headers(grid: Grid, cells: pl.LazyFrame, numbers: Sequence[str]) -
         or not all(re.search(r"[^\W\d]", name) for name in names.values())
     ):
         return []
-    same = (pl.col(key).str.strip_chars() == name for key, name in names.items())
-    return cells.filter(*same).select(RECORD).collect(engine="streaming").rows(named=True)
+    return grid.records(*(pl.col(key).str.strip_chars() == name for key, name in names.items()))
 
 
 def _describe(grid: Grid, rows: list[Row]) -> str:

@@ -23,6 +23,7 @@ SUM = (
 )
 TOTAL = rf"(?i)^\s*(?:grand )?(?:{SUM})(?: g[eé]n[eé]ral| geral| \(.*\))?\s*[:.]?\s*$"
 AVERAGE = r"(?i)^\s*(?:average|mean|overall|all|pooled):?\s*$"
+MEAN = r"(?i)\baverage\b|\bmean\W*$"
 BARE = f"{TOTAL}|{AVERAGE.removeprefix('(?i)')}"
 SUMMARY = (
     rf"(?i)(?:^|\s)(?:{SUM}|average|mean|overall|all|both|persons|pooled|combined)(?:[\s:,.]|$)"
@@ -36,7 +37,7 @@ DIGITS = 6
 FEWEST_PARTS = 3
 """With fewer rows, one may well equal the sum of the others by chance."""
 COINCIDENCE = 0.01
-"""A row with an ordinary name is a total only if its sums are less likely than this by chance."""
+"""Unless it is just called Total, a row's sums must be less likely than this by chance."""
 
 
 def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[str, Kind]) -> Grid:
@@ -55,10 +56,10 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
     cells = grid.cells.with_columns(value.alias(f"cell {i}") for i, value in enumerate(values))
     # A group called Total is fitted apart from its parts, and so does no harm.
     names = [key for key in texts if kinds.get(key) != "group"]
-    parsed = replace(grid, cells=cells if grid.streamed else cells.collect().lazy())
+    parsed = grid.having(cells)
     totals, namesakes = _subtotals(parsed, names, of_values)
     for last in (True, False):
-        record, key, verdict = _end_row(_without(parsed, totals), last, texts, of_values)
+        record, key, verdict = _end_row(parsed.without(totals), last, texts, of_values)
         if verdict == "total":
             totals.append(record)
         elif verdict == "doubtful":
@@ -68,7 +69,7 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
     if totals:
         totals.sort()
         lines = name_places(grid.line_word, [*map(grid.line, totals[:ROWS_NAMED])], len(totals))
-        row = grid.cells.filter(pl.col(RECORD) == totals[0]).drop(RECORD).collect().row(0)
+        row = grid.cells.filter(pl.col(RECORD) == totals[0]).select(*grid.columns).collect().row(0)
         text = " ".join(str(cell).strip() for cell in row if cell is not None)[:60]
         notes.append(f"Skipped {lines} as {'totals' if totals[1:] else 'a total'}: {text!r}.")
     if kept := sorted(set(namesakes) - set(totals)):
@@ -76,13 +77,7 @@ def without_totals(grid: Grid, numbers: Mapping[str, pl.Expr], kinds: Mapping[st
             f"{grid.quote(namesakes[kept[0]], kept[0])} was kept as data. "
             "If it sums up other rows, delete it."
         )
-    return replace(_without(grid, totals), notes=(*grid.notes, *notes))
-
-
-def _without(grid: Grid, records: list[int]) -> Grid:
-    return (
-        replace(grid, cells=grid.cells.filter(~pl.col(RECORD).is_in(records))) if records else grid
-    )
+    return replace(grid.without(totals), notes=(*grid.notes, *notes))
 
 
 def _is_matrix(grid: Grid, keys: list[str]) -> bool:
@@ -146,8 +141,25 @@ def _subtotals(grid: Grid, names: list[str], kinds: list[Kind]) -> tuple[list[in
     # A longer name, such as "All Saints" or a remark, needs most of its like to add up as well.
     telling = (pl.col("of_several").any() & (len(kinds) > 1)) | (adds_up.sum() >= FEWEST_PARTS)
     usual = pl.col("label").str.contains(BARE) | ((adds_up.mean() > 0.5) & telling).over("home")
-    totals = rows.filter((adds_up.all().over("label") & usual) | marked)
+    totals = rows.with_row_index().filter((adds_up.all().over("label") & usual) | marked)
+    named = totals.filter(~pl.col("label").str.contains(BARE) & ~marked.fill_null(False))
+    if named.height and totals.height < FEWEST_PARTS:
+        chance = 1.0
+        for i in totals["index"]:
+            run = i if above[i] else i + 1
+            parts = (whole[0], count) if of_whole[i] else (runs[run], lengths[run])
+            chance *= _chance(own[i], *parts, grid.cells)
+        if chance >= COINCIDENCE:
+            raise _ambiguous(grid, named["home"][0], named[RECORD][0])
     return totals[RECORD].to_list(), dict(rows.drop_nulls("column").select(RECORD, "column").rows())
+
+
+def _ambiguous(grid: Grid, key: str, record: int) -> InputError:
+    return InputError(
+        f"the row {grid.quote(key, record)} has the sum or the mean of other rows, and a word such "
+        "as Total or All in its name, but that may be chance; delete it if it sums them up, and "
+        "otherwise join that word to the rest of its name, as in Total_Wine"
+    )
 
 
 def _end_row(
@@ -177,13 +189,18 @@ def _end_row(
     unnamed = bool(texts) and not labels
     enough = parts >= FEWEST_PARTS and (np.isfinite(own).sum() > 1 or unnamed)
     if (key or enough) and _adds_up(own, sums, kinds):
-        sure = key or unnamed or _chance(own, sums, parts, others) < COINCIDENCE
+        bare = unnamed or (key and re.match(BARE, labels[key]))
+        sure = bare or _chance(own, sums, parts, others) < COINCIDENCE
+        if key and not sure:
+            raise _ambiguous(grid, key, record)
         return record, key or name, "total" if sure else "doubtful"
     if key is None:
         return record, key, "data"
     is_total, is_average = (bool(re.match(word, labels[key])) for word in (TOTAL, AVERAGE))
     if parts > 1 and _close(own, total / np.maximum(parts - blanks, 1)).all():
-        sure = is_total or is_average or own.size > 1
+        sure = is_total or is_average or (own.size > 1 and bool(re.search(MEAN, labels[key])))
+        if own.size > 1 and not sure:
+            raise _ambiguous(grid, key, record)
         return record, key, "total" if sure else "doubtful"
     # A pooled estimate is more precise than any part, and a total may count hidden rows.
     spreads, counts = np.equal(kinds, "spread"), np.isin(kinds, COUNTS)
