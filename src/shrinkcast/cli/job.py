@@ -131,7 +131,11 @@ class Job:
         notes = self._formula_notes([table for path, table in tables.items() if is_text(path)])
         tables.pop("-", None)
         for path, table in tables.items():
-            write_table(table, path, like=self.table)
+            # A result that is held has just been searched, and need not be again.
+            safe = not notes and path == self.options.output and isinstance(table, pl.DataFrame)
+            write_table(
+                table, path, like=replace(self.table, exact_text=True) if safe else self.table
+            )
         if report:
             write_report(report)
         return notes + [f"Wrote {path}." for path in (*tables, report) if path]
