@@ -12,7 +12,8 @@ from shrinkcast.distributions.marginals import NormalMixture, Pair
 from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios, logs_of
 from shrinkcast.likelihoods.claims import claim_with_estimated_errors
 from shrinkcast.model.claims import Claim
-from shrinkcast.model.conditional import residuals_and_variances, variances, with_noise_factor
+from shrinkcast.model.components import residuals_and_variances, variances
+from shrinkcast.model.conditional import with_noise_factor
 from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
 from shrinkcast.model.nodes import Hyperparameters

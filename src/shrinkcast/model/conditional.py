@@ -5,17 +5,16 @@ Arrays are (kinds, groups, nodes, rows).
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.distributions.marginals import Pair
+from shrinkcast.model.components import by_kind, centres_and_variances
+from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
 from shrinkcast.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    from shrinkcast.model.likelihood import Likelihood
 
 
 class Conditional(NamedTuple):
@@ -28,48 +27,6 @@ class Conditional(NamedTuple):
     """The derivative of a normal's mean in z′β, for nodes at which β has a covariance."""
 
 
-def centres_and_variances(values: Hyperparameters, rows: RowBlock) -> Pair:
-    """Those of each kind of component, on the standardised scale."""
-    centre = _by_kind([values.coefficients], [rows.design], values.shift)
-    return centre, variances(values, rows)
-
-
-def residuals_and_variances(values: Hyperparameters, rows: RowBlock) -> Pair:
-    """The same for x, if that is the true value plus noise, but with x − centre for the centre."""
-    shift = None if values.shift is None else -values.shift
-    residual = _by_kind([-values.coefficients, 1.0], [rows.design, rows.x], shift)
-    return residual, variances(values, rows, with_noise=True)
-
-
-def variances(values: Hyperparameters, rows: RowBlock, with_noise: bool = False) -> Floats:
-    """Those of each kind of component, or of x under it."""
-    factors: list[Floats | float] = [values.variances]
-    columns = [rows.shape]
-    if rows.location_variance.size:
-        factors, columns = [*factors, 1.0], [*columns, rows.location_variance]
-    if with_noise:
-        factors.append(1.0 if values.noise_factor is None else values.noise_factor)
-        columns.append(rows.noise)
-    return _by_kind(factors, columns, values.extra)
-
-
-def _by_kind(factors: list[Any], columns: list[Floats], offsets: Floats | None = None) -> Floats:
-    """Σ factor × column, plus each kind's offset. One product is quicker than even one addition.
-
-    In memory the longer of the last two axes is innermost, which is what NumPy needs for speed.
-    """
-    (groups, _, nodes), (tables, _, rows) = factors[0].shape, columns[0].shape
-    size, kinds = sum(each.shape[1] for each in columns), 1 if offsets is None else offsets.shape[1]
-    precision = np.promote_types(factors[0].dtype, columns[0].dtype)
-    left = np.empty((kinds, groups, size + 1, nodes), precision)
-    right, begin = np.empty((tables, size + 1, rows), precision), 0
-    left[:, :, size], right[:, size] = 0 if offsets is None else offsets.swapaxes(0, 1), 1
-    for factor, column in zip(factors, columns, strict=True):
-        own = slice(begin, begin := begin + column.shape[1])
-        left[:, :, own], right[:, own] = factor, column
-    return left.mT @ right if rows >= nodes else (right.mT @ left).mT
-
-
 def per_kind(values: Floats) -> Floats:
     """From (groups, kinds, nodes) to something that broadcasts against the rows."""
     return values.swapaxes(0, 1)[..., None]
@@ -79,7 +36,7 @@ def with_noise_factor(values: Hyperparameters, rows: RowBlock) -> RowBlock:
     """The rows with the noise that each node gives them."""
     if values.noise_factor is None:
         return rows
-    return rows._replace(noise=_by_kind([values.noise_factor], [rows.noise])[0])
+    return rows._replace(noise=by_kind([values.noise_factor], [rows.noise])[0])
 
 
 def log_shares(values: Hyperparameters) -> Floats | float:
@@ -123,7 +80,7 @@ def leverage(values: Hyperparameters, design: Floats) -> Floats:
     assert values.covariance is not None
     groups, q, rows = design.shape
     products = (design[:, :, None] * design[:, None]).reshape(groups, q * q, rows)
-    levers = _by_kind([values.covariance], [products])[0]
+    levers = by_kind([values.covariance], [products])[0]
     # For a very precise row the terms all but cancel, and rounding can leave less than zero.
     return levers if q == 1 else np.maximum(levers, 0, out=levers)
 

@@ -10,7 +10,7 @@ import numpy as np
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import FiniteMixture, Pair
 from shrinkcast.model.claims import Claim, Status
-from shrinkcast.model.conditional import centres_and_variances
+from shrinkcast.model.components import centres_and_variances
 from shrinkcast.model.design import Design
 from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.rows import Estimates

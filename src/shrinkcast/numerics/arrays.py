@@ -9,9 +9,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
-VALUES_A_CALL = 100_000
-"""A few arrays of this many values fit the processor's cache, and a NumPy call on them lasts long
-enough for another thread to use the time."""
+VALUES_A_CALL = 250_000
+"""A NumPy call on this many lasts long enough for another thread to use the time. On many more it
+would wait for memory."""
 
 # Until glibc has seen one large block freed, it gives the system back every array of that size, and
 # pays for fresh pages with the next. That can double the time of a calculation.

@@ -5,9 +5,13 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
+
+from shrinkcast.numerics.blas import one_blas_thread
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -42,20 +46,26 @@ def in_threads(
     if len(first) < 2 or _inside.get() or (threads := min(thread_count(), most)) == 1:
         yield from map(function, chain(first, pieces))
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
 
     def run(piece: T) -> U:
         _inside.set(True)
         return function(piece)
 
-    pool, started = ThreadPoolExecutor(threads), deque[Future[U]]()
-    try:
-        for piece in chain((first.pop(0) for _ in range(2)), pieces):
-            # The context carries NumPy's handling of floating-point errors.
-            started.append(pool.submit(copy_context().run, run, piece))
-            if len(started) > threads:
+    pool, started = _pool(os.getpid(), threads), deque[Future[U]]()
+    with one_blas_thread:
+        try:
+            for piece in chain((first.pop(0) for _ in range(2)), pieces):
+                # The context carries NumPy's handling of floating-point errors.
+                started.append(pool.submit(copy_context().run, run, piece))
+                if len(started) > threads:
+                    yield started.popleft().result()
+            while started:
                 yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            wait([future for future in started if not future.cancel()])
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """It is kept, since a new thread is slow to find a core. A forked process needs its own."""
+    return ThreadPoolExecutor(threads, "shrinkcast")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.model.conditional import centres_and_variances, log_shares, normalised
+from shrinkcast.model.components import centres_and_variances
+from shrinkcast.model.conditional import log_shares, normalised
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import RowBlock, StandardisedRows

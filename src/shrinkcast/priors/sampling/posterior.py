@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.model.nodes import Hyperparameters
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import VALUES_A_CALL, Floats, Ints
 from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.sampling.hyperprior import Hyperprior
@@ -16,8 +17,8 @@ from shrinkcast.priors.sampling.table import Expansion, Table, coefficients_amon
 
 LARGEST_LOG = {np.dtype(np.float32): 25, np.dtype(np.float64): 170}
 """Beyond this a logarithmic coordinate could overflow, and has no posterior mass to speak of."""
-ROWS_EXPANDED_AT_ONCE = 16_000
 COMPLEX_STEP = 1e-30
+KINDS = 3
 
 
 class Remainder(NamedTuple):
@@ -83,7 +84,7 @@ class HyperparameterPosterior:
 
     def derivatives(self, problems: Ints, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The log density, its gradient and a curvature, by the chain rule."""
-        step = max(ROWS_EXPANDED_AT_ONCE // self.table.multiplicity.shape[1], 1)
+        step = ceil(VALUES_A_CALL / (KINDS * self.table.multiplicity.shape[1] + 1))
         if problems.size <= step:
             return self._derivatives(problems, point)
         runs = (slice(begin, begin + step) for begin in range(0, problems.size, step))

@@ -15,6 +15,7 @@ from shrinkcast.model.nodes import Nodes
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.blas import one_blas_thread
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.importance import integrate
 from shrinkcast.numerics.modes import Modes
@@ -47,10 +48,11 @@ class SampledPrior(Prior):
     ) -> tuple[Nodes, Floats]:
         parts, log_marginal = [], np.zeros(design.count.size)
         batches = locate(likelihood, table, design, partial(self.hyperprior, design))
-        for sampled in in_threads(lambda found: list(_sampled(found, design)), batches):
-            for groups, nodes, log_integral in sampled:
-                parts.append(nodes)
-                log_marginal[groups] = log_integral
+        with one_blas_thread:
+            for sampled in in_threads(lambda found: list(_sampled(found, design)), batches):
+                for groups, nodes, log_integral in sampled:
+                    parts.append(nodes)
+                    log_marginal[groups] = log_integral
         return Nodes.join(parts), log_marginal
 
     def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:

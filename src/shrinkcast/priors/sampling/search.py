@@ -25,10 +25,9 @@ from shrinkcast.priors.sampling.table import Expansion, Regression, Table
 
 MOST_PASSES = 60
 MODE_TOLERANCE = 0.3
-ROWS_AT_ONCE, ROWS_A_GROUP = 6000, 60
+ROWS_AT_ONCE, ROWS_A_GROUP = 16_000, 100
 """In a batch. Besides its rows, a group's points cost about as much as this many more."""
-ROWS_SUMMED_AT_ONCE = 10_000
-"""A longer dot product would wake BLAS's own threads, which then compete with ours."""
+ROWS_SUMMED_AT_ONCE = 2**15
 
 MakeHyperprior = Callable[[Table, Ints, RobustPilot], Hyperprior]
 """(a batch's short table, its groups, the pilot fit) → their hyperprior."""
