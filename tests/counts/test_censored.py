@@ -43,7 +43,7 @@ def test_a_range_has_the_sum_of_its_counts_probabilities(family, low, high):
     weight = np.exp(logs - logsumexp(logs, axis=0))
     ranges = np.outer([low, high, n], np.ones(a.size))
     np.testing.assert_allclose(
-        in_range(family, (a, b), ranges)[0], logsumexp(logs, axis=0), atol=1e-4, rtol=1e-3
+        in_range(family, (a, b), ranges)[0] + logs[0], logsumexp(logs, axis=0), atol=1e-4, rtol=1e-3
     )
     observed = Observed(family, stand_in(*ranges[:2]), ranges[2], list(ranges))
     means, variances = family.moments(*family.updated(a, b, k, n))

@@ -17,6 +17,7 @@ from shrinkcast.errors import counted
 from shrinkcast.model.claims import Claim
 from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
+from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
@@ -144,10 +145,19 @@ class CountLikelihood(Likelihood):
         count, size, *ranges = rows.counts[:, :, None].swapaxes(0, 1)
         return Observed(self.family, count, size, ranges)
 
+    def terms(
+        self, values: Hyperparameters, rows: RowBlock, scored: bool = False
+    ) -> tuple[Floats, Scores | None]:
+        return super().terms(values, _narrowed(rows), scored)
+
+    def given(
+        self, values: Hyperparameters, rows: RowBlock, weighed: bool
+    ) -> tuple[Floats | None, Pair, Floats | None]:
+        return super().given(values, _narrowed(rows), weighed)
+
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
-        location, centre, variance = map(_one_column_if_constant, (rows.location, centre, variance))
-        link = location + scale * centre
+        link = rows.location + scale * centre
         if rows.location_variance.size:
             doubt, reach = scale**2 * rows.location_variance, LINK_RANGE[link.dtype]
             link = link.clip(-reach, reach)
@@ -224,20 +234,20 @@ class CountLikelihood(Likelihood):
 
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
         count, size, *ranges = averaged.counts
-        binomial = self.family.top == 1
-        size = size if binomial else np.ones(size.size)
+        binomial, link = self.family.top == 1, averaged.location + averaged.scale * averaged.x
         if ranges:
             low, high = np.rint(ranges[0]), np.rint(ranges[1])
             high[high > ENDLESS / 2] = ENDLESS
-            if binomial:
-                # The trials must allow every count of the range, and be whole if they end it.
-                size = np.where(high < ENDLESS, np.maximum(size, high), np.rint(size).clip(low))
+            # The trials must allow every count of the range, and be whole if they end it.
+            size = np.where(high < ENDLESS, np.maximum(size, high), np.rint(size).clip(low))
             count = np.where(high > 0, stand_in(low, high), count)
-            ranges = [low, high, size * (high > 0)]
-        counts = np.array([count.clip(0, size if binomial else None), size, *ranges])
-        if binomial and len(averaged.design) == 1 and not averaged.location_variance.size:
+        count = count.clip(0, size if binomial else None)
+        # Exposure matters only through the expected count, so it is set to reproduce x.
+        size = size if binomial else (count + 0.5) * np.exp(-link)
+        counts = np.array([count, size, *([low, high, size * (high > 0)] if ranges else [])])
+        if not binomial or (len(averaged.design) == 1 and not averaged.location_variance.size):
             return replace(averaged, counts=counts)
-        location = self.family.link_estimate(*counts[:2])[0] - averaged.scale * averaged.x
+        location = self.family.link_estimate(count, size)[0] - averaged.scale * averaged.x
         return replace(averaged, counts=counts, location=location)
 
     def next_size(self, design: Design, rows: Counts) -> Floats:
@@ -267,10 +277,8 @@ class CountLikelihood(Likelihood):
         counts = np.vstack([rows.counts[:2] + later, rows.counts[2:]])
         link, variance = self.family.link_estimate(*counts[:2])
         x, noise = (link - rows.location) / rows.scale, variance / rows.scale**2
-        earlier = Observed(
-            self.family, rows.counts[0], rows.counts[1], list(rows.counts[2:])
-        ).exact_part
-        constants = self.family.log_split(earlier, later)
+        earlier = Observed(self.family, rows.counts[0], rows.counts[1], list(rows.counts[2:]))
+        constants = self.family.log_split((earlier.least, earlier.size), later)
         return Pooled(self, replace(rows, x=x, noise=noise, counts=counts), float(constants.sum()))
 
     def unshrunk(self, rows: Rows, earlier: Rows | None, chosen: Bools) -> Joint:
@@ -328,13 +336,14 @@ def _named(ranges: Floats) -> str:
     return "; ".join(names) + "; and others" * (ranges.shape[1] > RANGES_NAMED)
 
 
-def _one_column_if_constant(values: Floats) -> Floats:
-    """A single column, if all the rows have the same values, as they do without covariates.
+def _narrowed(rows: RowBlock) -> RowBlock:
+    """With one column for the prior's centre, and for its variance, if all the rows share them.
 
     The prior's gamma functions, which are half the work, are then evaluated once a node.
     """
-    first = values[..., :1]
-    allowed = 1e-9 * np.abs(first)
-    # The last column settles most cases at once.
-    same = (np.abs(values[..., -1:] - first) <= allowed).all()
-    return first if same and (np.ptp(values, axis=-1, keepdims=True) <= allowed).all() else values
+    rows = rows._replace(scale=rows.scale[..., :1])
+    for names in [("shape",), ("design", "location")] * (not rows.location_variance.size):
+        arrays = {name: getattr(rows, name) for name in names}
+        if all(np.abs(each - each[..., :1]).max() < 1e-9 for each in arrays.values()):
+            rows = rows._replace(**{name: each[..., :1] for name, each in arrays.items()})
+    return rows

@@ -118,35 +118,3 @@ def _compare(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
     narrower = LogOdds.of(c, d, np.log(c / d))
     cdfs = [betainc(a, b, expit(narrower.rough_quantile(z))) for z in points]
     return weights @ np.array(cdfs) / weights.sum()
-
-
-def saddlepoint(a: Floats, b: Floats, c: Floats, d: Floats) -> tuple[Floats, Floats]:
-    """z with P(Beta(a, b) < Beta(c, d)) ≈ Φ(z), and a generous measure of its error.
-
-    It is Barndorff-Nielsen's r* for the table of the four shapes. The error was found by
-    comparison with `lower_tail`, and is infinite where the formula breaks down.
-    """
-    with np.errstate(all="ignore"):
-        total = a + b + (c + d)
-        shift = b * c
-        shift -= a * d
-        shift /= total
-        back, (deviance, scarcity) = -shift, np.zeros((2, *shift.shape))
-        for cell, change in ((a, shift), (b, back), (c, back), (d, shift)):
-            inverse = 1 / cell
-            scarcity += inverse
-            term = change * inverse
-            deviance -= np.multiply(np.log1p(term, out=term), cell, out=term)
-        deviance *= 2
-        root = np.copysign(np.sqrt(deviance), shift)
-        z = (a + shift) / b
-        z *= (d + shift) / c
-        z *= total / a
-        z *= shift * shift / (deviance * d)
-        np.log(z, out=z)
-        z /= 2 * root
-        z += root
-        error = 0.02 * scarcity * np.sqrt(scarcity) + 1e-8
-    unsound = ~((deviance > 1e-4) & np.isfinite(z) & (error < 0.5))
-    z[unsound], error[unsound] = 0, np.inf
-    return z, error

@@ -34,10 +34,9 @@ def stirling_error(y: Floats) -> Floats:
 
 
 def digamma_deficit(x: Floats) -> Floats:
-    """log(x + 1) − ψ(x), to 3e-6. The fraction is fitted at x = 0, and exact as x grows."""
+    """log(x + 1) − ψ(x), to 6e-6, by a least-squares fraction that is exact as x grows."""
     y = x + 1
-    square = np.minimum(y, 1e9) ** 2
-    return 1 / x + 0.5 / y + 1 / (12 * square + 1.2 - 0.4514 / (square + 0.8108))
+    return 1 / x + (0.5 + 1 / 12 / (y + 0.1133987 / (y + 0.43054982))) / y
 
 
 def log_peak(k: Floats) -> Floats:

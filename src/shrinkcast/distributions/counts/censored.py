@@ -22,6 +22,7 @@ SMALLEST_TAIL = 1e-280
 CUTS = np.array([0, 0.1, 0.3, 0.6, 0.85, 0.97, 0.997, 0.9999, 1])
 STEP = 1e-4
 """Of the central differences, on the link scale and in the log of the variance."""
+MOVES = STEP * np.array([[1, -1, 0, 0], [0, 0, 1, -1]])
 
 
 def stand_in(low: Floats, high: Floats) -> Floats:
@@ -42,12 +43,15 @@ class Observed:
     three are 0 for an exact count, and they can be left out if every count is exact."""
 
     def log_kernel(self, a: Floats, b: Floats) -> Floats:
-        exact = self.family.log_kernel(a, b, self.count, self.size)
-        return self._with_ranges([exact], a, b, lambda own, a, b: [own._log_kernel(a, b)])[0]
+        """That of the `least` count, and what the rest of the range adds to it."""
+        a, b, own = self._precise_enough(a, b)
+        kernel = self.family.log_kernel(a, b, own.least, own.size)
+        return own._with_ranges([kernel], a, b, lambda own, a, b: [own._rest(a, b)], True)[0]
 
     def scores(self, a: Floats, b: Floats) -> Pair:
-        exact = self.family.scores(a, b, self.count, self.size)
-        by_link, by_log_variance = self._with_ranges(exact, a, b, Observed._scores)
+        a, b, own = self._precise_enough(a, b)
+        exact = self.family.scores(a, b, own.least, own.size)
+        by_link, by_log_variance = own._with_ranges(exact, a, b, Observed._scores_of_rest, True)
         return by_link, by_log_variance
 
     def updated(self, a: Floats, b: Floats) -> Pair:
@@ -60,28 +64,45 @@ class Observed:
         count, size = self._with_ranges([self.count, self.size], a, b, Observed._equivalent)
         return count, size
 
+    def _precise_enough(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Observed]:
+        """A long range's least count may be too unlikely for single precision."""
+        if not len(self.ranges) or np.max(self.ranges[1] - self.ranges[0]) <= MOST_SUMMED:
+            return a, b, self
+        a, b, count, size, *ranges = (
+            each.astype(float) for each in (a, b, self.count, self.size, *self.ranges)
+        )
+        return a, b, Observed(self.family, count, size, ranges)
+
     def _with_ranges(
         self,
         exact: Sequence[Floats],
         a: Floats,
         b: Floats,
         method: Callable[[Observed, Floats, Floats], Sequence[Floats]],
+        added: bool = False,
     ) -> Sequence[Floats]:
-        """The `exact` results, with the `method`'s in their place wherever there is a range."""
+        """The `exact` results, with the `method`'s `added` to them, or else in their place,
+        wherever there is a range."""
         if not len(self.ranges) or not self.ranges[1].any():
             return exact
         # The last axis is of rows. Arrays that do not vary along it stay small.
         rows = np.flatnonzero(self.ranges[1].reshape(-1, self.ranges[1].shape[-1]).any(axis=0))
-        shape = np.broadcast_shapes(np.shape(a), np.shape(b), self.count.shape)
+        shape = np.broadcast(a, b, self.count).shape
         a, b, count, size, *ranges = (
             array.take(rows, axis=-1) if np.shape(array)[-1:] == shape[-1:] else array
             for array in (a, b, self.count, self.size, *self.ranges)
         )
-        results = [np.broadcast_to(array, shape).copy() for array in exact]
+        results = exact if added else [np.broadcast_to(array, shape).copy() for array in exact]
         found = method(Observed(self.family, count, size, ranges), a, b)
         for result, values in zip(results, found, strict=True):
-            result[..., rows] = np.where(ranges[1] > 0, values, result.take(rows, axis=-1))
+            own = result.take(rows, axis=-1)
+            result[..., rows] = own + values if added else np.where(ranges[1] > 0, values, own)
         return results
+
+    @property
+    def least(self) -> Floats:
+        """The count, with any range at its lower end."""
+        return self.exact_part[0] + self.ranges[0] if len(self.ranges) else self.count
 
     @property
     def exact_part(self) -> Pair:
@@ -90,19 +111,15 @@ class Observed:
 
     # The rest treat every count as having a range.
 
-    def _log_kernel(self, a: Floats, b: Floats) -> Floats:
-        exact = self.exact_part
-        within = in_range(self.family, self.family.updated(a, b, *exact), self.ranges)[0]
-        return within + self.family.log_kernel(a, b, *exact) if exact[1].any() else within
+    def _rest(self, a: Floats, b: Floats) -> Floats:
+        return in_range(self.family, self.family.updated(a, b, *self.exact_part), self.ranges)[0]
 
-    def _scores(self, a: Floats, b: Floats) -> list[Floats]:
+    def _scores_of_rest(self, a: Floats, b: Floats) -> Pair:
         a, b = a.astype(float), b.astype(float)
         link, variance = np.log(a / b), self.family.link_variance(a, b)
-
-        def moved(along: float, wider: float) -> Floats:
-            return self._log_kernel(*self.family.shapes(link + along, variance * np.exp(wider)))
-
-        return [(moved(*step) - moved(*-step)) / (2 * STEP) for step in STEP * np.eye(2)]
+        along, wider = MOVES.reshape(2, 4, *[1] * max(link.ndim, self.count.ndim))
+        moved = self._rest(*self.family.shapes(link + along, variance * np.exp(wider)))
+        return (moved[0] - moved[1]) / (2 * STEP), (moved[2] - moved[3]) / (2 * STEP)
 
     def _updated(self, a: Floats, b: Floats) -> Pair:
         family, (a, b) = self.family, self.family.updated(a, b, *self.exact_part)
@@ -149,14 +166,14 @@ def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Tri
 def in_range(
     family: Family, prior: Pair, ranges: Sequence[Floats], moments: bool = False
 ) -> Triple:
-    """log P(low ≤ count ≤ high) and, if asked, the count's mean and variance within that range.
+    """log P(low ≤ count ≤ high)/P(low) and, if asked, the count's mean and variance in that range.
 
     Under a flat prior, each of the counts from 0 to 9 in nine trials is as likely as the rest:
 
     >>> from shrinkcast.distributions.counts.families import BINOMIAL
     >>> found = in_range(BINOMIAL, np.ones((2, 1)), np.array([[2.0], [4], [9]]), moments=True)
     >>> [round(float(value), 4) for value in (np.exp(found[0][0]), found[1][0], found[2][0])]
-    [0.3, 3.0, 0.6667]
+    [3.0, 3.0, 0.6667]
     """
     (a, b), (low, high, size) = prior, ranges
     high = np.minimum(high, family.most(size), dtype=high.dtype)
@@ -175,18 +192,18 @@ def _by_sum(
     family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
 ) -> Triple:
     """Each term is kept as its share of the sum so far, so nothing overflows or underflows."""
-    log_sum, width = family.logpmf(a, b, low, size), high - low
-    share, (mean, square) = np.ones_like(log_sum), np.zeros((2, *log_sum.shape), log_sum.dtype)
+    width, share = high - low, np.ones(1, np.result_type(a, b, low))
+    log_sum, mean, square = np.zeros((3, *np.broadcast(a, b, low).shape), share.dtype)
     for step in range(1, int(width.max(initial=0)) + 1):
         # A row that is here only for another group's sake has the range from 0 to 0.
         last = np.maximum(np.minimum(low + step, high) - 1, 0)
-        share *= family.odds_of_next(a, b, last, size) * (step <= width)
+        share = share * family.odds_of_next(a, b, last, size) * (step <= width)
         log_sum += np.log1p(share)
         share /= 1 + share
         if moments:
             mean += share * (step - mean)
             square += share * (step * step - square)
-    return log_sum, low + mean, np.maximum(square - mean * mean, 0)
+    return (log_sum, low + mean, (square - mean * mean).clip(0)) if moments else (log_sum,) * 3
 
 
 def _by_tails(
@@ -210,7 +227,8 @@ def _by_tails(
         mean = np.where(sound, expected * (chance(1) / total).clip(max=1e100), mean).clip(low, high)
         pairs = expected * following * (chance(2) / total).clip(max=1e100)
         variance = sound * (pairs + mean - mean * mean).clip(0, (high - mean) * (mean - low))
-    return np.where(sound, np.log(total), family.logpmf(a, b, nearest, size)), mean, variance
+    logs = np.where(sound, np.log(total), family.logpmf(a, b, nearest, size))
+    return logs - family.logpmf(a, b, low, size), mean, variance
 
 
 def _tail(family: Family, a: Floats, b: Floats, size: Floats, at: Floats, upper: Bools) -> Floats:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkcast.distributions.counts.families import Family
+from shrinkcast.distributions.counts.families import Family, Triple
+from shrinkcast.distributions.counts.search import least_count
 from shrinkcast.distributions.marginals import (
     MOST_RANKED,
     ROOT_TWO_PI,
@@ -20,18 +24,16 @@ from shrinkcast.distributions.marginals import (
     log_average,
     mixture_moments,
 )
-from shrinkcast.distributions.quantiles import (
-    Tail,
-    continuous_quantile,
-    tail_sides,
-    whole_quantile,
-)
+from shrinkcast.distributions.quantiles import Tail, _halley_step, quantile_from
+from shrinkcast.numerics import normal
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.log_odds import LogOdds
 from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.normal import bell
 
-LARGEST_COUNT = 2.0**52
+LARGEST_COUNT, COMPONENTS_AT_ONCE = 2.0**52, 36_000
+CLOSE = 0.03
+"""From a miss of this size, one of Halley's steps leaves a tenth of the error of `LogOdds`."""
 LEAST_APPROXIMATED = 1e-4
 """A quantile further out than this is found from exact tails."""
 
@@ -46,9 +48,6 @@ class RateMixture(FiniteMixture):
     b: Floats
 
     def take(self, units: Ints) -> RateMixture:
-        """Some of the units, in their order."""
-        if units.size == self.a.shape[1]:
-            return self
         weight, a, b = (array.take(units, axis=1) for array in (self.weight, self.a, self.b))
         return replace(self, weight=weight, a=a, b=b)
 
@@ -81,36 +80,51 @@ class RateMixture(FiniteMixture):
         tails = self.family.tail(self.a, self.b, y.clip(0, self.family.top), upper)
         return np.minimum(average(self.weight, tails), 1)
 
-    @cached
-    def _links(self) -> LogOdds:
-        return self.family.on_link_scale(self.a, self.b)
-
     def ppf(self, q: Floats) -> Floats:
-        """Quantiles are solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
-        family, (side, probability) = self.family, tail_sides(np.where(q % 1 == 0, 0.5, q))
-        links = self._links._replace(mode=side * self._links.mode, side=side * self._links.side)
+        return self.quantiles(q[None], q.size)[0]
 
-        def tail(y: Floats, _: Floats, weight: Floats, *arrays: Floats) -> Tail:
-            a, b, side, probability, *links = arrays
-            mass, density, slope = LogOdds(*links).lower_tail(y)
-            exact = np.flatnonzero(np.isnan(mass) | (probability < LEAST_APPROXIMATED))
-            if exact.size:
-                link, upper = (side * y)[exact % y.size], side[exact % y.size] < 0
-                mass.put(exact, family.link_tail(a.take(exact), b.take(exact), link, upper))
-            density *= weight
-            height = density.sum(axis=0)
-            return Tail(average(weight, mass), height, average(density, slope) / height)
+    def quantiles(self, probabilities: Sequence[float] | Floats, units: int) -> Floats:
+        """They are solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
+        family, q = self.family, np.reshape(probabilities, (len(probabilities), -1))
+        side = np.where(q > 0.5, -1.0, 1.0)
+        probability = np.where(q % 1 == 0, 0.5, np.minimum(q, 1 - q))
+        links, z = family.on_link_scale(self.a, self.b), side * ndtri(probability)
+        own = links.rough_quantile(z.astype(np.float32)[:, None])
+        found = (side * np.einsum("kn,qkn->qn", self.weight, own)).clip(-700, 700).ravel()
+        arrays = [each.ravel() for each in np.broadcast_arrays(side, probability, np.arange(units))]
 
-        low, high = links.bounds(probability)
-        start = average(self.weight, links.rough_quantile(ndtri(probability)))
-        bounds = np.clip([low, start.clip(low, high), high], -700, 700)
-        middle, *each_unit = (
-            np.broadcast_to(array, (*array.shape[:-1], low.size))
-            for array in (np.eye(3)[:, 1:2], side, probability)
-        )
-        arrays = self.weight, self.a, self.b, *each_unit, *links
-        link = side * continuous_quantile(tail, probability, bounds, middle, *arrays)
-        return np.where(q == 0, 0, np.where(q == 1, family.top, family.rate(link)))
+        def tail(*arrays: Any) -> Tail:
+            return Tail(*_in_pieces(partial(self._tail, links), len(self.a), *arrays))
+
+        # One step is enough for most, if it is short beside even the narrowest component.
+        short = CLOSE * links.width.min(axis=0) * (probability >= LEAST_APPROXIMATED)
+        with np.errstate(all="ignore"):
+            miss, step = _halley_step(tail(found, *arrays), np.sqrt(-2 * np.log(arrays[1])))
+            left = np.flatnonzero(~((np.abs(miss) < CLOSE) & (np.abs(step) < short.ravel())))
+            found += np.nan_to_num(step)
+        if left.size:
+            arrays = [each[left] for each in arrays]
+            bounds = (arrays[0] * links.take(arrays[2]).bounds(arrays[1])).clip(-700, 700)
+            start = np.minimum(found[left], bounds.max(axis=0))
+            found[left] = quantile_from(start, tail, arrays[1], bounds, *arrays)
+        rate = family.rate(side * found.reshape(len(q), -1))
+        return np.where(q == 0, 0, np.where(q == 1, family.top, rate))
+
+    def _tail(
+        self, links: LogOdds, y: Floats, side: Floats, probability: Floats, units: Ints
+    ) -> list[Floats]:
+        """The `Tail` of side · link at y."""
+        weight = self.weight.take(units, axis=1)
+        mass, density, slope = links.take(units).lower_tail(y, side)
+        exact = np.flatnonzero(np.isnan(mass) | (probability < LEAST_APPROXIMATED))
+        mass = mass.astype(float)
+        if exact.size:
+            component, at = np.divmod(exact, y.size)
+            a, b = self.a[component, units[at]], self.b[component, units[at]]
+            mass.put(exact, self.family.link_tail(a, b, (side * y)[at], side[at] < 0))
+        density *= weight.astype(np.float32)
+        height = density.sum(axis=0)
+        return [average(weight, mass), height, average(density, slope) / height]
 
     def as_normals(self) -> Normals:
         """On a cube-root scale, where gammas are nearly normal (Wilson and Hilferty, 1931)."""
@@ -140,6 +154,10 @@ class CountMixture(FiniteMixture):
     size: Floats
 
     def components(self) -> Components:
+        return self._components
+
+    @cached
+    def _components(self) -> Components:
         rates = self.rates
         return Components(rates.weight, *rates.family.cumulants(rates.a, rates.b, self.size))
 
@@ -179,39 +197,54 @@ class CountMixture(FiniteMixture):
         return tail
 
     def ppf(self, q: Floats) -> Floats:
-        """The least count whose cdf reaches q."""
+        return self.quantiles(q[None], q.size)[0]
+
+    def quantiles(self, probabilities: Sequence[float] | Floats, units: int) -> Floats:
+        """The least counts whose cdfs reach them."""
+        q = np.reshape(probabilities, (len(probabilities), -1))
         most = self.rates.family.most(self.size)
-        z = ndtri(np.nan_to_num(q[:1] if q.min() == q.max() else q).clip(1e-300, 1 - 1e-16))
+        guess = self._cornish_fisher(ndtri(np.nan_to_num(q).clip(1e-300, 1 - 1e-16)))
         last = np.where((q > 0) & (q < 1), np.minimum(most, LARGEST_COUNT), 0)
-        found = whole_quantile(
-            lambda units, y: self._reaches(units, y, q[units]), self._cornish_fisher(z), last
-        )
-        return np.where(q < 1, found, np.where(q == 1, most, np.nan))
+        # The allowance for rounding lets ppf(cdf(y)) be y.
+        target = q * (1 - 1e-8 * (1 - q) - 1e-15) + 0 * last
+        found = least_count(self._around, target.ravel(), guess.ravel(), last.ravel())
+        return np.where(q < 1, found.reshape(last.shape), np.where(q == 1, most, np.nan))
 
     def _cornish_fisher(self, z: Floats) -> Floats:
-        weight, mean, variance, third = self.components()
+        weight, mean, variance, third = self._components
         sd = np.sqrt(variance)
-        skew = (third / (variance + 1e-300)).clip(-3 * sd, 3 * sd)
-        return np.ceil(average(weight, mean + sd * z + skew * (z * z - 1) / 6) - 0.5)
+        skew = (third / (variance * sd + 1e-300)).clip(-3, 3) * sd
+        mean, sd, skew = (average(weight, each) for each in (mean, sd, skew))
+        return np.floor(mean + sd * z + skew * ((z * z - 1) / 6))
 
-    def _reaches(self, units: Ints, y: Floats, q: Floats) -> Bools:
-        """Whether cdf(y) ≥ q. The exact cdf is needed only where the rough one is too near q."""
-        rates, size = self.rates.take(units), self.size[units]
-        z, error = rates.family.rough_count_cdf(rates.a, rates.b, y, size)
-        rough = average(rates.weight, ndtr(z))
-        doubt = average(rates.weight, _widest_change(z, error)) + 1e-15
-        reaches, near = rough >= q, np.flatnonzero(np.abs(rough - q) <= doubt)
-        if near.size:
-            exact = CountMixture(rates.take(near), size[near]).cdf(y[near])
-            # The allowance for rounding lets ppf(cdf(y)) be y.
-            reaches[near] = exact >= q[near] * (1 - 1e-8 * (1 - q[near]) - 1e-15)
-        return reaches
+    def _around(self, sought: Ints, y: Floats, target: Floats, sure: bool) -> Triple:
+        """See `Around`. The exact cdf is needed only where the rough one is too near the target."""
+        rates, units = self.rates, sought % self.size.size
+        precision: Any = np.float64 if sure else np.float32
+
+        def rough(units: Ints, y: Floats) -> list[Floats]:
+            weight, a, b = (
+                each.take(units, 1).astype(precision) for each in (rates.weight, rates.a, rates.b)
+            )
+            z, error, *masses = rates.family.rough_count_cdf(a, b, y, self.size[units])
+            # This bounds how far Φ moves when z moves by the error.
+            doubt = (error * bell((np.abs(z) - error).clip(0, 12)) / ROOT_TWO_PI).clip(0, 1)
+            return [average(weight, each) for each in (normal.cdf(z), doubt, *masses)]
+
+        with np.errstate(all="ignore"):
+            cdf, doubt, mass, next_mass = _in_pieces(rough, len(rates.a), units, y)
+        miss, doubt = cdf - target, doubt + 16 * np.finfo(precision).eps
+        if sure and (near := np.flatnonzero(np.abs(miss) <= doubt)).size:
+            exact = CountMixture(rates.take(units[near]), self.size[units[near]]).cdf(y[near])
+            miss[near], doubt[near] = exact - target[near], 0
+        return miss, doubt, 0.999 * np.where(miss < 0, next_mass, mass)
 
 
-def _widest_change(z: Floats, error: Floats) -> Floats:
-    """A bound on how far Φ moves when z moves by `error`."""
-    nearest = np.maximum(np.abs(z) - error, 0)
-    return np.minimum(error * bell(nearest), ROOT_TWO_PI) / ROOT_TWO_PI
+def _in_pieces(function: Callable[..., Sequence[Floats]], depth: int, *arrays: Any) -> Floats:
+    """Its results, from so few units of `depth` components at a time as suit the cache."""
+    step = max(COMPONENTS_AT_ONCE // depth, 1)
+    begins = range(0, arrays[0].size, step)
+    return np.hstack([function(*(each[at : at + step] for each in arrays)) for at in begins])
 
 
 def possible_counts(family: Family, y: Floats, size: Floats) -> Bools:

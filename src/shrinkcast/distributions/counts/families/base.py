@@ -5,6 +5,7 @@ trials or the exposure.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -107,8 +108,9 @@ class Family(ABC):
         """P(count ≤ k), or its complement, for a possible count below the greatest."""
 
     @abstractmethod
-    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        """z such that P(count ≤ k) is near Φ(z), and how far z may be out."""
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Sequence[Floats]:
+        """z with P(count ≤ k) near Φ(z), how far z may be out, and floors under the probabilities
+        of k and of k + 1. They have the precision of a and b."""
 
     @abstractmethod
     def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
@@ -153,3 +155,11 @@ class Family(ABC):
 def about_spread(precision: Floats, signal: Floats) -> Floats:
     """signal²/2 for a normal model, and less where most counts are zero."""
     return signal**2 / 2 * np.minimum(1, 4 * precision / at_least_tiny(signal))
+
+
+def complement(cdf: Callable[..., Floats], sf: Callable[..., Floats], *arrays: Floats) -> Floats:
+    """1 − cdf. SciPy's own `sf` can take thirty times as long, so it is kept for the far tail."""
+    tail = 1 - cdf(*arrays)
+    if (far := tail < 1e-4).any():
+        tail[far] = sf(*(each[far] for each in np.broadcast_arrays(*arrays)))
+    return tail

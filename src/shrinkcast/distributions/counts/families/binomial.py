@@ -1,9 +1,17 @@
 """A beta rate with binomial counts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
-from shrinkcast.distributions.counts.families.base import TINY, Family, Triple, about_spread
+from shrinkcast.distributions.counts.families.base import (
+    TINY,
+    Family,
+    Triple,
+    about_spread,
+    complement,
+)
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics import beta_binomial
 from shrinkcast.numerics.arrays import Bools, Floats
@@ -13,6 +21,7 @@ from shrinkcast.numerics.gammas import (
     log_peak,
 )
 from shrinkcast.numerics.log_odds import LogOdds, log_odds_quantile
+from shrinkcast.numerics.saddlepoint import saddlepoint
 
 
 class BetaBinomial(Family):
@@ -52,7 +61,9 @@ class BetaBinomial(Family):
         return parts - log_gamma_bell(total, 1) - np.log(rate * rest)
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
-        return (special.betaincc if upper else special.betainc)(a, b, rate)
+        if upper:
+            return complement(special.betainc, special.betaincc, a, b, rate)
+        return special.betainc(a, b, rate)
 
     def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Floats:
         a, b, link = np.where(upper, [b, a, -link], [a, b, link])
@@ -86,17 +97,17 @@ class BetaBinomial(Family):
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         total, misses = a + b, n - k
         # With 1 added to each shape, the large parts of the digammas are logs of ratios near 1.
-        gap = ((b + 1) * k - (a + 1) * misses) / (total + n + 2)
-        shared = digamma_deficit(total + n + 1) + 1 / (total + n)
+        gap = ((b + 1) * k - (a + 1) * misses) / (total + (n + 2))
+        shared = digamma_deficit(total + (n + 1)) + 1 / (total + n)
         shared -= digamma_deficit(total + 1) + 1 / total
-        in_a, in_b = (
-            shape
-            * (
-                np.log1p(np.maximum(shift / (shape + 1), np.finfo(gap.dtype).eps - 1))
-                + (digamma_deficit(shape) - digamma_deficit(shape + count) + shared)
+
+        def by_log(shape: Floats, count: Floats, ratio: Floats) -> Floats:
+            rise = np.log1p(ratio.clip(np.finfo(ratio.dtype).eps - 1, np.inf))
+            return shape * (
+                rise + (digamma_deficit(shape) - digamma_deficit(shape + count) + shared)
             )
-            for shape, count, shift in ((a, k, gap), (b, misses, -gap))
-        )
+
+        in_a, in_b = by_log(a, k, gap / (a + 1)), by_log(b, misses, gap / (-1 - b))
         return a / total * in_a - b / total * in_b, -(in_a + in_b)
 
     def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
@@ -110,8 +121,14 @@ class BetaBinomial(Family):
             return beta_binomial.lower_tail(b, a, n - k - 1, n)
         return beta_binomial.lower_tail(a, b, k, n)
 
-    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        return beta_binomial.saddlepoint(a, b, k + 1, n - k)
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Sequence[Floats]:
+        k, c, d = np.array([k, k + 1, n - k], a.dtype)
+        hits, prior = a + k, a + b
+        total = prior + (c + d)
+        information = (hits + 1) / a * (b + d) / b * prior / total * (1 / c + 1 / d)
+        z, error, density = saddlepoint((b * c - a * d) / total, (a, d), (b, c), information)
+        density *= prior + (k + d)
+        return z, error, density / hits / d, density / c / (b + (d - 1))
 
     def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
         return generator.beta(a, b)

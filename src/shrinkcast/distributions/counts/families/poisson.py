@@ -1,11 +1,18 @@
 """A gamma rate with Poisson counts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
-from shrinkcast.distributions.counts.families.base import TINY, Family, Triple, about_spread
+from shrinkcast.distributions.counts.families.base import (
+    TINY,
+    Family,
+    Triple,
+    about_spread,
+    complement,
+)
 from shrinkcast.distributions.marginals import Pair
-from shrinkcast.numerics import beta_binomial
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.gammas import (
     at_least_tiny,
@@ -16,6 +23,7 @@ from shrinkcast.numerics.gammas import (
     stirling_error,
 )
 from shrinkcast.numerics.log_odds import LogOdds, log_odds_quantile
+from shrinkcast.numerics.saddlepoint import saddlepoint
 
 GAMMA_LIMIT = 1e12
 """A gamma is a rescaled beta whose second shape is this many times its first."""
@@ -54,12 +62,14 @@ class GammaPoisson(Family):
         return log_gamma_bell(a, rate * b / a) - np.log(rate)
 
     def tail(self, a: Floats, b: Floats, rate: Floats, upper: bool) -> Floats:
-        return (special.gammaincc if upper else special.gammainc)(a, b * rate)
+        if upper:
+            return complement(special.gammainc, special.gammaincc, a, b * rate)
+        return special.gammainc(a, b * rate)
 
     def link_tail(self, a: Floats, b: Floats, link: Floats, upper: Bools) -> Floats:
-        at, mass = b * np.exp(link), np.empty(a.shape)
-        mass[upper] = special.gammaincc(a[upper], at[upper])
-        mass[~upper] = special.gammainc(a[~upper], at[~upper])
+        rate, mass = np.exp(link), np.empty(a.shape)
+        for side, own in ((True, upper), (False, ~upper)):
+            mass[own] = self.tail(a[own], b[own], rate[own], side)
         return mass
 
     def on_link_scale(self, a: Floats, b: Floats) -> LogOdds:
@@ -115,11 +125,13 @@ class GammaPoisson(Family):
     def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
         if upper:
             return special.betainc(k + 1, a, n / (b + n))
-        return special.betaincc(k + 1, a, n / (b + n))
+        return complement(special.betainc, special.betaincc, k + 1, a, n / (b + n))
 
-    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
-        stretch = GAMMA_LIMIT * (a + k + 1) / np.minimum(b, n)
-        return beta_binomial.saddlepoint(a, b * stretch, k + 1, n * stretch)
+    def rough_count_cdf(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Sequence[Floats]:
+        k, c, n = np.array([k, k + 1, n], a.dtype)
+        total = b + n
+        z, error, density = saddlepoint((b * c - a * n) / total, [a], [c], 1 / a + 1 / c)
+        return z, error, density * total / (a + k) / n, density / c
 
     def draw(self, a: Floats, b: Floats, generator: np.random.Generator) -> Floats:
         return generator.gamma(a) / b
