@@ -29,6 +29,7 @@ from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,
     logit_of_share,
+    pull_on_level,
     three_shares,
 )
 from shrinkcast.priors.sampling.pilot import RobustPilot
@@ -53,6 +54,7 @@ class AdaptiveHyperprior(Hyperprior):
     then log a under the capped guard, and then log λ if the scale of the noise is unknown.
     The slack is about 1, but large for distant clusters, whose places must not move with their
     widths. β and m also take a sign from the data, so a table and its negative are sampled alike.
+    The intercept's coordinate includes the `pull_on_level`.
     """
 
     def __init__(self, design: Design, table: Table, groups: Ints, pilot: RobustPilot) -> None:
@@ -67,6 +69,7 @@ class AdaptiveHyperprior(Hyperprior):
         odd = np.vecdot(weight, np.sin(np.arcsinh(rows.x[:, 0]) * (3 + np.sin(others))))
         self.symmetric, sign = np.abs(odd) < 1e-12, np.where(odd < 0, -1.0, 1.0)
 
+        self.intercept = pilot.intercept
         self.q = q = rows.design.shape[1]
         x, variance = rows.x * sign[:, None, None], pilot.variance[groups]
         noise, later = rows.noise, np.empty((groups.size, 1, 0))
@@ -162,7 +165,10 @@ class AdaptiveHyperprior(Hyperprior):
         guarded, shifts, extra = (
             np.asarray(each).swapaxes(0, 1) for each in (variances, shifts, extra)
         )
-        return Hyperparameters(guarded, beta, share, shifts, extra, noise_factor), log_prior
+        values = Hyperparameters(guarded, beta, share, shifts, extra, noise_factor)
+        if self.intercept:
+            beta[:, 0] -= pull_on_level(values, bulk)
+        return values, log_prior
 
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
         bulk, logit = values.variances[:, BULK], logit_of_share(values)

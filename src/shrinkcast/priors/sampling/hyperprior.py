@@ -14,6 +14,8 @@ from shrinkcast.numerics.modes import Modes
 
 FAR_SHARE = 0.75
 STUDENT_DF = 4
+NEAR_THE_BULK = 20
+"""A squared distance, in sds. It changes only how quickly the posterior is sampled."""
 
 
 class Hyperprior(ABC):
@@ -68,6 +70,18 @@ def three_shares(odds: NDArray[Any], far_ratio: NDArray[Any]) -> NDArray[Any]:
     tails = odds * bulk
     far = tails * FAR_SHARE / far_ratio
     return np.array([bulk, tails - far, far]).swapaxes(0, 1)
+
+
+def pull_on_level(values: Hyperparameters, bulk_variance: NDArray[Any]) -> NDArray[Any]:
+    """How far the slab and the far tail move the mean of the rows that lie in or near the bulk.
+
+    The data fix that mean, and cannot tell a narrow slab from the bulk. So the posterior has a
+    curved ridge in the intercept, but a straight one in the intercept plus this.
+    """
+    assert values.share is not None and values.shift is not None and values.extra is not None
+    window = NEAR_THE_BULK * (1 + bulk_variance[:, None])
+    nearness = window / (window + values.extra + values.shift * values.shift)
+    return (values.share * values.shift * nearness * nearness).sum(axis=1)
 
 
 def logit_of_share(values: Hyperparameters) -> Floats:
