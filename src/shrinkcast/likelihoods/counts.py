@@ -28,6 +28,8 @@ FEWEST_TO_LEARN = 4
 MODERATE_LOG, EXACT_COUNT = 20.0, 2.0**24
 """The most that single precision allows of the log of a rate or of a size, and of a count."""
 RANGES_NAMED = 3
+UNRESOLVED = 0.03
+"""About the variance of x within a cell, as a share of that of the true values."""
 CENSORED = (
     "{rows} gave only a range for the count ({ranges}). The fit allows for every count in the "
     "range. Where a raw rate is shown for such a row, it is that of the range's middle, or of its "
@@ -222,11 +224,13 @@ class CountLikelihood(Likelihood):
         count, size = rows.counts[:, :1], rows.counts[:, 1:2]
         return np.minimum(count, self.family.most(size) - count)
 
-    def cell_coordinates(self, rows: StandardisedRows) -> Pair:
+    def cell_coordinates(self, rows: StandardisedRows, variance: Floats) -> Pair:
         """The noise, and the 1 − 2p that sets a count's skewness. Given those, the size and the
         rate matter only through x."""
         skew = 1 - 2 * self.family.rate(rows.location * (self.family.top == 1)) / self.family.top
-        return np.log(rows.noise * rows.scale**2), skew
+        noise = rows.noise * rows.scale**2
+        # Noise that is finer than a cell's width in x needs only a quarter of the resolution.
+        return np.log(noise) + 0.75 * np.log1p(UNRESOLVED * variance / rows.noise), skew
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
         """Each range of counts is a class of its own."""

@@ -108,7 +108,7 @@ class NormalLikelihood(Likelihood):
             pair, scale = (pair[0] * np.sign(scale), pair[1]), np.abs(scale)
         return NormalMixture(weight, *pair, location, scale)
 
-    def cell_coordinates(self, rows: StandardisedRows) -> Pair:
+    def cell_coordinates(self, rows: StandardisedRows, variance: Floats) -> Pair:
         log_noise = np.log(rows.noise)
         return log_noise, (np.log(rows.shape[0]) - log_noise) / 2
 

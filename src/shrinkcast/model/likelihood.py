@@ -160,8 +160,11 @@ class Likelihood(ABC):
         return np.ones_like(rows.x)
 
     @abstractmethod
-    def cell_coordinates(self, rows: StandardisedRows) -> Pair:
-        """Two numbers which, with x, settle a row's marginal. Near values share a cell."""
+    def cell_coordinates(self, rows: StandardisedRows, variance: Floats) -> Pair:
+        """Two numbers which, with x, settle a row's marginal. Near values share a cell.
+
+        The `variance` is roughly that of the true values.
+        """
 
     def cell_class(self, rows: StandardisedRows) -> Floats | float:
         """A hash in [0, 1) of whatever else the rows of one cell must have exactly in common."""

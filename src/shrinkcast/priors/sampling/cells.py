@@ -116,7 +116,7 @@ def _key(likelihood: Likelihood, rows: StandardisedRows, sizes: Ints, variance: 
     total = rows.noise + rows.groups.broadcast(variance)
     doubt = rows.location_variance[0] if rows.location_variance.size else np.zeros(1)
     coordinates = (
-        *likelihood.cell_coordinates(rows),
+        *likelihood.cell_coordinates(rows, rows.groups.broadcast(variance)),
         np.log1p(doubt / total) if doubt.any() else doubt,
     )
     logs = [np.ceil(log * (fineness / LOG_WIDTH) - 1e-6) for log in coordinates]
