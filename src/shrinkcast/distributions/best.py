@@ -1,8 +1,10 @@
 """The probability that each unit is the highest of its group."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
@@ -53,6 +55,21 @@ def _tops(weight: Floats, mean: Floats, sd: Floats) -> Floats:
     return np.where(room > 0, mean + np.sqrt(np.abs(room)) * sd, -np.inf)
 
 
+class _Normals(NamedTuple):
+    """The components of all the units in all the scenarios, end to end."""
+
+    scenario: Ints
+    cell: Ints
+    """Which scenario and unit."""
+    weight: NDArray[np.float32]
+    mean: Floats
+    sd: Floats
+    top: Floats
+
+    def take(self, places: Ints) -> "_Normals":
+        return _Normals._make(each.take(places) for each in self)
+
+
 class _Maximum:
     """The highest of independent normal mixtures, whose cdf is H = Πᵢ Fᵢ, in each scenario."""
 
@@ -60,33 +77,36 @@ class _Maximum:
         """`normals` is (3, components, scenarios, units)."""
         self.shape = normals.shape[2:]
         weight, mean, sd = normals.reshape(3, -1)
-        used = np.flatnonzero(weight > 0)
-        self.cell = used % np.prod(self.shape)
-        self.scenario = self.cell // self.shape[1]
-        self.weight, self.mean, self.sd = weight[used], mean[used], sd[used]
+        tops, cell = _tops(weight, mean, sd), np.arange(weight.size) % np.prod(self.shape)
+        parts = cell // self.shape[1], cell, weight.astype(np.float32), mean, sd, tops
+        self.normals = _Normals(*parts).take(np.flatnonzero(tops > -np.inf))
 
     def _log_cdfs(self, at: Floats) -> Floats:
         """log Fᵢ at one point a scenario, as (scenarios, units)."""
-        z = ((self.mean - at[self.scenario]) / self.sd).clip(-12, 12)
-        above = self.weight * cdf(z.astype(np.float32))
-        above = np.bincount(self.cell, above, np.prod(self.shape)).reshape(self.shape)
-        return np.log1p(-np.minimum(above, 1 - 1e-15))
+        scenario, cell, weight, mean, sd, _ = self.normals
+        z = mean - at.take(scenario)
+        z /= sd
+        tails = cdf(z.clip(-12, 12, out=z).astype(np.float32))
+        tails *= weight
+        minus = np.bincount(cell, tails, self.shape[0] * self.shape[1]) * -1.0
+        return np.log1p(np.maximum(minus, 1e-15 - 1, out=minus), out=minus).reshape(self.shape)
+
+    def _drop_below(self, low: Floats) -> None:
+        """Leave out the normals that have no mass above `low`, if that is worth a copy."""
+        kept = self.normals.top >= low.take(self.normals.scenario)
+        if np.count_nonzero(kept) < 0.8 * kept.size:
+            self.normals = self.normals.take(np.flatnonzero(kept))
 
     def bracket(self) -> tuple[Floats, Floats]:
-        """Values that the maximum all but surely lies between. Lower components are dropped."""
-        scenarios, tops = (
-            Groups(self.scenario, self.shape[0]),
-            _tops(self.weight, self.mean, self.sd),
-        )
-        low, top = scenarios.min(self.mean - REACH * self.sd), scenarios.max(tops)
+        """Values that the maximum all but surely lies between."""
+        own, scenarios = self.normals, Groups(self.normals.scenario, self.shape[0])
+        low, top = scenarios.min(own.mean - REACH * own.sd), scenarios.max(own.top)
         high = top
         for _ in range(10):
             middle = (low + high) / 2
             below = self._log_cdfs(middle).sum(axis=1) < -12
             low, high = np.where(below, middle, low), np.where(below, high, middle)
-            kept = np.flatnonzero(tops >= low[self.scenario])
-            self.cell, self.scenario, tops = self.cell[kept], self.scenario[kept], tops[kept]
-            self.weight, self.mean, self.sd = self.weight[kept], self.mean[kept], self.sd[kept]
+            self._drop_below(low)
         return low, top
 
     def shares(self) -> Floats:
@@ -99,7 +119,8 @@ class _Maximum:
         left_logs = self._log_cdfs(left)
         width, shares = (top - left) / 8, np.zeros(self.shape[1])
         finest = width / 2.0**MOST_HALVINGS
-        while (below := np.exp(left_logs.sum(axis=1))).min() < 1 - 1e-6:
+        below = np.exp(left_logs.sum(axis=1))
+        while below.min() < 1 - 1e-6:
             right_logs = self._log_cdfs(left + width)
             gain = np.exp(right_logs.sum(axis=1)) - below
             # Shares change fastest in the tails of H, so the pieces there are kept shorter.
@@ -108,8 +129,10 @@ class _Maximum:
             taken = (gain <= allowed) | (width <= np.maximum(finest, 1e-15 * np.abs(left)))
             parts = right_logs - left_logs
             shares += (taken * gain / np.maximum(parts.sum(axis=1), 1e-300)) @ parts
-            left, left_logs[taken] = left + taken * width, right_logs[taken]
+            right_logs[~taken] = left_logs[~taken]
+            left, left_logs, below = left + taken * width, right_logs, below + taken * gain
             width = np.minimum(width * np.clip(0.7 * allowed / (gain + 1e-300), 0.1, 2), top - left)
+            self._drop_below(left)
         return shares / shares.sum()
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, Self, TypeVar
@@ -63,9 +62,6 @@ class MappedMarginals(Marginals, Generic[M]):
 
     def ppf(self, q: Floats) -> Floats:
         return self.transform.rounded(self.base.ppf(q))
-
-    def quantiles(self, probabilities: Sequence[float], units: int) -> list[Floats]:
-        return [self.transform.rounded(x) for x in self.base.quantiles(probabilities, units)]
 
     def as_normals(self) -> Normals:
         return self.base.as_normals()

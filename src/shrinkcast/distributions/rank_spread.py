@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from shrinkcast.distributions.marginals import NormalMixture, Pair
@@ -18,6 +19,7 @@ from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.numerics.normal import cdf
+from shrinkcast.numerics.threads import in_threads
 
 STEP_BUDGET, FEWEST_STEPS, MOST_STEPS = 1_000_000, 4, 256
 """The budget is in units × steps. In a large table, the steps' errors cancel over the units."""
@@ -46,15 +48,20 @@ class IndependentRanks:
         The two distances from the median rank are added as independent normal errors would be.
         """
         weight, mean, sd = self.normals
-        ones, z = np.ones(sd.shape[1]), ndtri(tails[1])
-        own = NormalMixture(weight, mean, sd**2, 0 * ones, ones)
+        steps, z, chances = self._steps, ndtri(tails[1]), (0.5, tails[1], tails[0])
 
-        def others_above(q: float) -> Floats:
-            return self._steps.at(self.groups, own.ppf(q * ones)) - _cumulants(np.array([1 - q]))
+        def quantiles(at: slice) -> Floats:
+            ones = np.ones(sd[0, at].size)
+            parts = weight[:, at], mean[:, at], sd[:, at] ** 2, 0 * ones, ones
+            return NormalMixture(*parts).quantiles(chances, ones.size)
 
-        middle, ends = others_above(0.5)[0], []
-        for side, q in ((-1, tails[1]), (1, tails[0])):
-            count, variance, third = others_above(q)
+        def others_above(y_and_q: tuple[Floats, float]) -> Floats:
+            return steps.at(self.groups, y_and_q[0]) - _cumulants(np.array([1 - y_and_q[1]]))
+
+        own = np.hstack(list(in_threads(quantiles, self._pieces)))
+        (middle, *_), *outer = in_threads(others_above, zip(own, chances, strict=True))
+        ends = []
+        for side, (count, variance, third) in zip((-1, 1), outer, strict=True):
             variance = np.maximum(variance, 1e-12)
             noise = z * np.sqrt(variance)
             noise += (side * (z * z - 1) / 6 * third / variance).clip(-noise, noise)
@@ -67,17 +74,16 @@ class IndependentRanks:
         each step on the probit scale."""
         size = self.groups.code.size
         cuts = self._steps.cuts(k, int(np.clip(CUT_BUDGET // size, FEWEST_CUTS, MOST_CUTS)))
-        pieces = [slice(at, at + UNITS_AT_ONCE) for at in range(0, size, UNITS_AT_ONCE)]
         (weight, mean, sd), code = self.normals, self.groups.code
         chance, above, score = np.zeros((3, size))
         for number, cut in enumerate(cuts):
             before, own = above.copy(), np.empty((3, size))
-            for at in pieces:
+            for at in self._pieces:
                 z = ((mean[:, at] - cut[code[at]]) / sd[:, at]).clip(-12, 12).astype(np.float32)
                 above[at] = np.einsum("kn,kn->n", weight[:, at], cdf(z))
                 own[:, at] = _cumulants(above[at].clip(0, 1))
             totals = np.array([self.groups.sum(each) for each in own])
-            for at in pieces:
+            for at in self._pieces:
                 now = _probit_at_most(k - 1, totals.take(code[at], axis=1) - own[:, at])
                 if number:
                     middle = ((score[at] + now) / 2).astype(np.float32)
@@ -85,6 +91,11 @@ class IndependentRanks:
                 score[at] = now
         chance += above * (ndtr(score) + 1) / 2
         return np.where(self.groups.broadcast(self.groups.sizes) <= k, 1, chance.clip(0, 1))
+
+    @property
+    def _pieces(self) -> list[slice]:
+        size = self.groups.code.size
+        return [slice(at, at + UNITS_AT_ONCE) for at in range(0, size, UNITS_AT_ONCE)]
 
     @cached_property
     def _steps(self) -> _Steps:
@@ -131,7 +142,7 @@ class _Steps:
         order, place = np.argsort(y), np.empty(y.size, dtype=np.intp)
         keys = groups.code[order] * (self.keys.size + 1) + np.searchsorted(self.values, y[order])
         place[order] = np.searchsorted(self.keys, keys)
-        return self.later[:, place] - self.later[:, groups.broadcast(self.ends)]
+        return self.later.take(place, 1) - self.later.take(groups.broadcast(self.ends), 1)
 
     def cuts(self, k: int, count: int) -> Floats:
         """(count, groups): quantiles of the values that ranks k and k + 1 take, ascending."""
@@ -170,19 +181,28 @@ def _probit_at_most(count: int, cumulants: Floats) -> Floats:
 class DrawnRanks:
     """The same answers from joint draws, for counts and for units that depend on each other."""
 
-    ranks: Ints
-    """(draws, units)."""
+    ranks: NDArray[np.integer]
+    """(draws, units). So few units are drawn that their ranks fit in 16 bits."""
 
     @classmethod
     def of(cls, groups: Groups, draws: Floats) -> DrawnRanks:
-        order, ranks = np.argsort(-draws), np.empty(draws.shape, np.intp)
-        order = np.take_along_axis(order, np.argsort(groups.code[order], kind="stable"), axis=1)
+        code = np.unique(groups.code, return_inverse=True)[1].astype(np.int16)
         first = (groups.sizes.cumsum() - groups.sizes).repeat(groups.sizes)
-        np.put_along_axis(ranks, order, np.arange(1, first.size + 1) - first[None], axis=1)
+        ranks, place = np.empty(draws.shape, np.int16), np.arange(1, first.size + 1) - first
+
+        def rank(begin: int) -> None:
+            order = np.argsort(np.negative(draws[begin : begin + step], order="C"))
+            start = np.arange(len(order))[:, None] * first.size
+            order = order.take(np.argsort(code.take(order), kind="stable") + start)
+            ranks[begin : begin + step].ravel()[order + start] = place
+
+        step = 1 + 5 * UNITS_AT_ONCE // first.size
+        list(in_threads(rank, range(0, len(draws), step)))
         return cls(ranks)
 
     def interval(self, tails: tuple[float, float]) -> Pair:
-        low, high = np.quantile(self.ranks, tails, axis=0, method="inverted_cdf").astype(float)
+        places = np.ceil(np.multiply(tails, len(self.ranks)) - 1e-9).clip(1).astype(np.intp) - 1
+        low, high = np.sort(self.ranks.T.astype(np.int32, order="C")).T[places].astype(float)
         return low, high
 
     def prob_top(self, k: int) -> Floats:

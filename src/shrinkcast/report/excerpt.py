@@ -15,6 +15,7 @@ from shrinkcast.distributions.counts.marginals import CountMixture
 from shrinkcast.distributions.mapped import MappedMarginals
 from shrinkcast.distributions.marginals import Marginals, NormalMixture
 from shrinkcast.distributions.ratios import RATIOS, Exponential, Ratios
+from shrinkcast.distributions.selection import Selection, cut
 from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.fitted_table import FittedTable
@@ -23,7 +24,6 @@ from shrinkcast.likelihoods.counts import Counts
 from shrinkcast.model.rows import Rows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.report.periods import coming, places_in
-from shrinkcast.report.selection import Selection, cut
 from shrinkcast.report.text import LONGEST_FULL_NAME, plain
 
 

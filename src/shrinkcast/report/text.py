@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -56,7 +57,7 @@ def chance(probability: float) -> str:
     >>> chance(0.9999), chance(0.5), chance(0.0)
     ('>99%', '50%', '<1%')
     """
-    if np.isnan(probability):
+    if math.isnan(probability):
         return BLANK
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
@@ -79,13 +80,13 @@ class Digits:
         return cls(1 - int(np.floor(np.log10(np.quantile(errors, 0.25)))) if errors.size else 2)
 
     def __call__(self, number: float) -> str:
-        if not np.isfinite(number):
+        if not math.isfinite(number):
             return BLANK
         if number and (self.decimals > 7 or abs(number) >= 1e12):
             kept = np.clip(self.decimals + np.floor(np.log10(abs(number))), 0, 15)
             text = f"{number:.{int(kept)}e}"
         else:
-            text = f"{number:z,.{np.clip(self.decimals, 0, 7)}f}"
+            text = f"{number:z,.{min(max(self.decimals, 0), 7)}f}"
         return text.replace("-", "−")
 
     def change(self, number: float) -> str:
@@ -95,4 +96,4 @@ class Digits:
     def span(self, low: float, high: float) -> str:
         if high == np.inf:
             return f"{self(low)} or more"
-        return BLANK if np.isnan(low) else f"{self(low)} to {self(high)}"
+        return BLANK if math.isnan(low) else f"{self(low)} to {self(high)}"

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from shrinkcast.distributions.base import tails
+from shrinkcast.distributions.selection import Selection
 from shrinkcast.numerics.arrays import Floats
 from shrinkcast.report.canvas import (
     AS_TYPED,
@@ -23,7 +24,6 @@ from shrinkcast.report.canvas import (
     set_range,
 )
 from shrinkcast.report.excerpt import Excerpt
-from shrinkcast.report.selection import Selection
 from shrinkcast.report.text import percent, plain
 from shrinkcast.report.views import View
 

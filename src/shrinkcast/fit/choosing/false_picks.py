@@ -21,6 +21,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import chdtri, ndtr
 
+from shrinkcast.distributions.marginals import average
 from shrinkcast.fit.choosing.candidates import Candidates
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.fitted import FittedPrior
@@ -30,6 +31,8 @@ from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.mixture_weights import mixture_weights
+from shrinkcast.numerics.normal import bell, cdf
+from shrinkcast.numerics.threads import in_threads
 
 _SHIFTS = 2 ** np.arange(1, 3.1, 0.5)
 _WIDTHS = 2 ** np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
@@ -123,14 +126,15 @@ def chance_false(
     model: FittedPrior, own: Candidates, new: bool, side: float, weights: Floats
 ) -> Floats:
     """The posterior probability that each true value is at its threshold or on the wrong side."""
-    chances = np.empty(own.places.size)
-    for begin in range(0, chances.size, 20 * ROWS_AT_ONCE):
-        rows = np.arange(begin, min(begin + 20 * ROWS_AT_ONCE, chances.size))
-        some = own.take(rows)
-        found = _evidence(model, model.likelihood, some, new, side)
-        total, false = (found * some.measurements[0].groups.broadcast(weights).T).sum(axis=1)
-        chances[rows] = false / total
-    return chances
+
+    def of(rows: Ints) -> Floats:
+        found = _evidence(model, model.likelihood, some := own.take(rows), new, side)
+        weight = some.measurements[0].groups.broadcast(weights).T
+        total, false = (average(weight, each) for each in found)
+        return false / total
+
+    runs = np.array_split(np.arange(own.places.size), 1 + own.places.size // (5 * ROWS_AT_ONCE))
+    return np.concatenate(list(in_threads(of, runs)))
 
 
 def _evidence(
@@ -148,9 +152,9 @@ def _evidence(
         # Each row is a group of its own, since the rows of a block may differ in their scales.
         blocks = [each.block(Block(code[at], at[:, None], 1.0)) for each in own.measurements]
         blocks = [_with_cautious_noise(likelihood, block) for block in blocks]
-        (share, centre, variance), threshold = own.prior[..., at], own.threshold[at]
+        (share, centre, variance), threshold = own.prior.take(at, axis=2), own.threshold[at]
         direction = np.sign(blocks[0].scale.ravel())
-        at_threshold = share * _peak(centre - threshold, variance, widths[..., code[at]])
+        at_threshold = share * _peak(centre - threshold, variance, widths.take(code[at], axis=2))
         share = np.hstack([at_threshold.sum(axis=1, keepdims=True), share - at_threshold])
         centre = np.vstack([threshold + direction * CENTRES[:, None], centre])
         variance = np.vstack([(SDS**2)[:, None].repeat(at.size, axis=1), variance])
@@ -160,16 +164,18 @@ def _evidence(
             logs += _log_marginals(likelihood, block, pair)
             pair = likelihood.updated(block, pair) if side or len(blocks) > 1 else pair
         logs -= logs[:fixed].max(axis=0)
-        values, scale = np.exp(logs.clip(-300, 300)), np.zeros((REWARD.size, at.size))
+        values = np.exp(logs.clip(-300, 300))
+        found = result[..., begin : begin + ROWS_AT_ONCE]
+        found[0] = _combined(values, share)
+        if side:
+            mean, spread = (each[..., 0, 0] for each in likelihood.moments(pair))
+            z = side * direction * (mean[0] - mean[1:]) / np.sqrt(spread[1:])
+            values[1:] *= cdf(z.clip(-12, 12).astype(np.float32))
+            found[1] = _combined(values, share)
         if likelihood.reporting is not None and not new:
             reported = _log_reported(likelihood.reporting, blocks[0], centre, variance)
             scale = np.log(_combined(np.exp(reported.clip(-600)), share) + 1e-280)
-        result[0][:, at] = _combined(values, share)
-        if side:
-            mean, spread = (each[..., 0, 0] for each in likelihood.moments(pair))
-            values[1:] *= ndtr(side * direction * (mean[0] - mean[1:]) / np.sqrt(spread[1:]))
-            result[1][:, at] = _combined(values, share)
-        result[..., at] *= np.exp(scale[:fixed].min(axis=0) - scale).clip(max=1e100)
+            found *= np.exp(scale[:fixed].min(axis=0) - scale).clip(max=1e100)
     return result
 
 
@@ -203,7 +209,8 @@ def _peak(centre: Floats, variance: Floats, width: Floats) -> Floats:
     """
 
     def under_bell(sd: Floats) -> Floats:
-        return sd / np.sqrt(sd**2 + variance) * np.exp(-(centre**2) / (sd**2 + variance) / 2)
+        steepness = 1 / np.sqrt(sd**2 + variance)
+        return sd * steepness * bell(centre * steepness)
 
     return np.maximum(2 * under_bell(width) - under_bell(2 * width), 0)
 

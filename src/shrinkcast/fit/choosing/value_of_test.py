@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, gammainc, ndtr
 
-from shrinkcast.distributions.base import distribution_of
 from shrinkcast.distributions.products import TOP, Product
 from shrinkcast.distributions.ratios import Ratios, logs_of
+from shrinkcast.distributions.selection import Selection
 from shrinkcast.errors import InputError
 from shrinkcast.fit.choosing.thresholds import Threshold
 from shrinkcast.fit.fitted_table import FittedTable
@@ -38,7 +38,7 @@ def value_of_test(unseen: FittedTable, se: Any, above: Any, below: Any) -> Any:
         threshold = joint.transform.forward(threshold)
     elif isinstance(joint, Product):
         q = np.where(joint.logged, np.minimum(q, TOP), q)
-    truth = distribution_of(logs_of(joint)).ppf(q)
+    truth = Selection.of(logs_of(joint), np.arange(len(joint))).quantiles(q)
     gain = np.where(np.isnan(joint.moments[0]), np.nan, WEIGHTS * (truth - threshold))
     values = np.empty((sizes.size, len(joint)))
     for value, size in zip(values, sizes.ravel(), strict=True):

@@ -13,6 +13,8 @@ from shrinkcast.distributions.joint import Joint, Summary
 from shrinkcast.distributions.marginals import Marginals
 from shrinkcast.numerics.arrays import Floats, Ints
 
+COPIES_AT_ONCE = 5000
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -52,7 +54,7 @@ class Selection:
     def __getitem__(self, units: Ints) -> Selection:
         return Selection(self.blocks, self.block[units], self.place[units])
 
-    def quantiles(self, probabilities: Sequence[float]) -> Floats:
+    def quantiles(self, probabilities: Sequence[float] | Floats) -> Floats:
         """(probabilities, units)."""
         return self._on_grid(lambda marginals, q: marginals.ppf(q), np.array(probabilities))
 
@@ -72,8 +74,11 @@ class Selection:
             units = np.flatnonzero(self.block == block)
             # One copy of the units for each point, so that a block is one call.
             marginals, size = self.blocks[block]
-            copies = cut(marginals, size, np.tile(self.place[units], len(grid)))
-            values[:, units] = np.reshape(function(copies, grid[:, units].ravel()), (len(grid), -1))
+            step = 1 + COPIES_AT_ONCE // units.size
+            for at in (slice(begin, begin + step) for begin in range(0, len(grid), step)):
+                points = grid[at, units]
+                copies = cut(marginals, size, np.tile(self.place[units], len(points)))
+                values[at, units] = np.reshape(function(copies, points.ravel()), points.shape)
         return values
 
 
