@@ -85,6 +85,12 @@ class Prior(ABC):
         """Fewer nodes that give the fitted rows the same answers."""
         return nodes
 
+    def unusual_rows(
+        self, nodes: Nodes, fewer: Nodes, rows: StandardisedRows, design: Design
+    ) -> Bools | None:
+        """Any measured rows for which the `fewer` nodes will not do."""
+        return None
+
     def for_unseen_rows(self, nodes: Nodes, design: Design) -> Floats | None:
         """A factor for each node's weight, if units outside the fit have another hyperprior."""
         return None

@@ -128,7 +128,10 @@ def _near_mode(marginal: GaussianMarginal) -> tuple[Floats, ...]:
     """
     (noise, d, c), count = marginal.variances.swapaxes(0, 1), marginal.terms[:, 0]
     squares, shapes = marginal.terms[:, -1], np.array([d, c, d * d, d * c, c * c])
-    a = b = _unpacked(marginal.rough_variance()[0][None])[0]
+    rough = marginal.rough_variance()[0]
+    # The prior of a is flat, so it starts no lower than the rows could tell from zero.
+    faint = np.vecdot(count, (d / (noise + rough[:, None])) ** 2) ** -0.5
+    a, b = _unpacked(np.array([np.fmax(rough, faint), rough]))
     for _ in range(40):
         total = noise + (a * d.T + b * c.T).T
         weight = 0.5 / total**2
