@@ -1,10 +1,12 @@
 """Fewer nodes with the same expectations."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
-RIDGE = 1e-10
+RIDGE = 1e-13
 
 
 def recombine(weight: Floats, features: Floats, tolerance: float) -> tuple[Ints, Floats]:
@@ -37,31 +39,35 @@ def recombine(weight: Floats, features: Floats, tolerance: float) -> tuple[Ints,
     return kept, thinned[kept]
 
 
-def herd(weight: Floats, grams: Floats, which: Ints, tolerance: float) -> Floats:
+def herd(
+    weight: Floats, squares: Floats, products: Callable[[Ints, Ints], Floats], tolerance: float
+) -> Floats:
     """For many samples at once, weights on a few nodes that nearly keep the features' means.
 
-    The features have mean zero, and `grams[which]` are their inner products, as (samples, nodes,
-    nodes). The node that most opposes the error is added until the error's length is under
-    `tolerance`, as in Wolfe (1976). A sample that never gets there keeps all its nodes.
+    The features have mean zero, and `squares` are their squared lengths, as (samples, nodes).
+    `products(samples, nodes)` gives the inner products of one node of each with all the others.
+    The node that most opposes the error is added until the error's length is under `tolerance`,
+    as in Wolfe (1976). A sample that never gets there keeps all its nodes.
 
     >>> t = np.linspace(-1, 1, 50)
     >>> features = np.c_[t, t**2 - np.mean(t**2)]
-    >>> grams = (features @ features.T)[None]
-    >>> (weight,) = herd(np.full((1, 50), 1 / 50), grams, np.array([0]), 1e-3)
+    >>> gram, even = features @ features.T, np.full((1, 50), 1 / 50)
+    >>> (weight,) = herd(even, gram.diagonal()[None], lambda _, nodes: gram[nodes], 1e-3)
     >>> int(np.count_nonzero(weight)), bool(abs(weight @ features).max() < 1e-3)
     (3, True)
     """
     result, left = weight.copy(), np.arange(len(weight))
     # Heavy and ordinary nodes are preferred, and a node gets only one turn.
-    gain = appeal = np.sqrt(weight / (grams.diagonal(axis1=1, axis2=2)[which] + tolerance**2))
+    gain = appeal = np.sqrt(weight / (squares + tolerance**2))
     chosen, used = np.empty((left.size, 0), np.intp), np.empty((left.size, 0), bool)
-    each, which, eps = left[:, None], which[:, None], np.finfo(grams.dtype).eps
+    each, eps = left[:, None], np.finfo(squares.dtype).eps
+    rows = np.empty((left.size, 0, weight.shape[1]), squares.dtype)
     while left.size:
         best = gain.argmax(axis=1, keepdims=True)
         appeal[each, best] = 0
         chosen = np.concatenate([chosen, best], axis=1)
         used = np.concatenate([used, best >= 0], axis=1)
-        rows = grams[which, chosen]
+        rows = np.concatenate([rows, products(left, best[:, 0])[:, None]], axis=1)
         own = _nearest_zero(rows.mT[each, chosen], used, max(RIDGE, 4 * eps))
         pull = (own[:, None].astype(rows.dtype) @ rows)[:, 0]
         error = np.vecdot(own, pull[each, chosen])
@@ -71,8 +77,8 @@ def herd(weight: Floats, grams: Floats, which: Ints, tolerance: float) -> Floats
             met = error <= tolerance**2
             result[left[met]] = 0
             result[left[met, None], chosen[met]] = own[met]
-            left, which, chosen, used, appeal, gain = (
-                array[going] for array in (left, which, chosen, used, appeal, gain)
+            left, rows, chosen, used, appeal, gain = (
+                array[going] for array in (left, rows, chosen, used, appeal, gain)
             )
             each = each[: left.size]
     return result

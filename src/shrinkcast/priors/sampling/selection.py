@@ -141,7 +141,10 @@ def _thinned(
         features *= care[own].astype(precision)
         grams[own] = features.mT @ features
     which, sides = np.nonzero(total[..., 0])
-    shares[which, sides] = herd(shares[which, sides], grams, which, PROBE_TOLERANCE)
+    squares = grams.diagonal(axis1=1, axis2=2)[which]
+    shares[which, sides] = herd(
+        shares[which, sides], squares, lambda own, nodes: grams[which[own], nodes], PROBE_TOLERANCE
+    )
     return (total * shares).sum(axis=1).reshape(groups, -1)[:, np.argsort(place)[:count]]
 
 
