@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +28,8 @@ Summary = Callable[..., Sequence[Floats] | Floats]
 """(a block's `Marginals`, *arguments for its units) → several values for each of those units."""
 Blocks = Iterable[tuple[slice | Ints, Marginals]]
 """Sets of units with their marginals. Every unit is in one, and may be listed in it twice."""
+Makers = Iterable[Callable[[], tuple[slice | Ints, Marginals]]]
+"""The same, each to be made by the thread that will use it."""
 
 
 class Joint(ABC):
@@ -64,21 +67,24 @@ class Joint(ABC):
     def __len__(self) -> int:
         return self.groups.code.size
 
+    def makers(self) -> Makers:
+        return (partial(lambda made: made, block) for block in self.blocks())
+
     def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
         """Apply `summary` to each block, giving (values, units). Arguments end in units."""
-        return self._gathered(self.blocks(), summary, *arguments)
+        return self._gathered(self.makers(), summary, *arguments)
 
-    def _gathered(self, blocks: Blocks, summary: Summary, *arguments: Floats) -> Floats:
+    def _gathered(self, makers: Makers, summary: Summary, *arguments: Floats) -> Floats:
         result: dict[str, Floats] = {}
 
-        def summarise(block: tuple[slice | Ints, Marginals]) -> None:
-            units, marginals = block
+        def summarise(make: Callable[[], tuple[slice | Ints, Marginals]]) -> None:
+            units, marginals = make()
             values = summary(marginals, *(argument[..., units] for argument in arguments))
             whole = result.setdefault("values", np.empty((len(values), len(self))))
             for into, own in zip(whole, values, strict=True):
                 into[units] = own
 
-        list(in_threads(summarise, blocks))
+        list(in_threads(summarise, makers))
         return result["values"]
 
     @cached
@@ -86,14 +92,14 @@ class Joint(ABC):
         """The means and the standard deviations, as (2, units)."""
         return self.evaluate(lambda block: block.moments())
 
-    def comparable_blocks(self) -> Blocks:
+    def comparable_makers(self) -> Makers:
         """The marginals without the uncertainty in a level that all share, which moves no rank."""
-        return self.blocks()
+        return self.makers()
 
     @cached
     def normals(self) -> Floats:
         """(3, components, units): the weights, means and sds of the normals to rank by."""
-        flat = self._gathered(self.comparable_blocks(), padded_normals)
+        flat = self._gathered(self.comparable_makers(), padded_normals)
         return flat.reshape(3, MOST_RANKED, len(self))
 
     def rank_components(self) -> RankComponents:

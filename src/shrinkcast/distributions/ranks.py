@@ -18,12 +18,13 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.memo import Memo
+from shrinkcast.numerics.memory import carved
 from shrinkcast.numerics.normal import FURTHEST, cdf
 from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
 KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.2, 32
-VALUES_AT_ONCE, MOST_LANDMARKS = 100_000, 4096
+VALUES_AT_ONCE, MOST_LANDMARKS = 200_000, 4096
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class RankReference:
             self.normals = np.hstack(normals)
         if not self.small.all():
             self.grid = grid = chunks.reduce(partial(_Survey.of, ~self.small)).grid()
-            self.above = grid.above(chunks.reduce(lambda own: grid.mass(self._placed(own))))
+            self.above = grid.above(chunks.reduce(lambda own: grid.mass(own, self._placed(own))))
 
     def _of_small_groups(self, own: RankComponents) -> list[tuple[Ints, Floats]]:
         component, unit = np.nonzero(self.small[own.groups.code] & (own.normals[0] > 0))
@@ -94,8 +95,7 @@ class RankReference:
     def _placed(self, own: RankComponents) -> list[_Placed]:
         if self.grid is None:
             return []
-        place = partial(self.grid.place, own)
-        return own.once(self, lambda: list(in_threads(place, own.blocks(~self.small))))
+        return own.once(self, partial(self.grid.placed, own, ~self.small))
 
     def ranks(self, own: RankComponents) -> Floats:
         """The expected ranks of units in the reference; NaN for one with no distribution."""
@@ -103,12 +103,12 @@ class RankReference:
 
         def rank(piece: Block | _Placed) -> None:
             if isinstance(piece, Block):
-                block, (weight, *rest) = piece, own.take(piece)
-                above = self._compared(block.groups, *rest)
+                block, above = piece, self._compared(piece.groups, *own.take(piece)[1:])
             else:
-                block, weight, above = piece.block, piece.weight, piece.read(self.above)
+                block, above = piece.block, piece.read(self.above)
+            weight = block.take(own.normals[0])
             # The reference holds the unit itself, which is above itself half the time.
-            ranks = np.maximum(0.5 + np.einsum("kgn,kgn->gn", weight, above), 1)
+            ranks = np.maximum(0.5 + np.einsum("gkn,kgn->gn", weight, above), 1)
             found[block.flat] = ranks.ravel()
 
         paired = own.blocks(self.small, self.paired.sizes) if self.small.any() else []
@@ -237,31 +237,31 @@ class _Placed(NamedTuple):
     block: Block
     knots: Ints
     """(groups, knots): where the knots of those grids are among all."""
-    weight: Floats
     cell: Ints
     """The one before each normal, counting through those knots and the levels of each."""
     across: Floats
     down: Floats
     """With `across`, how far it lies toward the next level and the next knot."""
 
-    def mass(self, levels: int) -> Floats:
+    def mass(self, weight: Floats, levels: int) -> Floats:
         """The weight that falls on each cell, as (groups, knots, levels)."""
-        size, whole = self.knots.size * levels, self.weight * self.block.real
-        right = whole * self.across
-        mass, cell = np.zeros(size), self.cell.ravel()
-        for offset, weight in ((0, whole - right), (levels, right)):
-            lower = np.bincount(cell, (weight * self.down).ravel(), size - offset)
-            mass[offset:] += np.bincount(cell, weight.ravel(), size - offset) - lower
+        size, whole = self.knots.size * levels, weight * self.block.real
+        mass, cell, right = np.zeros(size), self.cell.astype(np.intp).ravel(), whole * self.across
+        for offset, own in ((0, whole - right), (levels, right)):
+            mass[offset:] += np.bincount(cell, own.ravel(), size - offset)
+            own *= self.down
+            lower = np.bincount(cell, own.ravel(), size - offset)
+            mass[offset:] -= lower
             mass[offset + 1 :] += lower[:-1]
         return mass.reshape(*self.knots.shape, levels)
 
     def read(self, table: Floats) -> Floats:
         """Interpolate a `table` of (all knots, levels) at the normals."""
-        values = table[self.knots].ravel()
+        values, cell = table[self.knots].ravel(), self.cell.astype(np.intp)
         slope, row = np.diff(values), table.shape[1]
-        left, right = (slope[at:].take(self.cell) * self.down for at in (0, row))
-        left += values.take(self.cell)
-        right += values[row:].take(self.cell)
+        left, right = (slope[at:].take(cell, mode="clip") * self.down for at in (0, row))
+        left += values.take(cell, mode="clip")
+        right += values[row:].take(cell, mode="clip")
         right -= left
         right *= self.across
         return np.add(left, right, out=left)
@@ -279,40 +279,45 @@ class _Grid:
     lowest: Floats
     spacing: Floats
 
-    def place(self, own: RankComponents, block: Block) -> _Placed:
+    def placed(self, own: RankComponents, wanted: Bools) -> list[_Placed]:
+        blocks, count = own.blocks(wanted), own.normals.shape[1]
+        sizes = [block.take(own.groups.code).shape for block in blocks]
+        rooms = carved([((3, count, *size), np.float32) for size in sizes])
+        return list(in_threads(lambda job: self._place(own, *job), zip(blocks, rooms, strict=True)))
+
+    def _place(self, own: RankComponents, block: Block, room: Floats) -> _Placed:
         (weight, mean, sd), groups = own.take(block), block.groups[:, None]
-        knots = self.groups.block(block.groups)
+        knots, (cell, across, down) = self.groups.block(block.groups), room
         index = knots.take(np.arange(self.knots.size))
-        count, depth = index.shape[1] + 1, (index.shape[1] - 1).bit_length()
+        count, depth = index.shape[1], (index.shape[1] - 1).bit_length()
         edges = np.full((groups.size, 2 << depth), np.inf)
-        np.copyto(edges[:, : count - 1], self.knots[index], where=np.greater(knots.real, 0))
+        np.copyto(edges[:, :count], self.knots[index], where=np.greater(knots.real, 0))
         # A search without branches is several times as quick as np.searchsorted.
-        knot = np.arange(0, 2 * groups.size, 2)[:, None] + np.zeros(mean.shape, np.intp)
+        group = np.arange(groups.size, dtype=np.int32)[:, None]
+        knot = np.add(2 * group, 0, out=cell.view(np.int32))
         for step in 1 << np.arange(depth)[::-1]:
             beyond = edges.ravel()[step :: 2 * step].take(knot, mode="clip") <= mean
             knot += knot
             knot += beyond
-        across = mean - edges.take(knot, mode="clip")
+        place = knot.astype(np.intp)
         with np.errstate(invalid="ignore"):
-            across /= np.diff(edges.ravel()).take(knot, mode="clip")
-        down = np.log(sd)
-        down -= self.lowest[groups]
-        down /= self.spacing[groups]
-        level = down.astype(np.intp)
+            np.divide(mean - edges.take(place), np.diff(edges.ravel()).take(place), out=across)
+        np.subtract(np.log(sd), self.lowest[groups], out=down)
+        down /= self.spacing[groups].astype(np.float32)
+        level = np.trunc(down)
         down -= level
-        knot -= np.arange(groups.size)[:, None] * ((2 << depth) - count)
-        knot *= self.levels.max()
-        knot += level
-        index = np.hstack([index, index[:, -1:]])
-        return _Placed(block, index, weight, knot, *(a.astype(np.float32) for a in (across, down)))
+        knot -= group * ((2 << depth) - count - 1)
+        knot *= int(self.levels.max())
+        knot += level.astype(np.int32)
+        return _Placed(block, np.hstack([index, index[:, -1:]]), knot, across, down)
 
-    def mass(self, pieces: list[_Placed]) -> Floats:
+    def mass(self, own: RankComponents, pieces: list[_Placed]) -> Floats:
         """The weight that falls on each cell, as (knots, levels)."""
         mass = np.zeros((self.knots.size, self.levels.max()))
-        found = in_threads(partial(_Placed.mass, levels=mass.shape[1]), pieces)
-        for piece, own in zip(pieces, found, strict=True):
+        found = in_threads(lambda p: p.mass(p.block.take(own.normals[0]).swapaxes(0, 1), mass.shape[1]), pieces)
+        for piece, part in zip(pieces, found, strict=True):
             real = np.diff(piece.knots, prepend=-1) != 0
-            mass[piece.knots[real]] += own[real]
+            mass[piece.knots[real]] += part[real]
         return mass
 
     def above(self, mass: Floats) -> Floats:
@@ -322,7 +327,7 @@ class _Grid:
         difference. That too is interpolated between the levels, so Φ is needed only for each level
         and pair of knots.
         """
-        above, index = np.zeros_like(mass), np.arange(self.knots.size)
+        above, index = np.zeros(mass.shape, np.float32), np.arange(self.knots.size)
 
         def compare(block: Block) -> None:
             groups, knots = block.groups, self.groups.block(block.groups)

@@ -73,6 +73,10 @@ class Hierarchical(NodeMixture):
             parts.append((blank, nodes if factor is None else nodes.reweighted(factor)))
         return parts
 
+    def thinned(self, block: Block) -> bool:
+        fewer = self.fewer_nodes().groups.sizes < self.all_nodes.groups.sizes
+        return bool(fewer[block.groups].all() and self.single_precision[block.indices].all())
+
     def _given_coefficients(self, nodes: NodeBlock, block: Block) -> Conditional:
         rows = self.rows.block(block, nodes.values.variances.dtype)
         update = conditional.unmeasured if np.isinf(rows.noise[0, 0, 0]) else conditional.measured

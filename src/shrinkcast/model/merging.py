@@ -19,6 +19,7 @@ from shrinkcast.model.nodes import NodeBlock
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.memory import Room
 
 NOISE_FACTOR_WIDTH = 0.5
 """The width of a stratum in log λ."""
@@ -109,14 +110,25 @@ class Strata:
 Piece = tuple[NodeBlock, Block, Strata]
 
 
-def merge(pieces: list[Piece], moments: Callable[[NodeBlock, Block], Moments]) -> Merged:
+def room_for(pieces: list[Piece]) -> Room:
+    """The shape and the precision of the sums in which some pieces are merged."""
+    count = max(strata.count for *_, strata in pieces) + pieces[0][0].values.kinds + 1
+    rows = sum(block.indices.size for _, block, _ in pieces)
+    return (3, count, rows), np.result_type(*{p[0].values.variances.dtype for p in pieces})
+
+
+@np.errstate()
+def merge(
+    pieces: list[Piece], sums: Floats, moments: Callable[[NodeBlock, Block], Moments]
+) -> Merged:
     """The rows of some pieces, end to end. The list is emptied, to let go of their matrices."""
-    values, count = pieces[0][0].values, max(strata.count for *_, strata in pieces)
+    # A longer buffer makes NumPy copy whatever it broadcasts. `errstate` puts the length back.
+    np.setbufsize(256)
+    values, precision = pieces[0][0].values, sums.dtype
+    count = sums.shape[1] - values.kinds - 1
     rows = np.concatenate([block.indices for _, block, _ in pieces])
-    precision = np.result_type(*{nodes.values.variances.dtype for nodes, *_ in pieces})
-    sums = np.zeros((3, count + values.kinds + 1, rows.size), precision)
     factor = np.ones((count + values.kinds, 0 if values.noise_factor is None else rows.size))
-    origin, end = np.empty(rows.size, precision), rows.size
+    origin, end = sums[0, -1], rows.size
     while pieces:
         nodes, block, strata = pieces.pop()
         own, shape = slice(end - block.indices.size, end), (block.groups.size, -1)

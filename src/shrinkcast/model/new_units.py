@@ -41,22 +41,23 @@ class NewUnits(NodeMixture):
     def given(self, nodes: NodeBlock, block: Block) -> Conditional:
         likelihood, values, precision = self.likelihood, nodes.values, nodes.values.variances.dtype
         rows = self.rows.block(block, precision)
-        if self.earlier is None:
-            before = conditional.unmeasured(likelihood, values, rows)
+        weight = nodes.weight[..., None].astype(precision)
+        if self.earlier is None and values.covariance is None:
+            share = 1.0 if values.share is None else conditional.per_kind(values.share)
+            logs, pair, _ = likelihood.given(values, rows, weighed=True)
+            assert logs is not None
         else:
-            before = conditional.measured(likelihood, values, self.earlier.block(block, precision))
-        share, prior, _ = conditional.integrated_over_coefficients(before, values, rows.design)
-        weight, rarity = (
-            nodes.weight[..., None].astype(precision),
-            self._rarity_of_excess(nodes, block, rows),
-        )
-        rows = conditional.with_noise_factor(values, rows)
-        logs = likelihood.log_marginal(rows, prior)
+            earlier = rows if self.earlier is None else self.earlier.block(block, precision)
+            update = conditional.unmeasured if self.earlier is None else conditional.measured
+            before = update(likelihood, values, earlier)
+            share, prior, _ = conditional.integrated_over_coefficients(before, values, rows.design)
+            scaled = conditional.with_noise_factor(values, rows)
+            logs, pair = likelihood.log_marginal(scaled, prior), likelihood.updated(scaled, prior)
         with np.errstate(divide="ignore"):
-            logs += np.log(share * weight * rarity)
+            logs += np.log(share * weight * self._rarity_of_excess(nodes, block, rows))
         posterior = conditional.normalised(logs, (0, 2))[0]
-        posterior /= np.where(weight > 0, weight, 1)
-        return Conditional(posterior, likelihood.updated(rows, prior), None)
+        posterior *= 1 / np.maximum(weight, np.finfo(precision).tiny)
+        return Conditional(posterior, pair, None)
 
     def _rarity_of_excess(self, nodes: NodeBlock, block: Block, rows: RowBlock) -> Floats | float:
         """The prior chance that noisy rows are more spread falls as 1/max se, with this row's."""

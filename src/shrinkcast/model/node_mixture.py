@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from shrinkcast.distributions.joint import Blocks, Joint
+from shrinkcast.distributions.joint import Blocks, Joint, Makers
 from shrinkcast.distributions.marginals import FiniteMixture, NormalMixture, Pair
 from shrinkcast.model import merging
 from shrinkcast.model.conditional import Conditional
@@ -24,9 +24,10 @@ from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
+from shrinkcast.numerics.memory import carved
 from shrinkcast.numerics.threads import in_threads
 
-COMPONENTS_AT_ONCE = 100_000
+COMPONENTS_AT_ONCE, MERGED_AT_ONCE = 300_000, 100_000
 ORDINARY, WIDEST_SINGLE, UNLIKELY = 1e5, 1e25, 1e-12
 """The most that an ordinary row's x², noise or precision is; the greatest variance that is safe in
 single precision; and a weight that no ordinary row can make up for."""
@@ -68,6 +69,11 @@ class NodeMixture(Joint):
         A row's weight on a component is its `share` times the node's weight.
         """
 
+    def thinned(self, block: Block) -> bool:
+        """Whether unmerged rows have lost to thinning what their quantiles would lose to single
+        precision, which is about a millionth of an sd."""
+        return False
+
     @cached
     def single_precision(self) -> Bools:
         """The rows whose components are made in single precision before they are merged.
@@ -75,8 +81,6 @@ class NodeMixture(Joint):
         Seven digits must leave each within a ten-thousandth of its standard error.
         """
         rows = self.rows
-        if not self.merge:
-            return np.zeros(len(self), dtype=bool)
         ordinary = np.maximum(rows.x**2, 1) < ORDINARY * np.minimum(rows.noise, 1)
         ordinary &= self.likelihood.rounding(rows) < 10 * ORDINARY
         return ordinary & ((rows.noise < ORDINARY) | rows.blank)
@@ -115,39 +119,45 @@ class NodeMixture(Joint):
             if (rows := np.flatnonzero(chosen)).size:
                 groups = self.groups.take(chosen)
                 cost = nodes.groups.sizes * nodes.values.kinds // groups.sizes.clip(1) + 1
-                for batch in groups.batches(cost, 2 * COMPONENTS_AT_ONCE):
+                for batch in groups.batches(cost, 2 * MERGED_AT_ONCE):
                     block = groups.block(batch)
                     yield nodes, block._replace(rows=block.take(rows))
 
-    def _cut(self, nodes: NodeBlock, block: Block) -> Iterator[tuple[slice, list[Block]]]:
+    def _cut(self, nodes: NodeBlock, block: Block, size: int) -> Iterator[tuple[slice, list[Block]]]:
         """A batch as runs of its groups, each with its rows in cache-sized blocks."""
         cost = nodes.weight.shape[1] * nodes.values.kinds + len(self.rows.design) ** 2 // 16
-        rows, step = block.indices.reshape(block.groups.size, -1), COMPONENTS_AT_ONCE // cost
+        rows, step = block.indices.reshape(block.groups.size, -1), size // cost
         count, step = max(step // rows.shape[1], 1), max(step, 32)
         for run in (slice(at, at + count) for at in range(0, len(rows), count)):
             starts = range(0, rows.shape[1], step)
             yield run, [Block(block.groups[run], rows[run, at : at + step], 1.0) for at in starts]
 
-    def _pieces(self, parts: list[Part]) -> Iterator[tuple[NodeBlock, list[Block]]]:
+    def _pieces(self, parts: list[Part], size: int = COMPONENTS_AT_ONCE) -> Iterator[tuple[NodeBlock, list[Block]]]:
         """The nodes of like groups, with those groups' rows in cache-sized blocks."""
         for all_nodes, batch in self._batches(parts):
             nodes = all_nodes.block(batch.groups)
-            for run, blocks in self._cut(nodes, batch):
+            for run, blocks in self._cut(nodes, batch, size):
                 yield merging.of_groups(nodes, run), blocks
 
-    def blocks(self) -> Iterator[tuple[slice | Ints, FiniteMixture]]:
-        if self.merge:
-            return map(self._of_merged, self._merged_by_variance())
-        return (
-            (block.flat, self.unmerged(nodes, block, share * nodes.weight[..., None], pair))
-            for nodes, blocks in self._pieces(self.parts())
-            for block in blocks
-            for share, pair, _ in [self.given(nodes, block)]
-        )
+    def blocks(self) -> Blocks:
+        return (make() for make in self.makers())
 
-    def comparable_blocks(self) -> Blocks:
+    def makers(self) -> Makers:
+        if self.merge:
+            return [partial(self._of_merged, part) for part in self._merged_by_variance()]
+        pieces = self._pieces(self.parts(), MERGED_AT_ONCE)
+        return (partial(self._of_nodes, nodes, own) for nodes, blocks in pieces for own in blocks)
+
+    def comparable_makers(self) -> Makers:
         merged = self._merged_by_variance() if self.merge else self._merged(self._by_kind())
-        return (self._of_merged(part, by_kind=True) for part in merged)
+        return [partial(self._of_merged, part, by_kind=True) for part in merged]
+
+    def _of_nodes(self, nodes: NodeBlock, block: Block) -> tuple[Ints, FiniteMixture]:
+        share, pair, _ = self.given(nodes, block)
+        marginals = self.unmerged(nodes, block, share * nodes.weight[..., None], pair)
+        if isinstance(marginals, NormalMixture) and self.thinned(block):
+            marginals = replace(marginals, precision=np.float32)
+        return block.indices, marginals
 
     def _of_merged(self, merged: Merged, by_kind: bool = False) -> tuple[Ints, FiniteMixture]:
         rows, origin, strata, kinds, factor = merged
@@ -168,8 +178,11 @@ class NodeMixture(Joint):
         share, pair, _ = self.given(nodes, block)
         return share, *self.likelihood.moments(pair)
 
-    def _merged(self, pieces: Iterable[Piece]) -> Iterator[Merged]:
-        return in_threads(partial(merging.merge, moments=self._moments), _in_lots(pieces))
+    def _merged(self, pieces: Iterable[Piece]) -> list[Merged]:
+        lots = _in_lots(pieces)
+        rooms = carved([merging.room_for(lot) for lot in lots])
+        jobs = zip(lots, rooms, strict=True)
+        return list(in_threads(lambda job: merging.merge(*job, self._moments), jobs))
 
     def _merged_by_variance(self) -> list[Merged]:
         if not self.merged:
@@ -206,7 +219,7 @@ class NodeMixture(Joint):
         order = np.lexsort((all_nodes.groups.sizes[batch.groups], label.max(axis=(0, 2))))
         rows = batch.indices.reshape(order.size, -1)
         batch = Block(batch.groups[order], rows[order] if order.size > 1 else rows, 1.0)
-        for run, blocks in self._cut(nodes, batch):
+        for run, blocks in self._cut(nodes, batch, COMPONENTS_AT_ONCE):
             own = merging.of_groups(nodes, order[run])
             strata = Strata(own, label[:, order[run], : own.weight.shape[1]])
             yield from ((own, block, strata) for block in blocks)
@@ -235,7 +248,7 @@ def _in_lots(pieces: Iterable[Piece]) -> list[list[Piece]]:
     """Pieces with like numbers of strata, as many as fit the cache once their rows are merged."""
     lots, held = list[list[Piece]](), np.inf
     for piece in sorted(pieces, key=lambda piece: piece[2].count):
-        if held > COMPONENTS_AT_ONCE:
+        if held > MERGED_AT_ONCE:
             lots.append([])
             held = 0
         lots[-1].append(piece)
