@@ -1,4 +1,4 @@
-"""Quantiles of mixtures, for many units at once: one solver for densities, and one for counts."""
+"""Quantiles of mixtures, for many units at once."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkcast.errors import AccuracyError
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints
 
 CLOSE = {8: 1e-3, 4: 4e-3}
 """Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9 for
@@ -67,7 +67,7 @@ def quantile_from(
         unit: slice | Ints = slice(None)
         close, last_miss = CLOSE[y.itemsize], np.full_like(y, np.inf)
         for count in range(MOST_STEPS):
-            miss, step = _halley_step(tail(y, *arrays), target)
+            miss, step = halley_step(tail(y, *arrays), target)
             done = np.abs(miss) < close
             # Picking out the units that are left costs a third as much as a step, so a few that
             # are done at once only stand still.
@@ -95,7 +95,7 @@ def quantile_from(
     raise AccuracyError("a quantile did not converge")
 
 
-def _halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
+def halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
     """How far √(−2 log F) is above its target, and the step in y toward that."""
     square = np.abs(2 * np.log(tail.probability))
     depth, hazard = np.sqrt(square), tail.density / tail.probability
@@ -103,26 +103,3 @@ def _halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
     newton = miss * depth / hazard
     bend = hazard / square - hazard + tail.log_density_slope
     return miss, newton / (1 + newton * bend * 0.5).clip(0.5, 2)
-
-
-def whole_quantile(reaches: Callable[[Ints, Floats], Bools], guess: Floats, last: Floats) -> Floats:
-    """For each unit, the least whole number from 0 to `last` at which `reaches(units, y)`.
-
-    The search strides away from the guess in doubling steps, and then bisects.
-
-    >>> whole_quantile(lambda units, y: y * y >= 200, np.array([3.0]), np.array([99.0]))
-    array([15.])
-    """
-    found, units = last.copy(), np.flatnonzero(last > 0)
-    fails, passes, trial = np.full(units.size, -1.0), last[units], guess[units]
-    stride = 1.0
-    while units.size:
-        trial = np.minimum(np.maximum(trial, fails + 1), passes - 1)
-        held = reaches(units, trial)
-        fails, passes = np.where(held, fails, trial), np.where(held, trial, passes)
-        found[units] = passes
-        step = np.minimum(stride, np.floor((passes - fails) / 2))
-        trial, stride = np.where(held, passes - step, fails + step), 2 * stride
-        left = np.flatnonzero(passes - fails > 1)
-        units, fails, passes, trial = units[left], fails[left], passes[left], trial[left]
-    return found

@@ -24,7 +24,7 @@ from shrinkcast.distributions.marginals import (
     log_average,
     mixture_moments,
 )
-from shrinkcast.distributions.quantiles import Tail, _halley_step, quantile_from
+from shrinkcast.distributions.quantiles import Tail, halley_step, quantile_from
 from shrinkcast.numerics import normal
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.log_odds import LogOdds
@@ -99,7 +99,7 @@ class RateMixture(FiniteMixture):
         # One step is enough for most, if it is short beside even the narrowest component.
         short = CLOSE * links.width.min(axis=0) * (probability >= LEAST_APPROXIMATED)
         with np.errstate(all="ignore"):
-            miss, step = _halley_step(tail(found, *arrays), np.sqrt(-2 * np.log(arrays[1])))
+            miss, step = halley_step(tail(found, *arrays), np.sqrt(-2 * np.log(arrays[1])))
             left = np.flatnonzero(~((np.abs(miss) < CLOSE) & (np.abs(step) < short.ravel())))
             found += np.nan_to_num(step)
         if left.size:
