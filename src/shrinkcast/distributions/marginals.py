@@ -196,27 +196,26 @@ class NormalMixture(FiniteMixture):
         # The far tails would underflow in single precision.
         precision = self.precision if probability.min() > FAR_TAIL else float
         side, probability, score = (each.astype(precision) for each in (side, probability, score))
-        arrays: Floats = np.empty((4, len(self.mean), len(side), origin.size), precision)
-        weight, mean, sd, own = arrays
+        if (probability == probability[0]).all():
+            probability, score = probability[:1], score[:1]
         # Numbers that are about to underflow are slow, so weights are kept clear of them.
-        least = probability * np.finfo(precision).eps / 16
-        np.add(self.weight.astype(precision)[:, None], least, out=weight)
-        np.multiply((self.mean - origin).astype(precision)[:, None], side, out=mean)
-        sd[:] = np.sqrt(self.variance.astype(precision))[:, None]
+        weight = self.weight.astype(precision)[:, None] + probability * np.finfo(precision).eps / 16
+        sd = np.sqrt(self.variance, dtype=precision)[:, None]
+        mean = (self.mean - origin).astype(precision)[:, None] * side
         with np.errstate(all="ignore"):
             # The quantile is no higher than where one component alone holds the whole tail. A
             # logistic curve, scaled to be right for a weight of 1, finds that well enough.
-            np.log(weight / probability - 1, out=own)
-            own *= score / np.log(1 / probability - 1)
-            own *= sd
-            own += mean
-            start = np.fmin.reduce(own).ravel()
-            np.multiply(score, sd, out=own)
-            own += mean
-            weight, mean, sd, own = arrays.reshape(4, len(own), -1)
-            np.fmin(start, average(weight, own), out=start)
-        probability = probability.repeat(start.size // probability.size)
-        found = quantile_from(start, _normal_tail, probability, own, weight, mean, 1 / sd)
+            reach = np.log(weight / probability - 1) * (score / np.log(1 / probability - 1))
+            own = mean + reach * sd
+            start, reach = np.fmin.reduce(own), score * sd
+            start = np.fmin(start, (weight * reach).sum(axis=0), out=start).ravel()
+            own = np.add(mean, reach, out=own).reshape(len(own), -1)
+        weights, steepness = np.empty((2, *mean.shape), precision)
+        weights[:], steepness[:] = weight, 1 / sd
+        arrays = (each.reshape(own.shape) for each in (weights, mean, steepness))
+        if probability.size > 1:
+            probability = np.broadcast_to(probability, mean.shape[1:])
+        found = quantile_from(start, _normal_tail, probability.ravel(), own, *arrays)
         return self.location + self.scale * (origin + side * found.reshape(len(side), -1))
 
     def as_normals(self) -> Normals:

@@ -97,9 +97,16 @@ def quantile_from(
 
 def halley_step(tail: Tail, target: Floats) -> tuple[Floats, Floats]:
     """How far √(−2 log F) is above its target, and the step in y toward that."""
-    square = np.abs(2 * np.log(tail.probability))
-    depth, hazard = np.sqrt(square), tail.density / tail.probability
+    square = np.log(tail.probability)
+    square *= -2
+    depth, hazard = np.sqrt(np.abs(square)), tail.density / tail.probability
     miss = depth - target
-    newton = miss * depth / hazard
-    bend = hazard / square - hazard + tail.log_density_slope
-    return miss, newton / (1 + newton * bend * 0.5).clip(0.5, 2)
+    newton = np.multiply(miss, depth, out=depth)
+    newton /= hazard
+    divisor = hazard / square
+    divisor -= hazard
+    divisor += tail.log_density_slope
+    divisor *= newton
+    divisor += 2
+    newton /= divisor.clip(1, 4, out=divisor)
+    return miss, np.add(newton, newton, out=newton)

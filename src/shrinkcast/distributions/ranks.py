@@ -24,7 +24,7 @@ from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
 KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.2, 32
-VALUES_AT_ONCE, MOST_LANDMARKS = 200_000, 4096
+VALUES_AT_ONCE, MOST_LANDMARKS = 300_000, 4096
 
 
 @dataclass(frozen=True)
@@ -314,7 +314,9 @@ class _Grid:
     def mass(self, own: RankComponents, pieces: list[_Placed]) -> Floats:
         """The weight that falls on each cell, as (knots, levels)."""
         mass = np.zeros((self.knots.size, self.levels.max()))
-        found = in_threads(lambda p: p.mass(p.block.take(own.normals[0]).swapaxes(0, 1), mass.shape[1]), pieces)
+        found = in_threads(
+            lambda p: p.mass(p.block.take(own.normals[0]).swapaxes(0, 1), mass.shape[1]), pieces
+        )
         for piece, part in zip(pieces, found, strict=True):
             real = np.diff(piece.knots, prepend=-1) != 0
             mass[piece.knots[real]] += part[real]

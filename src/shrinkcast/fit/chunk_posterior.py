@@ -111,19 +111,16 @@ class ChunkPosterior:
         neutral = self.posterior.transform.neutral if isinstance(self.posterior, Ratios) else 0.0
 
         def forecast(block: Marginals) -> list[Floats]:
-            mean, sd = block.moments()
-            return [mean, sd, *block.quantiles(tails, mean.size)]
+            sd = block.moments()[1]
+            return [sd, *block.quantiles(tails, sd.size)]
 
         def truth(block: Marginals) -> list[Floats]:
-            summary = forecast(block)
-            return [*summary, block.sf(np.full(summary[0].size, neutral))]
+            mean, sd = block.moments()
+            return [mean, sd, *block.quantiles(tails, sd.size), block.sf(np.full(sd.size, neutral))]
 
         *shrunk, positive = self.posterior.evaluate(truth)
-        following = self.predictive.evaluate(forecast)[1:] / self.model.next_unit(self.rows)
-        columns = (
-            *shrunk,
-            *following,
-            positive,
-            self.posterior.ranks_in(reference, self.rank_components),
-        )
+        following = self.predictive.evaluate(forecast)
+        following /= self.model.next_unit(self.rows)
+        ranks = self.posterior.ranks_in(reference, self.rank_components)
+        columns = *shrunk, *following, positive, ranks
         return dict(zip(RESULTS, columns, strict=True))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from shrinkcast.errors import AccuracyError
 from shrinkcast.model import conditional
 from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.likelihood import Pooled
+from shrinkcast.model.merging import Merged
 from shrinkcast.model.node_mixture import NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes, square_roots
 from shrinkcast.model.prior import Prior
@@ -39,19 +39,36 @@ class Hierarchical(NodeMixture):
     """Those that the prior keeps `for_fitted_rows`. They are not chosen until they are needed."""
     log_evidence: Callable[[Pooled], float] | None
     """log m(pooled) − log m(x); None unless these are all the rows of the fit."""
-    merged_distinct: list[Any] = field(default_factory=list)
+    merged_distinct: list[Merged] = field(default_factory=list)
     """What `merged` is for the distinct rows."""
 
     def _distinct(self, *arguments: Floats) -> tuple[Hierarchical, Repeats] | None:
-        """The same for one of each set of equal rows, unless their `arguments` differ."""
+        """The same for one of each set of rows that are equal, and have equal `arguments`."""
         repeats = self.rows.once(Repeats, lambda: Repeats.of(self.rows))
         own = {name: getattr(self, name) for name in ("next_size", "finite_moments")}
         own = {name: values for name, values in own.items() if values is not None}
-        if repeats is None or not all(map(repeats.agree, (*own.values(), *arguments))):
+        if repeats is None:
             return None
-        own = {name: values[repeats.kept] for name, values in own.items()}
-        own |= {"rows": repeats.distinct, "merged": self.merged_distinct, "merged_distinct": []}
-        return replace(self, **own), repeats
+
+        def of(repeats: Repeats, merged: list[Merged]) -> Hierarchical:
+            fewer = {name: values[repeats.kept] for name, values in own.items()}
+            return replace(self, rows=repeats.distinct, merged=merged, merged_distinct=[], **fewer)
+
+        distinct, odd = of(repeats, self.merged_distinct), repeats.odd(*own.values(), *arguments)
+        if not odd.size:
+            return distinct, repeats
+        # Those rows are answered by themselves, but from components that are merged already.
+        merged, place = (
+            list(distinct._merged_by_variance() if self.merge else []),
+            repeats.place[odd],
+        )
+        for part in merged[:]:
+            where = np.full(repeats.kept.size, -1)
+            where[part.rows] = np.arange(part.rows.size)
+            if (inside := np.flatnonzero(where[place] >= 0)).size:
+                merged.append(part.take(where[place[inside]], repeats.kept.size + inside))
+        repeats = repeats.apart(self.rows, odd)
+        return of(repeats, merged), repeats
 
     def evaluate(self, summary: Summary, *arguments: Floats) -> Floats:
         if (found := self._distinct(*arguments)) is None:

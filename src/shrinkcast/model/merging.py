@@ -7,19 +7,18 @@ and its quantiles cost little.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkcast.distributions.marginals import average
 from shrinkcast.model.conditional import per_kind
-from shrinkcast.model.nodes import NodeBlock
+from shrinkcast.model.nodes import Hyperparameters, NodeBlock
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Block
-from shrinkcast.numerics.memo import cached
-from shrinkcast.numerics.memory import Room
+from shrinkcast.numerics.memory import Room, carved
+from shrinkcast.numerics.threads import in_threads
 
 NOISE_FACTOR_WIDTH = 0.5
 """The width of a stratum in log λ."""
@@ -29,9 +28,11 @@ MINOR = 0.02
 """A branch with less weight than this is one stratum, and so is a kind with less share."""
 RESOLUTION = 0.01
 """Prior variances below this, which is the square of 0.1 median se, are not told apart."""
+MERGED_AT_ONCE = 100_000
 
 Moments = tuple[Floats, Floats, Floats]
-"""The shares, means and variances of components."""
+"""The shares, means and variances of components, as (kinds, groups, nodes, rows). A row's share of
+one is multiplied by the node's weight."""
 
 
 class Merged(NamedTuple):
@@ -48,20 +49,18 @@ class Merged(NamedTuple):
     noise_factor: Floats
     """(strata + kinds, rows), or no rows unless the scale of the standard errors is unknown."""
 
+    def take(self, places: Ints, rows: Ints) -> Merged:
+        """Those in some `places`, to stand for other `rows`."""
+        return Merged(rows, *(each[..., places] if each.size else each for each in self[1:]))
 
-@dataclass(frozen=True)
+
 class Strata:
     """A stratum for each kind and node of some groups."""
 
-    nodes: NodeBlock
-    label: Ints
-    """(kinds, groups, nodes). It counts from 0 within each group."""
+    def __init__(self, nodes: NodeBlock, label: Ints) -> None:
+        """`label` is (kinds, groups, nodes), and counts from 0 within each group."""
+        self.nodes, self.label, self.count = nodes, label, int(label.max()) + 1
 
-    @cached
-    def count(self) -> int:
-        return int(self.label.max()) + 1
-
-    @cached
     def matrix(self) -> Floats:
         """(kinds, groups, strata + 2, nodes). A product with it gives the sums over each stratum,
         those over all the nodes, and the covariance with the level."""
@@ -75,85 +74,99 @@ class Strata:
         matrix[:, :, -2], matrix[:, :, -1] = weight, level * weight
         return matrix
 
-    def add_up(self, share: Floats, mean: Floats, variance: Floats, sums: Floats) -> Floats:
-        """From arrays of (kinds, groups, nodes, rows), fill in `sums`, and give each row's mean.
-
-        A row's `share` of each component is multiplied by the node's weight. The `sums` are of
-        the powers 0, 1 and 2, and are (3, strata + kinds + 1, groups, rows), with the level last.
-        """
-        share = share.astype(mean.dtype, copy=False)
-        share = share if share.shape == mean.shape else np.broadcast_to(share, mean.shape)
-        kinds, groups, _, rows = mean.shape
-        products = np.empty((3, kinds, groups, self.count + 2, rows), mean.dtype)
-        np.matmul(self.matrix, share, out=products[0])
-        # Moments about the row's own mean lose few digits, however far that is from zero.
-        offset = share * mean
-        origin = (self.matrix[:, :, -2:-1] @ offset).sum(axis=0)
-        np.subtract(mean, origin, out=offset)
-        weighted = offset * share
-        np.matmul(self.matrix, weighted, out=products[1])
-        offset *= offset
-        offset += variance
-        offset *= share
-        np.matmul(self.matrix, offset, out=products[2])
-        products[..., :-2, :].sum(axis=1, out=sums[:, : self.count].swapaxes(1, 2))
-        sums[:, -1 - kinds : -1] = products[..., -2, :]
-        products[1, :, :, -1].sum(axis=0, out=sums[1, -1])
-        return origin
-
-    def noise_factors(self, factor: Floats) -> Floats:
-        """The average in each stratum and then over all the nodes, as (strata + 1, groups, 1)."""
-        weight = self.matrix[:, :, :-1].sum(axis=0, dtype=float) + 1e-300
-        return (weight @ factor.mT / weight.sum(axis=2, keepdims=True)).swapaxes(0, 1)
-
 
 Piece = tuple[NodeBlock, Block, Strata]
 
 
-def room_for(pieces: list[Piece]) -> Room:
-    """The shape and the precision of the sums in which some pieces are merged."""
-    count = max(strata.count for *_, strata in pieces) + pieces[0][0].values.kinds + 1
-    rows = sum(block.indices.size for _, block, _ in pieces)
-    return (3, count, rows), np.result_type(*{p[0].values.variances.dtype for p in pieces})
+def merge(pieces: Iterable[Piece], moments: Callable[[NodeBlock, Block], Moments]) -> list[Merged]:
+    """The pieces' rows, in lots that have like numbers of strata and suit the processor's cache."""
+    lots = list[_Lot]()
+    for piece in sorted(pieces, key=lambda piece: -piece[2].count):
+        if not lots or lots[-1].size * lots[-1].count > MERGED_AT_ONCE:
+            lots.append(_Lot(piece[2].count, piece[0].values))
+        lots[-1].append(piece)
+    rooms = carved([lot.room() for lot in lots])
+    jobs = [
+        (lot, sums, *piece) for lot, sums in zip(lots, rooms, strict=True) for piece in lot.pieces
+    ]
+    list(in_threads(lambda job: _Lot.add_up(*job, moments), jobs))
+    return list(in_threads(lambda job: _Lot.merged(*job), zip(lots, rooms, strict=True)))
 
 
-@np.errstate()
-def merge(
-    pieces: list[Piece], sums: Floats, moments: Callable[[NodeBlock, Block], Moments]
-) -> Merged:
-    """The rows of some pieces, end to end. The list is emptied, to let go of their matrices."""
-    # A longer buffer makes NumPy copy whatever it broadcasts. `errstate` puts the length back.
-    np.setbufsize(256)
-    values, precision = pieces[0][0].values, sums.dtype
-    count = sums.shape[1] - values.kinds - 1
-    rows = np.concatenate([block.indices for _, block, _ in pieces])
-    factor = np.ones((count + values.kinds, 0 if values.noise_factor is None else rows.size))
-    origin, end = sums[0, -1], rows.size
-    while pieces:
-        nodes, block, strata = pieces.pop()
-        own, shape = slice(end - block.indices.size, end), (block.groups.size, -1)
-        into, end = sums[..., own].reshape(*sums.shape[:2], *shape), own.start
-        origin[own] = strata.add_up(*moments(nodes, block), into).ravel()
-        if nodes.values.noise_factor is not None:
-            found, into = strata.noise_factors(nodes.values.noise_factor), factor[:, own]
-            into = into.reshape(len(into), *shape)
-            into[: strata.count], into[count:] = found[:-1], found[-1]
-    shared, (mass, mean, variance) = sums[1, -1] ** 2, sums[:, :-1]
-    # A mass that underflowed must not divide a sum that did not.
-    limits = np.finfo(precision)
-    least = max(1e8 * float(limits.tiny), 1e-100)
-    mass += least
-    whole = variance[count:].sum(axis=0)
-    mean /= mass
-    variance /= mass
-    square = mean * mean
-    variance -= square
-    # The floor covers rounding, and gives an empty stratum the variance of the whole.
-    square *= 2 * limits.eps
-    square += (mass < 2 * least) * whole
-    np.maximum(variance, square, out=variance)
-    variance[count:] *= np.maximum(1 - shared / average(mass[count:], variance[count:]), 0.05)
-    return Merged(rows, origin, sums[:, :count], sums[:, count:-1], factor)
+class _Lot:
+    """Pieces whose rows are put end to end, with `count` strata each.
+
+    Their `sums` are of the powers 0, 1 and 2, as (3, strata + kinds + 1, rows). In the last place
+    are each row's mean and its covariance with the level.
+    """
+
+    def __init__(self, count: int, values: Hyperparameters) -> None:
+        self.count, self.kinds, self.precision = count, values.kinds, values.variances.dtype
+        self.pieces, self.size = list[tuple[slice, Piece]](), 0
+
+    def append(self, piece: Piece) -> None:
+        begin, self.size = self.size, self.size + piece[1].indices.size
+        self.pieces.append((slice(begin, self.size), piece))
+        self.precision = np.promote_types(self.precision, piece[0].values.variances.dtype)
+
+    def room(self) -> Room:
+        return (3, self.count + self.kinds + 1, self.size), self.precision
+
+    @np.errstate()
+    def add_up(
+        self, sums: Floats, own: slice, piece: Piece, moments: Callable[[NodeBlock, Block], Moments]
+    ) -> None:
+        # A longer buffer makes NumPy copy whatever it broadcasts. `errstate` puts the length back.
+        np.setbufsize(256)
+        (share, mean, variance), matrix = moments(*piece[:2]), piece[2].matrix()
+        share = share.astype(mean.dtype, copy=False)
+        share = share if share.shape == mean.shape else np.broadcast_to(share, mean.shape)
+        products = np.empty((3, *matrix.shape[:3], mean.shape[3]), mean.dtype)
+        np.matmul(matrix, share, out=products[0])
+        # Moments about the row's own mean lose few digits, however far that is from zero.
+        weighted = share * mean
+        origin = (matrix[:, :, -2:-1] @ weighted).sum(axis=0)
+        offset = mean - origin
+        np.matmul(matrix, np.multiply(offset, share, out=weighted), out=products[1])
+        offset *= offset
+        offset += variance
+        offset *= share
+        np.matmul(matrix, offset, out=products[2])
+        sums = sums[..., own].reshape(*sums.shape[:2], len(origin), -1)
+        products[..., :-2, :].sum(axis=1, out=sums[:, : piece[2].count].swapaxes(1, 2))
+        sums[:, self.count : -1], sums[0, -1] = products[..., -2, :], origin[:, 0]
+        products[1, :, :, -1].sum(axis=0, out=sums[1, -1])
+
+    def merged(self, sums: Floats) -> Merged:
+        count, limits = self.count, np.finfo(self.precision)
+        (origin, level, _), (mass, mean, variance) = sums[:, -1], sums[:, :-1]
+        # A mass that underflowed must not divide a sum that did not.
+        least = max(1e8 * float(limits.tiny), 1e-100)
+        mass += least
+        whole = variance[count:].sum(axis=0)
+        mean /= mass
+        variance /= mass
+        square = mean * mean
+        variance -= square
+        # The floor covers rounding, and gives an empty stratum the variance of the whole.
+        square *= 2 * limits.eps
+        square += (mass < 2 * least) * whole
+        np.maximum(variance, square, out=variance)
+        within = average(mass[count:], variance[count:])
+        variance[count:] *= (1 - level**2 / within).clip(0.05, 1)
+        rows = np.concatenate([block.indices for _, (_, block, _) in self.pieces])
+        return Merged(rows, origin, sums[:, :count], sums[:, count:-1], self._noise_factor())
+
+    def _noise_factor(self) -> Floats:
+        unknown = self.pieces[0][1][0].values.noise_factor is not None
+        factor = np.ones((self.count + self.kinds, self.size * unknown))
+        for own, (nodes, _, strata) in self.pieces:
+            if nodes.values.noise_factor is not None:
+                weight = strata.matrix()[:, :, :-1].sum(axis=0, dtype=float) + 1e-300
+                found = weight @ nodes.values.noise_factor.mT / weight.sum(axis=2, keepdims=True)
+                into = factor[:, own].reshape(len(factor), len(weight), -1).swapaxes(0, 1)
+                into[:, : strata.count], into[:, self.count :] = found[:, :-1], found[:, -1:]
+        return factor
 
 
 def of_groups(nodes: NodeBlock, groups: slice | Ints) -> NodeBlock:

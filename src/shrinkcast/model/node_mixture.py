@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -18,16 +18,15 @@ from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.design import Design
 from shrinkcast.model.guard import EXCESS
 from shrinkcast.model.likelihood import Likelihood
-from shrinkcast.model.merging import Merged, Moments, Piece, Strata
+from shrinkcast.model.merging import MERGED_AT_ONCE, Merged, Moments, Piece, Strata
 from shrinkcast.model.nodes import Hyperparameters, NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
-from shrinkcast.numerics.memory import carved
 from shrinkcast.numerics.threads import in_threads
 
-COMPONENTS_AT_ONCE, MERGED_AT_ONCE = 300_000, 100_000
+COMPONENTS_AT_ONCE = 400_000
 ORDINARY, WIDEST_SINGLE, UNLIKELY = 1e5, 1e25, 1e-12
 """The most that an ordinary row's x², noise or precision is; the greatest variance that is safe in
 single precision; and a weight that no ordinary row can make up for."""
@@ -123,7 +122,9 @@ class NodeMixture(Joint):
                     block = groups.block(batch)
                     yield nodes, block._replace(rows=block.take(rows))
 
-    def _cut(self, nodes: NodeBlock, block: Block, size: int) -> Iterator[tuple[slice, list[Block]]]:
+    def _cut(
+        self, nodes: NodeBlock, block: Block, size: int
+    ) -> Iterator[tuple[slice, list[Block]]]:
         """A batch as runs of its groups, each with its rows in cache-sized blocks."""
         cost = nodes.weight.shape[1] * nodes.values.kinds + len(self.rows.design) ** 2 // 16
         rows, step = block.indices.reshape(block.groups.size, -1), size // cost
@@ -132,7 +133,9 @@ class NodeMixture(Joint):
             starts = range(0, rows.shape[1], step)
             yield run, [Block(block.groups[run], rows[run, at : at + step], 1.0) for at in starts]
 
-    def _pieces(self, parts: list[Part], size: int = COMPONENTS_AT_ONCE) -> Iterator[tuple[NodeBlock, list[Block]]]:
+    def _pieces(
+        self, parts: list[Part], size: int = COMPONENTS_AT_ONCE
+    ) -> Iterator[tuple[NodeBlock, list[Block]]]:
         """The nodes of like groups, with those groups' rows in cache-sized blocks."""
         for all_nodes, batch in self._batches(parts):
             nodes = all_nodes.block(batch.groups)
@@ -149,7 +152,11 @@ class NodeMixture(Joint):
         return (partial(self._of_nodes, nodes, own) for nodes, blocks in pieces for own in blocks)
 
     def comparable_makers(self) -> Makers:
-        merged = self._merged_by_variance() if self.merge else self._merged(self._by_kind())
+        merged = (
+            self._merged_by_variance()
+            if self.merge
+            else merging.merge(self._by_kind(), self._moments)
+        )
         return [partial(self._of_merged, part, by_kind=True) for part in merged]
 
     def _of_nodes(self, nodes: NodeBlock, block: Block) -> tuple[Ints, FiniteMixture]:
@@ -178,18 +185,12 @@ class NodeMixture(Joint):
         share, pair, _ = self.given(nodes, block)
         return share, *self.likelihood.moments(pair)
 
-    def _merged(self, pieces: Iterable[Piece]) -> list[Merged]:
-        lots = _in_lots(pieces)
-        rooms = carved([merging.room_for(lot) for lot in lots])
-        jobs = zip(lots, rooms, strict=True)
-        return list(in_threads(lambda job: merging.merge(*job, self._moments), jobs))
-
     def _merged_by_variance(self) -> list[Merged]:
         if not self.merged:
             found, single = list[Merged](), self.single_precision
             for chosen, precision in ((single, np.float32), (~single, float)):
                 if chosen.any():
-                    found += self._merged(self._by_variance(chosen, precision))
+                    found += merging.merge(self._by_variance(chosen, precision), self._moments)
             self.merged[:] = found
         return self.merged
 
@@ -242,16 +243,3 @@ def _for_ordinary_rows(nodes: Nodes) -> Nodes:
     """Without those that only a far outlier could make likely."""
     needed = (nodes.weight > UNLIKELY) | (_widest(nodes.values) < 1000 * ORDINARY)
     return nodes if needed.all() else nodes.take(np.flatnonzero(needed))
-
-
-def _in_lots(pieces: Iterable[Piece]) -> list[list[Piece]]:
-    """Pieces with like numbers of strata, as many as fit the cache once their rows are merged."""
-    lots, held = list[list[Piece]](), np.inf
-    for piece in sorted(pieces, key=lambda piece: piece[2].count):
-        if held > MERGED_AT_ONCE:
-            lots.append([])
-            held = 0
-        lots[-1].append(piece)
-        # The work of merging counts too, so that there are enough lots to share among threads.
-        held += piece[1].indices.size * (piece[2].count + piece[2].label[:, 0].size // 32)
-    return lots

@@ -37,6 +37,16 @@ class Repeats(NamedTuple):
         own[kept] = np.arange(kept.size)
         return cls(rows.take(kept), kept, own[first]) if kept.size < own.size else None
 
-    def agree(self, values: Floats) -> bool:
-        """Whether equal rows have equal values too. The last axis is of rows."""
-        return np.array_equal(values, values[..., self.kept].take(self.place, axis=-1))
+    def odd(self, *arrays: Floats) -> Ints:
+        """The rows whose values are not those of the row that stands for them."""
+        odd = np.zeros(self.place.size, dtype=bool)
+        for values in (values for array in arrays for values in array.reshape(-1, odd.size)):
+            odd |= values != values[self.kept][self.place]
+        odd[self.kept] = False
+        return np.flatnonzero(odd)
+
+    def apart(self, rows: StandardisedRows, odd: Ints) -> Repeats:
+        """With the `odd` rows standing for themselves, after the others."""
+        kept, place = np.append(self.kept, odd), self.place.copy()
+        place[odd] = np.arange(self.kept.size, kept.size)
+        return Repeats(rows.take(kept), kept, place)
