@@ -201,7 +201,7 @@ class NormalMixture(FiniteMixture):
         # Numbers that are about to underflow are slow, so weights are kept clear of them.
         weight = self.weight.astype(precision)[:, None] + probability * np.finfo(precision).eps / 16
         sd = np.sqrt(self.variance, dtype=precision)[:, None]
-        mean = (self.mean - origin).astype(precision)[:, None] * side
+        mean: Floats = (self.mean - origin).astype(precision)[:, None] * side
         with np.errstate(all="ignore"):
             # The quantile is no higher than where one component alone holds the whole tail. A
             # logistic curve, scaled to be right for a weight of 1, finds that well enough.

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
@@ -42,9 +43,9 @@ class RankComponents(Memo):
         """From those of all the units, where a component that is not needed is all zeros."""
         while normals.shape[1] > 1 and not (normals[0, -1, :1].any() or normals[0, -1].any()):
             normals = normals[:, :-1]
+        if normals[2].min(initial=1) > 0 and np.isfinite(normals[:2].sum()):
+            return cls(np.ones(groups.code.size, dtype=bool), groups, normals)
         usable = np.isfinite(normals[1]) & (normals[2] > 0) & (normals[0] >= 0)
-        if usable.all():
-            return cls(usable[0], groups, normals)
         kept = usable[0] & (usable | (normals[0] == 0)).all(axis=0)
         normals = np.array([normals[0], *np.where(usable, normals[1:], normals[1:, :1])])
         return cls(kept, groups.take(kept), normals[..., kept])
@@ -286,7 +287,7 @@ class _Grid:
         return list(in_threads(lambda job: self._place(own, *job), zip(blocks, rooms, strict=True)))
 
     def _place(self, own: RankComponents, block: Block, room: Floats) -> _Placed:
-        (weight, mean, sd), groups = own.take(block), block.groups[:, None]
+        (_, mean, sd), groups = own.take(block), block.groups[:, None]
         knots, (cell, across, down) = self.groups.block(block.groups), room
         index = knots.take(np.arange(self.knots.size))
         count, depth = index.shape[1], (index.shape[1] - 1).bit_length()
@@ -322,7 +323,7 @@ class _Grid:
             mass[piece.knots[real]] += part[real]
         return mass
 
-    def above(self, mass: Floats) -> Floats:
+    def above(self, mass: Floats) -> NDArray[Any]:
         """For each cell, the expected weight above a normal placed there.
 
         The chance that one normal is above another depends on their sds only through that of their
@@ -352,7 +353,7 @@ class _Grid:
         return above
 
 
-def _levels_of_differences(level: Ints, spacing: Floats) -> Floats:
+def _levels_of_differences(level: Ints, spacing: Floats) -> NDArray[Any]:
     """(groups, levels, levels, levels): the weight of each level in the difference of two normals.
 
     The weights keep the variance of the difference, and so do not thicken its tails.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -83,16 +84,23 @@ class Hierarchical(NodeMixture):
         return super().normals if found is None else found[0].normals.take(found[1].place, axis=-1)
 
     def parts(self) -> list[Part]:
+        parts, nodes = self._shared_parts(), self.fewer_nodes()
+        find = partial(self.prior.unusual_rows, self.all_nodes, nodes, self.rows, self.design)
+        if (unusual := self.rows.once(nodes.groups, find)) is None:
+            return parts
+        return [(rows & ~unusual, nodes) for rows, nodes in parts] + [(unusual, self.all_nodes)]
+
+    def thinned(self, nodes: NodeBlock, block: Block) -> bool:
+        return bool(nodes.weight.shape[1] < self.all_nodes.groups.sizes[block.groups].min())
+
+    def _shared_parts(self) -> list[Part]:
+        """The measured rows and the blank ones, with the nodes on which they all depend."""
         blank, nodes = self.rows.blank, self.fewer_nodes()
         parts = [] if blank.all() else [(~blank, nodes)]
         if blank.any():
             factor = self.prior.for_unseen_rows(nodes, self.design)
             parts.append((blank, nodes if factor is None else nodes.reweighted(factor)))
         return parts
-
-    def thinned(self, block: Block) -> bool:
-        fewer = self.fewer_nodes().groups.sizes < self.all_nodes.groups.sizes
-        return bool(fewer[block.groups].all() and self.single_precision[block.indices].all())
 
     def _given_coefficients(self, nodes: NodeBlock, block: Block) -> Conditional:
         rows = self.rows.block(block, nodes.values.variances.dtype)
@@ -140,7 +148,7 @@ class Hierarchical(NodeMixture):
         Blank rows may weight the nodes differently. The two sets of weights are then coupled, so
         that all the rows are at the same node as often as they can be.
         """
-        groups, parts = self.groups.take(rows), self.parts()
+        groups, parts = self.groups.take(rows), self._shared_parts()
         for group in np.flatnonzero(groups.sizes):
             own = rows[groups.block(np.array([group])).flat]
             sets = [

@@ -196,9 +196,10 @@ def labels_by_variance(
     if values.noise_factor is not None:
         log_factor = np.log(values.noise_factor[:, 0])
         label = label * (2 * MOST_STEPS + 1) + _steps(log_factor, weight, NOISE_FACTOR_WIDTH)
-    label = label * 3 + np.sign(_steps(nodes.level, weight, level_width) - MOST_STEPS) + 1
-    branches = nodes.branch[:, None] == np.arange(nodes.branch.max() + 1)[:, None]
-    branch_weight = np.take_along_axis(np.vecdot(branches, weight[:, None]), nodes.branch, 1)
+    if np.isfinite(level_width).any():
+        label = label * 3 + np.sign(_steps(nodes.level, weight, level_width) - MOST_STEPS) + 1
+    branch = nodes.branch + (nodes.branch.max() + 1) * np.arange(len(weight))[:, None]
+    branch_weight = np.bincount(branch.ravel(), weight.ravel())[branch]
     label = label * (branch_weight > MINOR) + (label.max() + 1) * nodes.branch
     return _renumbered(label)
 
@@ -211,7 +212,8 @@ def _steps(logs: Floats, weight: Floats, width: Floats | float) -> Ints:
 
 def _renumbered(label: Ints) -> Ints:
     """Each group's labels as 0, 1, 2 and so on."""
-    group = np.arange(label.shape[1])[:, None]
-    used = np.zeros((group.size, label.max() + 1), dtype=bool)
-    used[group, label] = True
-    return (used.cumsum(axis=1) - 1)[group, label]
+    width = label.max() + 1
+    place = label + np.arange(0, width * label.shape[1], width)[:, None]
+    used = np.zeros((label.shape[1], width), dtype=bool)
+    used.ravel()[place] = True
+    return (used.cumsum(axis=1) - 1).take(place)

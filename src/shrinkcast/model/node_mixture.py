@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from shrinkcast.distributions.joint import Blocks, Joint, Makers
+from shrinkcast.distributions.joint import Joint, Makers
 from shrinkcast.distributions.marginals import FiniteMixture, NormalMixture, Pair
 from shrinkcast.model import merging
 from shrinkcast.model.conditional import Conditional
@@ -68,9 +68,8 @@ class NodeMixture(Joint):
         A row's weight on a component is its `share` times the node's weight.
         """
 
-    def thinned(self, block: Block) -> bool:
-        """Whether unmerged rows have lost to thinning what their quantiles would lose to single
-        precision, which is about a millionth of an sd."""
+    def thinned(self, nodes: NodeBlock, block: Block) -> bool:
+        """Whether unmerged nodes are good to six digits only, so that quantiles need no more."""
         return False
 
     @cached
@@ -142,10 +141,10 @@ class NodeMixture(Joint):
             for run, blocks in self._cut(nodes, batch, size):
                 yield merging.of_groups(nodes, run), blocks
 
-    def blocks(self) -> Blocks:
+    def blocks(self) -> Iterator[tuple[Ints, FiniteMixture]]:
         return (make() for make in self.makers())
 
-    def makers(self) -> Makers:
+    def makers(self) -> Iterable[Callable[[], tuple[Ints, FiniteMixture]]]:
         if self.merge:
             return [partial(self._of_merged, part) for part in self._merged_by_variance()]
         pieces = self._pieces(self.parts(), MERGED_AT_ONCE)
@@ -162,8 +161,9 @@ class NodeMixture(Joint):
     def _of_nodes(self, nodes: NodeBlock, block: Block) -> tuple[Ints, FiniteMixture]:
         share, pair, _ = self.given(nodes, block)
         marginals = self.unmerged(nodes, block, share * nodes.weight[..., None], pair)
-        if isinstance(marginals, NormalMixture) and self.thinned(block):
-            marginals = replace(marginals, precision=np.float32)
+        if isinstance(marginals, NormalMixture) and self.thinned(nodes, block):
+            safe = pair[1].min() > 1 / WIDEST_SINGLE and pair[1].max() < WIDEST_SINGLE
+            marginals = replace(marginals, precision=np.float32 if safe else float)
         return block.indices, marginals
 
     def _of_merged(self, merged: Merged, by_kind: bool = False) -> tuple[Ints, FiniteMixture]:
@@ -218,8 +218,7 @@ class NodeMixture(Joint):
         label = merging.labels_by_variance(nodes, typical, noise, width, level_width)
         # Groups that share a block are padded to the same numbers of nodes and strata.
         order = np.lexsort((all_nodes.groups.sizes[batch.groups], label.max(axis=(0, 2))))
-        rows = batch.indices.reshape(order.size, -1)
-        batch = Block(batch.groups[order], rows[order] if order.size > 1 else rows, 1.0)
+        batch = Block(batch.groups[order], batch.indices.reshape(order.size, -1)[order], 1.0)
         for run, blocks in self._cut(nodes, batch, COMPONENTS_AT_ONCE):
             own = merging.of_groups(nodes, order[run])
             strata = Strata(own, label[:, order[run], : own.weight.shape[1]])

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 
 BLOCK_ELEMENTS = 24_000
-ROWS_A_RUN = 2**15
+ROWS_A_RUN = 2**16
 
 
 class Block(NamedTuple):
@@ -105,7 +105,7 @@ class Groups:
     def gram(self, columns: Floats, weight: Floats) -> Floats:
         """Each group's Σ weight · c c′, for `columns` of shape (m, rows)."""
         total = np.zeros((self.count, len(columns), len(columns)))
-        for block in self.blocks(len(columns)):
+        for block in self.blocks(len(columns), 4 * BLOCK_ELEMENTS):
             part = block.take(columns)
             weighted = part * (block.take(weight) * block.real)[:, None]
             total[block.groups] += weighted @ part.swapaxes(1, 2)
