@@ -64,7 +64,7 @@ class Blocks:
 
     def outer(self, values: Floats) -> Floats:
         """The blocks of v v′."""
-        return values[self.first] * values[self.second]
+        return values.take(self.first) * values.take(self.second)
 
     def sparse(self, matrix: Floats) -> Any:
         return sparse.csr_array((matrix, self.second, self.ends), (self.diagonal.size,) * 2)
@@ -83,7 +83,7 @@ def _inverse(blocks: Floats) -> tuple[Floats, Floats]:
     lower[:, 0, 0] = 1
     for k in range(1, blocks.shape[1]):
         done = lower[:, :k, :k]
-        along = (done @ blocks[:, :k, k, None])[:, :, 0]
+        along = (done @ blocks[:, k, :k, None])[:, :, 0]
         slopes = along / pivots[:, :k]
         pivots[:, k] -= np.vecdot(along, slopes)
         lower[:, k, :k], lower[:, k, k] = -(slopes[:, None] @ done)[:, 0], 1

@@ -11,7 +11,6 @@ each unit are ever formed.
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from shrinkcast.model.structure.blocks import product, square_root
 from shrinkcast.model.structure.layout import Layout, Level
 from shrinkcast.model.structure.sites import Cavities, Sites
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.memo import cached
 
 LEAST_RESIDUAL_SHARE = 1e-9
 """Of a row's precision. A row that has a coefficient to itself has none, and a flat cavity."""
@@ -74,7 +74,8 @@ class Solver:
         self.alpha = self._times_w(sites.value - fitted)
 
     def _within_units(self) -> Floats:
-        matrix = self.of_kinds[self.layout.kind] + self.errors
+        matrix = self.of_kinds.take(self.layout.kind)
+        matrix += self.errors
         matrix += self.layout.added_within
         matrix[self.layout.blocks.diagonal] += self.own
         return matrix
@@ -136,12 +137,12 @@ class Solver:
         fitted = self.summed_root @ (self.summed_root.T @ self._on_border(values))
         return self._times_w(values - self.layout.border @ fitted)
 
-    @cached_property
+    @cached
     def _nested_loadings(self) -> list[Floats]:
         """a′F R, for each nested level."""
         return [each.of_border @ self.summed_root for each in self.nested]
 
-    @cached_property
+    @cached
     def p(self) -> Floats:
         """P's blocks."""
         layout, result = self.layout, self.inverse.copy()
@@ -177,7 +178,7 @@ class Solver:
         mean = variance * totals(level.code, self.alpha)
         return mean, posterior + np.vecdot(loading, loading)
 
-    @cached_property
+    @cached
     def _border_variances(self) -> Floats:
         return np.vecdot(self.root, self.root)
 
@@ -244,7 +245,7 @@ class Solver:
         ]
         return Cavities(np.array([mean - error_mean, error_mean]), np.array(covariance))
 
-    @cached_property
+    @cached
     def error_matrix(self) -> Any:
         return self.layout.blocks.sparse(self.errors)
 

@@ -44,6 +44,7 @@ class Variances:
         one_matrix = np.arange(k * (k + 1) // 2) < k
         is_log = [np.ones(self.of_units, dtype=bool), *[one_matrix] * self.matrices]
         self.is_log_variance = np.concatenate([*is_log, np.zeros(int(terms.periods), dtype=bool)])
+        self._below = np.tril_indices(k, -1)
         self.size = self.is_log_variance.size
 
     def of_level(self, place: int) -> int:
@@ -63,7 +64,7 @@ class Variances:
         for begin in self.of_units + k * (k + 1) // 2 * np.arange(self.matrices):
             place = slice(begin, begin + k * (k + 1) // 2)
             factor = np.zeros((*theta.shape[:-1], k, k), theta.dtype) + np.eye(k)
-            factor[(..., *np.tril_indices(k, -1))] = theta[..., place][..., k:]
+            factor[(..., *self._below)] = theta[..., place][..., k:]
             found.append((place, factor))
         return found
 
@@ -99,7 +100,7 @@ class Variances:
         for place, factor in self._matrices(theta):
             lengths, entries = (factor * factor).sum(axis=1), slice(place.start + k, place.stop)
             height -= (k + 1) / 2 * np.log(lengths).sum()
-            curvature[entries] = (k + 1) / lengths[np.tril_indices(k, -1)[0]]
+            curvature[entries] = (k + 1) / lengths[self._below[0]]
             gradient[entries] = -curvature[entries] * theta[entries]
         if self.terms.periods:
             curvature[-1] = LOG_TIME_SD**-2
