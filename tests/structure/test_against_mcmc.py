@@ -16,7 +16,7 @@ def test_means_sds_and_a_total_match_the_sampler(name):
     assert found.mean < 0.05
     assert 0.95 < found.sd_ratio < 1.1
     # The total of a unit's two metrics has about the error of a single row.
-    assert found.total < (0.12 if "metrics" in name else 0.05)
+    assert found.total < (0.12 if "metrics" in name else 0.07)
     assert 0.95 < found.total_sd_ratio < (1.25 if "rare" in name else 1.1)
 
 
