@@ -9,6 +9,7 @@ import shrinkcast as sc
 from shrinkcast.fit import sources
 from shrinkcast.fit.moments import Moments
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.priors.sampling import selection
 
 UNITS = 300
 
@@ -157,7 +158,9 @@ def test_predict_keeps_a_real_outlier_and_shrinks_a_lucky_unit():
     assert new.posterior.mean()[1] < 0.3 * real.mean()
 
 
-def test_a_known_unit_of_skewed_values_is_updated_as_if_refitted():
+def test_a_known_unit_of_skewed_values_is_updated_as_if_refitted(monkeypatch):
+    # The unit becomes an outlier, and the usual sample adds about 0.05 sd of noise to each fit.
+    monkeypatch.setattr(selection, "USUAL_EFFECTIVE", 600)
     _, value, unit = table(revenue(), 100, 0.5)
     fit, more = sc.shrink_means(value, unit), 8 * revenue()(np.random.default_rng(1), 300)
     known = fit.predict(unit=[7, 3]).posterior
