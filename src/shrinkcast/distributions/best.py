@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shrinkcast.distributions.marginals import average
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.normal import cdf
@@ -16,7 +17,7 @@ SCENARIO_BUDGET, LEAST_GROUP_BUDGET, MOST_SCENARIOS = 16_000, 1500, 1024
 FEWEST_SCENARIOS, MOST_HELD = 64, 3_000_000
 """Fewer scenarios would miss a rare one. They are used only to bound contenders × scenarios."""
 LARGEST_GAIN = 0.05
-MOST_HALVINGS = 60
+MOST_HALVINGS, LEADERS = 60, 10_000
 REACH = 6.0
 """In sds. A normal has no mass to speak of beyond this."""
 FEWEST_DRAWS, MOST_DRAWS, VALUES_DRAWN, VALUES_AT_ONCE = 200, 400_000, 20_000_000, 2_000_000
@@ -38,9 +39,12 @@ def integrated_wins(
 
     def of_group(group: Ints) -> None:
         units = rows[groups.block(group).flat]
-        marginal = normals[:, :, None, units]
-        floor = _Maximum(marginal).bracket()[0]
-        units = units[(_tops(*marginal[:, :, 0]) >= floor).any(axis=0)]
+        weight, mean, sd = marginal = normals.take(units, axis=2)
+        # The highest of any units is a floor for the highest of all, so the likeliest will do.
+        hope = -average(weight, mean + 3 * sd)
+        leaders = np.argpartition(hope, min(LEADERS, hope.size - 1))[:LEADERS]
+        floor = _Maximum(marginal[:, :, None, leaders]).bracket()[0]
+        units = units[(_tops(weight, mean, sd) >= floor).any(axis=0)]
         fewest = np.clip(MOST_HELD // units.size, 1, FEWEST_SCENARIOS)
         count = int(np.clip(budget // units.size, fewest, MOST_SCENARIOS))
         best[units] = _Maximum(scenarios(units, count)).shares()
