@@ -134,10 +134,13 @@ NODE_COLUMNS = {
 
 
 def _write_nodes(measuring: Nodes, unseen: Nodes) -> dict[str, Any]:
-    """The nodes of an unseen unit are some of those of a measured one, in the same order."""
-    remaining, weight = enumerate(_identities(measuring)), np.zeros(measuring.weight.size)
-    places = [next(at for at, other in remaining if other == own) for own in _identities(unseen)]
-    weight[places] = unseen.weight
+    """A node that only an unseen unit needs has no weight for a measured one."""
+    place = {own: at for at, own in enumerate(_identities(measuring))}
+    places = np.array([place.get(own, -1) for own in _identities(unseen)])
+    (extra,) = np.nonzero(places < 0)
+    places[extra] = measuring.weight.size + np.arange(extra.size)
+    measuring = Nodes.join([measuring, replace(unseen, weight=0 * unseen.weight).take(extra)])
+    weight = np.bincount(places, unseen.weight, measuring.weight.size).astype(float)
     columns = {
         "group": INTS.write(measuring.groups.code),
         "weight": FLOATS.write(measuring.weight),
@@ -170,7 +173,8 @@ def _read_nodes(data: dict[str, Any], groups: int) -> tuple[Nodes, Nodes]:
     level = FLOATS.read(table.get("height", nodes.level))
     nodes = replace(nodes, branch=INTS.read(table["branch"]), level=level)
     unseen = FLOATS.read(table.get("unseen_weight", weight))
-    return nodes, replace(nodes, weight=unseen).take(np.flatnonzero(unseen))
+    measuring = nodes.take(np.flatnonzero(weight))
+    return measuring, replace(nodes, weight=unseen).take(np.flatnonzero(unseen))
 
 
 MODEL = Codec(_write_model, _read_model)
