@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shrinkcast._version import __version__
-from shrinkcast.cli.startup import defer_unused_numpy, importing, skip_scipy_wrappers
+from shrinkcast.cli.startup import defer_unused_numpy, importing
 from shrinkcast.cli.text import tell
 
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE, TERMINATED = 1, 2, 130, 141, 143
@@ -44,7 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # is still running. This is registered first so that every other handler runs before it.
     status = FAILED
     atexit.register(lambda: os._exit(status))
-    skip_scipy_wrappers()
     status = _status_of(sys.argv[1:])
     return status
 

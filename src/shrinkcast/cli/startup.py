@@ -5,12 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import util
-from types import ModuleType
 
 # SciPy fetches every public name of NumPy, which would import these.
 UNUSED_PARTS_OF_NUMPY = ("char", "ctypeslib", "f2py", "fft", "polynomial", "strings", "testing")
-SCIPY_WRAPPERS = "scipy.special._support_alternative_backends"
-"""For NumPy arrays it does nothing but rewrite about a hundred docstrings, which is slow."""
 
 
 @contextmanager
@@ -22,11 +19,6 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def skip_scipy_wrappers() -> None:
-    """Leave SciPy's special functions as they are. If it has no such module, this does nothing."""
-    sys.modules.setdefault(SCIPY_WRAPPERS, ModuleType(SCIPY_WRAPPERS))
 
 
 def defer_unused_numpy() -> None:
