@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.distributions.sums import sum_given_nodes
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.threads import in_threads
 
 VALUES_AT_ONCE = 2_000_000
@@ -108,7 +108,7 @@ class Blocked(Joint):
             total += logsumexp(logs, axis=1, b=weight.T).sum() - seen.sum() * np.log(2 * np.pi) / 2
         return float(total)
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         return padded_normals(NormalMixture.single(*self.moments)).reshape(3, -1, len(self))
 

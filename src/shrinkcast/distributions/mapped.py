@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from shrinkcast.distributions.joint import Blocks, Joint
 from shrinkcast.distributions.marginals import Marginals, Normals, Pair
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.memo import cached
 
 
 class Map(ABC):
@@ -81,7 +81,7 @@ class Mapped(Joint, Generic[M]):
         for units, block in self.base.blocks():
             yield units, self.marginals(block, self.transform.take(units))
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         return super().normals if self.whole else self.base.normals
 

@@ -8,7 +8,6 @@ group. So no table is ever drawn, and the work grows as n log n.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from shrinkcast.distributions.marginals import NormalMixture, Pair
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.normal import cdf
 from shrinkcast.numerics.threads import in_threads
 
@@ -97,7 +97,7 @@ class IndependentRanks:
         size = self.groups.code.size
         return [slice(at, at + UNITS_AT_ONCE) for at in range(0, size, UNITS_AT_ONCE)]
 
-    @cached_property
+    @cached
     def _steps(self) -> _Steps:
         """Each unit's cdf as equal steps, which are shared among its components by weight."""
         (weight, mean, sd), size = self.normals, self.groups.code.size

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from shrinkcast.distributions.mapped import Map, Mapped
 from shrinkcast.distributions.marginals import Components, Marginals, Pair
 from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.memo import cached
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Ratios(Mapped[Exponential]):
         super().__init__(base, transform)
         self.neutral = transform.neutral
 
-    @cached_property
+    @cached
     def moments(self) -> Floats:
         return np.array(self.transform.from_logs(*self.base.moments))
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from shrinkcast.errors import AccuracyError
 from shrinkcast.likelihoods.working_counts import log_rate_variance, working_log_rate
 from shrinkcast.model.rows import Estimates
 from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.threads import in_threads
 
 SETTLED, MOST_STEPS = 0.03, 40
@@ -62,7 +62,7 @@ class ArmCounts(Estimates):
     def over_test(self, values: Floats) -> Floats:
         return np.bincount(self.test, values[0])[self.test] + values[1]
 
-    @cached_property
+    @cached
     def _pooled(self) -> tuple[Floats, Floats, Floats]:
         """The successes of each row's test, and the least and greatest rates."""
         trials = self.over_test(self.trials).clip(1)
@@ -97,7 +97,7 @@ class ArmCounts(Estimates):
         with np.errstate(divide="ignore"):
             return self.rates_at(self.estimate * (1 - (self.se / self.estimate) ** 2).clip(0))
 
-    @cached_property
+    @cached
     def pilot(self) -> Floats:
         """The rates under a normal prior fitted by moments. From these, one fit is often enough."""
         rates, groups, spread = self.start, self.groups, np.zeros(1)
