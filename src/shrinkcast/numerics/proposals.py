@@ -74,7 +74,7 @@ class Proposal(NamedTuple):
     def draw(self, begin: int, count: int) -> Floats:
         """Points `begin` onward of a fixed sequence, dealt to the components by their shares."""
         end = begin + count
-        standard = _student_points(self.centre.shape[2], max(1 << end.bit_length(), 2048))
+        standard = _student_points(self.centre.shape[2], 1 << end.bit_length())
         component = (np.arange(0.5, count) > self.share.cumsum(axis=1)[:, :-1, None] * count).sum(1)
         return self.place(standard[None, :, begin:end].astype(self.centre.dtype), component)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +31,8 @@ from shrinkcast.priors.sampling.table import Table
 TAIL_RATIO, TAIL_NODES = 30.0, 18
 TAIL_WEIGHT = 0.01
 """About that of the widest node in a sample."""
+ROWS_WITHOUT_THREADS = 50
+"""BLAS starts none for a table this short, and finding it would take as long as the fit."""
 
 
 class SampledPrior(Prior):
@@ -48,7 +51,7 @@ class SampledPrior(Prior):
     ) -> tuple[Nodes, Floats]:
         parts, log_marginal = [], np.zeros(design.count.size)
         batches = locate(likelihood, table, design, partial(self.hyperprior, design))
-        with one_blas_thread:
+        with one_blas_thread if design.count.sum() > ROWS_WITHOUT_THREADS else nullcontext():
             for sampled in in_threads(lambda found: list(_sampled(found, design)), batches):
                 for groups, nodes, log_integral in sampled:
                     parts.append(nodes)
