@@ -10,7 +10,15 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import shrinkcast as sc
-from shrinkcast.distributions.counts.censored import ENDLESS, Observed, in_range, stand_in
+from shrinkcast.distributions.counts.censored import (
+    CHANCE,
+    ENDLESS,
+    SLOPES,
+    Observed,
+    Updating,
+    in_range,
+    stand_in,
+)
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.fit import sources
 from shrinkcast.priors.sampling import cells
@@ -43,15 +51,22 @@ def test_a_range_has_the_sum_of_its_counts_probabilities(family, low, high):
     weight = np.exp(logs - logsumexp(logs, axis=0))
     ranges = np.outer([low, high, n], np.ones(a.size))
     np.testing.assert_allclose(
-        in_range(family, (a, b), ranges)[0] + logs[0], logsumexp(logs, axis=0), atol=1e-4, rtol=1e-3
+        in_range(family, (a, b), ranges, CHANCE)[0] + logs[0],
+        logsumexp(logs, axis=0),
+        atol=1e-4,
+        rtol=1e-3,
     )
-    observed = Observed(family, stand_in(*ranges[:2]), ranges[2], list(ranges))
+    updating = Updating(
+        Observed(family, stand_in(*ranges[:2]), ranges[2], list(ranges)), a, b, SLOPES
+    )
     means, variances = family.moments(*family.updated(a, b, k, n))
     mean = (weight * means).sum(axis=0)
     variance = (weight * (variances + (means - mean) ** 2)).sum(axis=0)
-    np.testing.assert_allclose(family.moments(*observed.updated(a, b)), [mean, variance], rtol=2e-3)
+    np.testing.assert_allclose(family.moments(*updating.updated()), [mean, variance], rtol=2e-3)
+    matched = family.moments(*family.updated(a, b, *updating.equivalent()))
+    np.testing.assert_allclose(matched, [mean, variance], rtol=2e-2)
     scores = (weight * np.array(family.scores(a + 0 * k, b + 0 * k, k, n))).sum(axis=1)
-    np.testing.assert_allclose(observed.scores(a, b), scores, rtol=2e-3, atol=1e-3)
+    np.testing.assert_allclose(updating.scores(), scores, rtol=2e-3, atol=1e-3)
 
 
 def test_the_posterior_is_that_of_the_model():
@@ -127,6 +142,17 @@ def test_groups_streams_and_cells_give_the_answers_of_the_rows(shrink, monkeypat
     monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
     alone = shrink(counts[first], size[first]).posterior
     assert np.nanmax(np.abs(found[first] - alone.mean()) / alone.std()) < 0.06
+
+
+@pytest.mark.parametrize("shrink", BOTH)
+def test_cells_keep_the_next_counts_of_censored_rows(shrink, monkeypatch):
+    rng = np.random.default_rng(0)
+    size, rate = rng.integers(20, 400, 500), rng.beta(4, 36, 500)
+    count, later = rng.binomial(size, rate, (2, 500))
+    hidden = np.where(count < 10, "<10", count.astype(str))
+    binned = shrink(hidden, size).predictive.joint_logpdf(later)
+    monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
+    assert binned == pytest.approx(shrink(hidden, size).predictive.joint_logpdf(later), abs=0.5)
 
 
 @pytest.mark.parametrize("levels", [None, np.arange(60) % 6])

@@ -129,3 +129,15 @@ def test_repeated_rows_get_the_answers_they_would_alone(data, monkeypatch):
         assert_same(table, expected)
         for name in ("next_low", "next_high", "rank"):
             assert_allclose(table[name], expected[name], rtol=1e-4)
+
+
+@pytest.mark.parametrize("level", [-6, 6])
+def test_cells_of_very_unequal_trials(level):
+    """With a covariate, rows whose trials are a hundred times apart can share a cell."""
+    rng = np.random.default_rng(1)
+    z, trials = rng.normal(size=1200), 1 + rng.lognormal(7, 2.5, 1200).astype(int)
+    rate = 1 / (1 + np.exp(-level - 2 * z - rng.normal(0, 0.3, 1200)))
+    low, high = sc.shrink_rates(
+        rng.binomial(trials, rate), trials, covariates=z
+    ).posterior.interval()
+    assert np.mean((low < rate) & (rate < high)) == pytest.approx(0.95, abs=0.03)

@@ -7,7 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.censored import ENDLESS, Observed, above_floor, stand_in
+from shrinkcast.distributions.counts.censored import (
+    CHANCE,
+    ENDLESS,
+    MOMENTS,
+    SLOPES,
+    Observed,
+    Updating,
+    above_floor,
+    stand_in,
+)
 from shrinkcast.distributions.counts.families import LINK_RANGE, Family
 from shrinkcast.distributions.counts.marginals import RateMixture, possible_counts
 from shrinkcast.distributions.independent import Independent
@@ -15,6 +24,7 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture, Pair
 from shrinkcast.errors import counted
 from shrinkcast.model.claims import Claim
+from shrinkcast.model.components import centres_and_variances
 from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
 from shrinkcast.model.nodes import Hyperparameters
@@ -88,7 +98,7 @@ class Counts(Rows):
             # It is improper, and a range need not make it proper, so a range is its `stand_in`.
             prior = np.array(0.5), np.array(0.5 / self.family.top)
             observed = replace(observed, ranges=())
-        a, b = np.array(observed.updated(*prior))[:, None]
+        a, b = np.array(Updating(observed, *prior, MOMENTS).updated())[:, None]
         return RateMixture(self.family, np.ones_like(a), a, b)
 
     def next_size(self, design: Design) -> Floats:
@@ -143,19 +153,31 @@ class CountLikelihood(Likelihood):
         counts = np.array([own.count, own.size, *ranges])
         return replace(super().standardise(design, rows, fitted), counts=counts)
 
-    def _observed(self, rows: RowBlock) -> Observed:
+    def _updating(self, rows: RowBlock, prior: Pair, wanted: int) -> Updating:
         count, size, *ranges = rows.counts[:, :, None].swapaxes(0, 1)
-        return Observed(self.family, count, size, ranges)
+        return Updating(Observed(self.family, count, size, ranges), *prior, wanted)
 
     def terms(
         self, values: Hyperparameters, rows: RowBlock, scored: bool = False
     ) -> tuple[Floats, Scores | None]:
-        return super().terms(values, _narrowed(rows), scored)
+        centre, variance = centres_and_variances(values, rows := _narrowed(rows))
+        prior = self.conjugate(rows, centre, variance)
+        updating = self._updating(rows, prior, SLOPES if scored else CHANCE)
+        if not scored:
+            return updating.log_kernel(), None
+        scores = Scores(
+            *updating.scores(), self.family.information(*prior, updating.equivalent()[1])
+        )
+        for each, factor in zip(scores, (rows.scale, 1 / variance, rows.scale**2), strict=True):
+            each *= factor
+        return updating.log_kernel(), scores
 
     def given(
         self, values: Hyperparameters, rows: RowBlock, weighed: bool
     ) -> tuple[Floats | None, Pair, Floats | None]:
-        return super().given(values, _narrowed(rows), weighed)
+        prior = self.conjugate(rows := _narrowed(rows), *centres_and_variances(values, rows))
+        updating = self._updating(rows, prior, MOMENTS)
+        return updating.log_kernel() if weighed else None, updating.updated(), None
 
     def conjugate(self, rows: RowBlock, centre: Floats, variance: Floats) -> Pair:
         scale = rows.scale[..., :1]
@@ -175,7 +197,7 @@ class CountLikelihood(Likelihood):
 
     def working_estimate(self, rows: RowBlock, prior: Pair, variance: Floats) -> Pair:
         """The working response of a generalised linear model, at the posterior mean of the rate."""
-        count, size = self._observed(rows).equivalent(*prior)
+        count, size = self._updating(rows, prior, MOMENTS).equivalent()
         rate = np.maximum(self.family.moments(*self.family.updated(*prior, count, size))[0], 1e-300)
         rest = np.maximum(1 - rate / self.family.top, 1e-16)
         information, variance = size * rate * rest + 1e-100, rows.scale**2 * variance
@@ -187,16 +209,10 @@ class CountLikelihood(Likelihood):
         return (link - rows.location) / rows.scale, 1 / (information * rows.scale**2)
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
-        return self._observed(rows).log_kernel(*prior)
-
-    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
-        observed = self._observed(rows)
-        by_link, by_log_variance = observed.scores(*prior)
-        information = self.family.information(*prior, observed.equivalent(*prior)[1])[0]
-        return Scores(rows.scale * by_link, by_log_variance / variance, rows.scale**2 * information)
+        return self._updating(rows, prior, CHANCE).log_kernel()
 
     def updated(self, rows: RowBlock, prior: Pair) -> Pair:
-        return self._observed(rows).updated(*prior)
+        return self._updating(rows, prior, MOMENTS).updated()
 
     def moments(self, pair: Pair) -> Pair:
         """They are in double precision, since a rate may be very near 1."""
@@ -237,22 +253,26 @@ class CountLikelihood(Likelihood):
         return hash_pairs(*rows.counts[2:4]) if len(rows.counts) > 2 else 0.0
 
     def cell_rows(self, averaged: StandardisedRows) -> StandardisedRows:
-        count, size, *ranges = averaged.counts
-        binomial, link = self.family.top == 1, averaged.location + averaged.scale * averaged.x
-        if ranges:
-            low, high = np.rint(ranges[0]), np.rint(ranges[1])
-            high[high > ENDLESS / 2] = ENDLESS
+        """If the rows of a cell have different centres, their sizes can be far apart. The scarcer
+        outcome then keeps its average, and the size is the one that reproduces x."""
+        (count, size, *ranges), top = averaged.counts, self.family.top
+        low, high, hidden = ranges or np.zeros((3, 1))
+        low, high = np.rint(low), np.where(high > ENDLESS / 2, ENDLESS, np.rint(high))
+        # A censored row may also hold an exact count, such as its next one.
+        shown, share = stand_in(low, high), (hidden / size).clip(0, 1)
+        count = np.maximum(count, shown)
+        if top > 1 or len(averaged.design) > 1 or averaged.location_variance.size:
+            odds = np.exp(averaged.location + averaged.scale * averaged.x)
+            from_failures = (((size - count).clip(0) + 0.5) * odds - 0.5).clip(0)
+            count = np.where((odds > top) & (high == 0), from_failures, count)
+            size = ((count + 0.5) / odds - 0.5 / top).clip(0) + count / top
+        hidden, rest = share * size, (1 - share) * size
+        if top == 1:
             # The trials must allow every count of the range, and be whole if they end it.
-            size = np.where(high < ENDLESS, np.maximum(size, high), np.rint(size).clip(low))
-            count = np.where(high > 0, stand_in(low, high), count)
-        count = count.clip(0, size if binomial else None)
-        # Exposure matters only through the expected count, so it is set to reproduce x.
-        size = size if binomial else (count + 0.5) * np.exp(-link)
-        counts = np.array([count, size, *([low, high, size * (high > 0)] if ranges else [])])
-        if not binomial or (len(averaged.design) == 1 and not averaged.location_variance.size):
-            return replace(averaged, counts=counts)
-        location = self.family.link_estimate(count, size)[0] - averaged.scale * averaged.x
-        return replace(averaged, counts=counts, location=location)
+            hidden = np.where(high < ENDLESS, hidden.clip(high), np.rint(hidden).clip(low))
+            count = np.minimum(count, shown + rest)
+        counts = np.array([count, hidden + rest, *([low, high, hidden] if ranges else [])])
+        return replace(averaged, counts=counts)
 
     def next_size(self, design: Design, rows: Counts) -> Floats:
         return rows.next_size(design)

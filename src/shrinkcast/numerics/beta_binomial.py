@@ -115,6 +115,6 @@ def _compare(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
     swap = 1 / a + 1 / b < 1 / c + 1 / d
     a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])
     points, weights = hermegauss(QUADRATURE_POINTS)
-    narrower = LogOdds.of(c, d, np.log(c / d))
+    narrower = LogOdds.of(c, d, np.log(c / d))._replace(width=np.sqrt(1 / c + 1 / d))
     cdfs = [betainc(a, b, expit(narrower.rough_quantile(z))) for z in points]
     return weights @ np.array(cdfs) / weights.sum()

@@ -35,8 +35,14 @@ def stirling_error(y: Floats) -> Floats:
 
 def digamma_deficit(x: Floats) -> Floats:
     """log(x + 1) − ψ(x), to 6e-6, by a least-squares fraction that is exact as x grows."""
-    y = x + 1
-    return 1 / x + (0.5 + 1 / 12 / (y + 0.1133987 / (y + 0.43054982))) / y
+    y, value = x + 1, x + 1.43054982
+    np.divide(0.1133987, value, out=value)
+    value += y
+    np.divide(1 / 12, value, out=value)
+    value += 0.5
+    value /= y
+    value += np.divide(1, x, out=y)
+    return value
 
 
 def log_peak(k: Floats) -> Floats:

@@ -6,7 +6,7 @@ of betas or gammas, one for each count, and is replaced by the one with its mean
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +21,9 @@ MOST_SUMMED = 128
 SMALLEST_TAIL = 1e-280
 CUTS = np.array([0, 0.1, 0.3, 0.6, 0.85, 0.97, 0.997, 0.9999, 1])
 STEP = 1e-4
-"""Of the central differences, on the link scale and in the log of the variance."""
-MOVES = STEP * np.array([[1, -1, 0, 0], [0, 0, 1, -1]])
+"""Of the central differences in log a and log b."""
+CHANCE, MOMENTS, SLOPES = 1, 3, 5
+"""How many of the results of `in_range` are wanted."""
 
 
 def stand_in(low: Floats, high: Floats) -> Floats:
@@ -32,7 +33,7 @@ def stand_in(low: Floats, high: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Observed:
-    """Counts in their sizes. The methods are those of the `family`, and arrays broadcast."""
+    """Counts in their sizes. Arrays broadcast, and their last axis is of rows."""
 
     family: Family
     count: Floats
@@ -42,101 +43,87 @@ class Observed:
     """The least and the greatest count, and the part of the size that they were counted in. All
     three are 0 for an exact count, and they can be left out if every count is exact."""
 
-    def log_kernel(self, a: Floats, b: Floats) -> Floats:
-        """That of the `least` count, and what the rest of the range adds to it."""
-        a, b, own = self._precise_enough(a, b)
-        kernel = self.family.log_kernel(a, b, own.least, own.size)
-        return own._with_ranges([kernel], a, b, lambda own, a, b: [own._rest(a, b)], True)[0]
-
-    def scores(self, a: Floats, b: Floats) -> Pair:
-        a, b, own = self._precise_enough(a, b)
-        exact = self.family.scores(a, b, own.least, own.size)
-        by_link, by_log_variance = own._with_ranges(exact, a, b, Observed._scores_of_rest, True)
-        return by_link, by_log_variance
-
-    def updated(self, a: Floats, b: Floats) -> Pair:
-        exact = self.family.updated(a, b, self.count, self.size)
-        a, b = self._with_ranges(exact, a, b, Observed._updated)
-        return a, b
-
-    def equivalent(self, a: Floats, b: Floats) -> Pair:
-        """The exact count and size that would update this prior as the data do."""
-        count, size = self._with_ranges([self.count, self.size], a, b, Observed._equivalent)
-        return count, size
-
-    def _precise_enough(self, a: Floats, b: Floats) -> tuple[Floats, Floats, Observed]:
-        """A long range's least count may be too unlikely for single precision."""
-        if not len(self.ranges) or np.max(self.ranges[1] - self.ranges[0]) <= MOST_SUMMED:
-            return a, b, self
-        a, b, count, size, *ranges = (
-            each.astype(float) for each in (a, b, self.count, self.size, *self.ranges)
-        )
-        return a, b, Observed(self.family, count, size, ranges)
-
-    def _with_ranges(
-        self,
-        exact: Sequence[Floats],
-        a: Floats,
-        b: Floats,
-        method: Callable[[Observed, Floats, Floats], Sequence[Floats]],
-        added: bool = False,
-    ) -> Sequence[Floats]:
-        """The `exact` results, with the `method`'s `added` to them, or else in their place,
-        wherever there is a range."""
-        if not len(self.ranges) or not self.ranges[1].any():
-            return exact
-        # The last axis is of rows. Arrays that do not vary along it stay small.
-        rows = np.flatnonzero(self.ranges[1].reshape(-1, self.ranges[1].shape[-1]).any(axis=0))
-        shape = np.broadcast(a, b, self.count).shape
-        a, b, count, size, *ranges = (
-            array.take(rows, axis=-1) if np.shape(array)[-1:] == shape[-1:] else array
-            for array in (a, b, self.count, self.size, *self.ranges)
-        )
-        results = exact if added else [np.broadcast_to(array, shape).copy() for array in exact]
-        found = method(Observed(self.family, count, size, ranges), a, b)
-        for result, values in zip(results, found, strict=True):
-            own = result.take(rows, axis=-1)
-            result[..., rows] = own + values if added else np.where(ranges[1] > 0, values, own)
-        return results
-
     @property
     def least(self) -> Floats:
         """The count, with any range at its lower end."""
-        return self.exact_part[0] + self.ranges[0] if len(self.ranges) else self.count
+        if not len(self.ranges):
+            return self.count
+        return self.count - stand_in(*self.ranges[:2]) + self.ranges[0]
 
-    @property
-    def exact_part(self) -> Pair:
-        low, high, size = self.ranges if len(self.ranges) else np.zeros((3, 1))
-        return self.count - stand_in(low, high), self.size - size
 
-    # The rest treat every count as having a range.
+class Updating:
+    """`Observed` counts under the prior (a, b). The methods are those of their family.
 
-    def _rest(self, a: Floats, b: Floats) -> Floats:
-        return in_range(self.family, self.family.updated(a, b, *self.exact_part), self.ranges)[0]
+    Each range is summed once. `scores` needs its `SLOPES`, and the two after that its `MOMENTS`.
+    """
 
-    def _scores_of_rest(self, a: Floats, b: Floats) -> Pair:
-        a, b = a.astype(float), b.astype(float)
-        link, variance = np.log(a / b), self.family.link_variance(a, b)
-        along, wider = MOVES.reshape(2, 4, *[1] * max(link.ndim, self.count.ndim))
-        moved = self._rest(*self.family.shapes(link + along, variance * np.exp(wider)))
-        return (moved[0] - moved[1]) / (2 * STEP), (moved[2] - moved[3]) / (2 * STEP)
+    def __init__(self, observed: Observed, a: Floats, b: Floats, wanted: int) -> None:
+        self.family, self.rows = observed.family, None
+        arrays = [a, b, observed.least, observed.size, *observed.ranges]
+        if len(observed.ranges) and (high := observed.ranges[1]).any():
+            # A long range's least count may be too unlikely for single precision.
+            if np.max(high - observed.ranges[0]) > MOST_SUMMED:
+                arrays = [np.asarray(each, float) for each in arrays]
+            self.rows = np.flatnonzero(high.reshape(-1, high.shape[-1]).any(axis=0))
+            # Arrays that do not vary along the rows stay small.
+            a, b, least, size, *ranges = (
+                each.take(self.rows, axis=-1) if np.shape(each)[-1:] == high.shape[-1:] else each
+                for each in arrays
+            )
+            before = self.family.updated(a, b, least - ranges[0], size - ranges[2])
+            self.within = in_range(self.family, before, ranges, wanted)
+            self.ranged = a, b, least - ranges[0], size
+        self.exact = arrays[:4]
 
-    def _updated(self, a: Floats, b: Floats) -> Pair:
-        family, (a, b) = self.family, self.family.updated(a, b, *self.exact_part)
-        _, count, doubt = in_range(family, (a, b), self.ranges, moments=True)
-        a, b = family.updated(a, b, count, self.ranges[2])
-        # Doubt about the count multiplies the rate's variance by this, in either family.
-        widening = 1 + doubt * family.link_variance(a, b)
-        kept = np.maximum(1 - (widening - 1) / (family.top * (a + b)), 1e-9) / widening
-        return a * kept, b * kept
+    def log_kernel(self) -> Floats:
+        """That of the least count, and what the rest of the range adds to it."""
+        kernel = self.family.log_kernel(*self.exact)
+        if self.rows is not None:
+            kernel[..., self.rows] += self.within[0]
+        return kernel
 
-    def _equivalent(self, a: Floats, b: Floats) -> Pair:
-        after = self._updated(a.astype(float), b.astype(float))
-        count = after[0] - a
-        size = after[1] - b + count / self.family.top
+    def scores(self) -> Pair:
+        by_link, by_log_variance = self.family.scores(*self.exact)
+        if self.rows is not None:
+            a, b = self.ranged[:2]
+            in_b, in_both = b * self.within[4], a * self.within[3] + b * self.within[4]
+            by_link[..., self.rows] += a / (a + b * self.family.top) * in_both - in_b
+            by_log_variance[..., self.rows] -= in_both
+        return by_link, by_log_variance
+
+    def updated(self) -> Pair:
+        found = self.family.updated(*self.exact)
+        if self.rows is not None:
+            (a, b), kept, _ = self._widened()
+            found[0][..., self.rows], found[1][..., self.rows] = a * kept, b * kept
+        return found
+
+    def equivalent(self) -> Pair:
+        """The exact count and size that would update this prior as the data do."""
+        if self.rows is None:
+            return self.exact[2], self.exact[3]
+        (a, b, count, size), (after, kept, lost) = self.ranged, self._widened()
+        own = kept * size - lost * (b + a / self.family.top)
         # A range that was certain beforehand says nothing, but a size must be positive.
-        added = np.maximum(1e-6 * self.size - size, 0)
-        return count + added * self.family.moments(*after)[0], size + added
+        added = np.maximum(1e-6 * size - own, 0)
+        count = kept * (count + self.within[1]) - lost * a + added * self.family.moments(*after)[0]
+        found = np.array(np.broadcast_arrays(*self.exact)[2:])
+        found[..., self.rows] = count, own + added
+        return found[0], found[1]
+
+    def _widened(self) -> tuple[Pair, Floats, Floats]:
+        """The posterior after each range's mean count, and the shares of both its shapes that doubt
+        about the count keeps and takes away."""
+        family, (a, b, count, size) = self.family, self.ranged
+        a, b = family.updated(a, b, count + self.within[1], size)
+        # The doubt multiplies the rate's variance by 1 + excess, in either family.
+        excess = self.within[2] * family.link_variance(a, b)
+        bounded = np.minimum(excess / (family.top * (a + b)), 1)
+        return (
+            (a, b),
+            np.maximum(1 - bounded, 1e-9) / (1 + excess),
+            (excess + bounded) / (1 + excess),
+        )
 
 
 def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Triple:
@@ -163,52 +150,62 @@ def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Tri
     return tuple(part.reshape(-1, low.size) for part in sliced)  # type: ignore[return-value]
 
 
-def in_range(
-    family: Family, prior: Pair, ranges: Sequence[Floats], moments: bool = False
-) -> Triple:
-    """log P(low ≤ count ≤ high)/P(low) and, if asked, the count's mean and variance in that range.
+def in_range(family: Family, prior: Pair, ranges: Sequence[Floats], wanted: int) -> Floats:
+    """The first few of: log P(low ≤ count ≤ high)/P(low); the count's mean and variance in that
+    range; and the derivatives of that log in a and in b.
 
     Under a flat prior, each of the counts from 0 to 9 in nine trials is as likely as the rest:
 
     >>> from shrinkcast.distributions.counts.families import BINOMIAL
-    >>> found = in_range(BINOMIAL, np.ones((2, 1)), np.array([[2.0], [4], [9]]), moments=True)
-    >>> [round(float(value), 4) for value in (np.exp(found[0][0]), found[1][0], found[2][0])]
+    >>> found = in_range(BINOMIAL, np.ones((2, 1)), np.array([[2.0], [4], [9]]), MOMENTS)[:, 0]
+    >>> [round(float(value), 4) for value in (np.exp(found[0]), found[1], found[2])]
     [3.0, 3.0, 0.6667]
     """
     (a, b), (low, high, size) = prior, ranges
     high = np.minimum(high, family.most(size), dtype=high.dtype)
     long = high - low > MOST_SUMMED
     if not long.any():
-        return _by_sum(family, a, b, low, high, size, moments)
+        return _by_sum(family, a, b, low, high, size, wanted)
     long, *arrays = np.broadcast_arrays(long, a, b, low, high, size)
-    found = np.empty((3, *long.shape))
+    found = np.empty((wanted, *long.shape))
     for chosen, method in ((~long, _by_sum), (long, _by_tails)):
         a, b, low, high, size = (array[chosen].astype(float) for array in arrays)
-        found[:, chosen] = method(family, a, b, low, high, size, moments)
-    return found[0], found[1], found[2]
+        found[:, chosen] = method(family, a, b, low, high, size, wanted)
+    return found
 
 
 def _by_sum(
-    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
-) -> Triple:
-    """Each term is kept as its share of the sum so far, so nothing overflows or underflows."""
-    width, share = high - low, np.ones(1, np.result_type(a, b, low))
-    log_sum, mean, square = np.zeros((3, *np.broadcast(a, b, low).shape), share.dtype)
+    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, wanted: int
+) -> Floats:
+    """Each term is kept as its share of the sum so far, so nothing overflows or underflows.
+
+    The results after the first are running means, of the powers of the count and of its scores.
+    """
+    found, term = np.zeros((2, wanted, *np.broadcast(a, b, low).shape), np.result_type(a, low))
+    share, width = np.ones_like(found[0]), high - low
     for step in range(1, int(width.max(initial=0)) + 1):
         # A row that is here only for another group's sake has the range from 0 to 0.
-        last = np.maximum(np.minimum(low + step, high) - 1, 0)
-        share = share * family.odds_of_next(a, b, last, size) * (step <= width)
-        log_sum += np.log1p(share)
+        count = np.maximum(np.minimum(low + step, high), 1)
+        rest = size - count / family.top
+        first, second = a + (count - 1), b + np.maximum(rest, 0)
+        share *= first / second * ((rest + 1 / family.top) / count * (step <= width))
+        found[0] += np.log1p(share)
         share /= 1 + share
-        if moments:
-            mean += share * (step - mean)
-            square += share * (step * step - square)
-    return (log_sum, low + mean, (square - mean * mean).clip(0)) if moments else (log_sum,) * 3
+        if wanted == SLOPES:
+            term[3] += 1 / first
+            term[4] -= 1 / second
+        if wanted > CHANCE:
+            term[1], term[2] = step, step * step
+            found[1:] += share * (term[1:] - found[1:])
+    if wanted > CHANCE:
+        found[2] = np.maximum(found[2] - found[1] ** 2, 0)
+        found[1] += low
+    return found
 
 
 def _by_tails(
-    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, moments: bool
-) -> Triple:
+    family: Family, a: Floats, b: Floats, low: Floats, high: Floats, size: Floats, wanted: int
+) -> Floats:
     """A factorial moment within the range is the chance of a shifted range under a shifted prior.
 
     Where the tails underflow, nearly all of the range's probability is at its nearer end.
@@ -220,15 +217,21 @@ def _by_tails(
         own = family, a + shift, b, size - shift / family.top
         return np.abs(_tail(*own, high - shift, above) - _tail(*own, low - 1 - shift, above))
 
-    total, mean, variance = chance(0), nearest, np.zeros(a.size)
+    total = chance(0)
     sound, total = total > SMALLEST_TAIL, np.maximum(total, SMALLEST_TAIL)
-    if moments:
-        following = family.cumulants(a + 1, b, size - 1 / family.top)[0]
-        mean = np.where(sound, expected * (chance(1) / total).clip(max=1e100), mean).clip(low, high)
-        pairs = expected * following * (chance(2) / total).clip(max=1e100)
-        variance = sound * (pairs + mean - mean * mean).clip(0, (high - mean) * (mean - low))
     logs = np.where(sound, np.log(total), family.logpmf(a, b, nearest, size))
-    return logs - family.logpmf(a, b, low, size), mean, variance
+    found = [logs - family.logpmf(a, b, low, size)]
+    if wanted > CHANCE:
+        following = family.cumulants(a + 1, b, size - 1 / family.top)[0]
+        mean = np.where(sound, expected * (chance(1) / total).clip(max=1e100), nearest)
+        mean = mean.clip(low, high)
+        pairs = expected * following * (chance(2) / total).clip(max=1e100)
+        found += [mean, sound * (pairs + mean - mean * mean).clip(0, (high - mean) * (mean - low))]
+    if wanted == SLOPES:
+        moves = np.exp(STEP * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]))
+        moved = [_by_tails(family, a * p, b * q, low, high, size, CHANCE)[0] for p, q in moves]
+        found += [(moved[0] - moved[2]) / (2 * STEP * a), (moved[1] - moved[3]) / (2 * STEP * b)]
+    return np.array(found)
 
 
 def _tail(family: Family, a: Floats, b: Floats, size: Floats, at: Floats, upper: Bools) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.censored import ENDLESS, in_range, stand_in
+from shrinkcast.distributions.counts.censored import ENDLESS, MOMENTS, in_range, stand_in
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.distributions.counts.marginals import CountMixture, RateMixture
 from shrinkcast.distributions.marginals import Marginals
@@ -173,7 +173,7 @@ def _with_expected_errors(
     censored, rates = np.flatnonzero(bounds[1] > 0), plug_in.rates
     prior, size = (rates.a[0, censored], rates.b[0, censored]), plug_in.size[censored]
     low, high = bounds[:, censored]
-    _, mean, variance = in_range(rates.family, prior, (low, high, size), moments=True)
+    _, mean, variance = in_range(rates.family, prior, (low, high, size), MOMENTS)
     errors = np.array([record.error for record in records])
     moved = errors[:, censored] + (mean - stand_in(low, high)) / size
     errors[:, censored] = np.copysign(np.hypot(moved, np.sqrt(variance) / size), moved)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkcast.distributions.counts.censored import Observed
+from shrinkcast.distributions.counts.censored import SLOPES, Observed, Updating
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.likelihoods.counts import CountLikelihood, Counts
 from shrinkcast.model.design import Design
@@ -37,12 +37,14 @@ def most_likely_shapes(rows: Counts) -> Pair:
         groups, z = Groups(place[rows.groups.code[used]], live.size), design[:, used]
         prior, ranges = shapes(groups, points, z), [each[used] for each in observed.ranges]
         own = Observed(family, observed.count[used], observed.size[used], ranges)
-        in_centre, in_spread = own.scores(*prior)
-        about_centre, about_spread = family.information(*prior, own.equivalent(*prior)[1])
+        updating = Updating(own, *prior, SLOPES)
+        (in_centre, in_spread), size = updating.scores(), updating.equivalent()[1]
+        about_centre = family.information(*prior, size)
+        about_spread = family.information_on_spread(*prior, size)
         gradient = np.array([groups.sum(terms) for terms in (*(z * in_centre), in_spread)]).T
         curvature = np.pad(groups.gram(z, about_centre), [(0, 0), (0, 1), (0, 1)])
         curvature[:, -1, -1] = groups.sum(about_spread)
-        return groups.sum(own.log_kernel(*prior)), gradient, curvature
+        return groups.sum(updating.log_kernel()), gradient, curvature
 
     starts = np.zeros((rows.groups.count, 1, len(design) + 1))
     starts[:, 0, 0] = family.link_estimate(

@@ -11,9 +11,6 @@ import numpy as np
 
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.gammas import (
-    at_least_tiny,
-)
 from shrinkcast.numerics.log_odds import LogOdds
 
 Triple = tuple[Floats, Floats, Floats]
@@ -92,16 +89,12 @@ class Family(ABC):
         """The log probability of a count at its own rate, k/n."""
 
     @abstractmethod
-    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        """The probability of the count k + 1 over that of k."""
-
-    @abstractmethod
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         """The derivatives of `logpmf` in the centre of `shapes`, and in the log of its variance."""
 
     @abstractmethod
-    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
-        """Roughly the Fisher information of a count about the same two."""
+    def information(self, a: Floats, b: Floats, n: Floats) -> Floats:
+        """Roughly the Fisher information of a count about that centre."""
 
     @abstractmethod
     def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
@@ -147,14 +140,14 @@ class Family(ABC):
         """The variance that `shapes` was given."""
         return 1 / a + 1 / (b * self.top)
 
+    def information_on_spread(self, a: Floats, b: Floats, n: Floats) -> Floats:
+        """The same about the log variance: a normal model's, or less where most counts are zero."""
+        signal = np.maximum(n - 1 / self.top, 0) / (a / self.top + b + n)
+        return signal / 2 * np.minimum(signal, 4 / self.link_variance(a, b))
+
     def most(self, n: Floats) -> Floats:
         """The greatest possible count."""
         return np.where(n > 0, self.top, 0) * n
-
-
-def about_spread(precision: Floats, signal: Floats) -> Floats:
-    """signal²/2 for a normal model, and less where most counts are zero."""
-    return signal**2 / 2 * np.minimum(1, 4 * precision / at_least_tiny(signal))
 
 
 def complement(cdf: Callable[..., Floats], sf: Callable[..., Floats], *arrays: Floats) -> Floats:

@@ -9,7 +9,6 @@ from shrinkcast.distributions.counts.families.base import (
     TINY,
     Family,
     Triple,
-    about_spread,
     complement,
 )
 from shrinkcast.distributions.marginals import Pair
@@ -91,30 +90,32 @@ class BetaBinomial(Family):
     def log_best(self, k: Floats, n: Floats) -> Floats:
         return log_peak(k) + log_peak(n - k) - log_peak(n)
 
-    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return (a + k) * (n - k) / ((k + 1) * (b + np.maximum(n - k - 1, 0)))
-
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         total, misses = a + b, n - k
         # With 1 added to each shape, the large parts of the digammas are logs of ratios near 1.
-        gap = ((b + 1) * k - (a + 1) * misses) / (total + (n + 2))
-        shared = digamma_deficit(total + (n + 1)) + 1 / (total + n)
+        gap, shared = (b + 1) * k, total + n
+        gap -= (a + 1) * misses
+        gap /= shared + 2
+        shared = np.add(digamma_deficit(shared + 1), np.divide(1, shared, out=shared), out=shared)
         shared -= digamma_deficit(total + 1) + 1 / total
 
         def by_log(shape: Floats, count: Floats, ratio: Floats) -> Floats:
-            rise = np.log1p(ratio.clip(np.finfo(ratio.dtype).eps - 1, np.inf))
-            return shape * (
-                rise + (digamma_deficit(shape) - digamma_deficit(shape + count) + shared)
-            )
+            np.log1p(ratio.clip(np.finfo(ratio.dtype).eps - 1, np.inf, out=ratio), out=ratio)
+            small = digamma_deficit(shape + count)
+            small -= digamma_deficit(shape)
+            small -= shared
+            ratio -= small
+            return np.multiply(ratio, shape, out=ratio)
 
-        in_a, in_b = by_log(a, k, gap / (a + 1)), by_log(b, misses, gap / (-1 - b))
-        return a / total * in_a - b / total * in_b, -(in_a + in_b)
+        in_a, in_b = by_log(a, k, gap / (a + 1)), by_log(b, misses, np.divide(gap, -1 - b, out=gap))
+        by_centre = in_a * (a / total)
+        in_a += in_b
+        by_centre -= np.multiply(in_b, b / total, out=in_b)
+        return by_centre, np.negative(in_a, out=in_a)
 
-    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
+    def information(self, a: Floats, b: Floats, n: Floats) -> Floats:
         total = a + b
-        precision = a * (b / total)
-        signal = np.maximum(n - 1, 0) / (total + n)
-        return precision * n / (total + n) * (1 + 1 / total), about_spread(precision, signal)
+        return a * (b / total) * (1 + 1 / total) * (n / (total + n))
 
     def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
         if upper:

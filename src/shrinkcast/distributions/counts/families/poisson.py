@@ -9,7 +9,6 @@ from shrinkcast.distributions.counts.families.base import (
     TINY,
     Family,
     Triple,
-    about_spread,
     complement,
 )
 from shrinkcast.distributions.marginals import Pair
@@ -107,9 +106,6 @@ class GammaPoisson(Family):
     def log_best(self, k: Floats, n: Floats) -> Floats:
         return log_peak(k)
 
-    def odds_of_next(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Floats:
-        return (a + k) * n / ((k + 1) * (b + n))
-
     def scores(self, a: Floats, b: Floats, k: Floats, n: Floats) -> Pair:
         total = b + n
         kept, surplus = b / total, (k * b - a * n) / total
@@ -118,9 +114,8 @@ class GammaPoisson(Family):
         rise = log_gap(a + 1, (a + 1 + k) * kept, np.abs(gap)) * np.sign(gap)
         return surplus, surplus - a * (rise + (digamma_deficit(a) - digamma_deficit(a + k)))
 
-    def information(self, a: Floats, b: Floats, n: Floats) -> Pair:
-        signal = n / (b + n)
-        return a * signal, about_spread(a, signal)
+    def information(self, a: Floats, b: Floats, n: Floats) -> Floats:
+        return a * (n / (b + n))
 
     def count_tail(self, a: Floats, b: Floats, k: Floats, n: Floats, upper: bool) -> Floats:
         if upper:
