@@ -12,12 +12,14 @@ from shrinkcast.distributions.sums import independent_terms
 from shrinkcast.model import conditional
 from shrinkcast.model.conditional import Conditional
 from shrinkcast.model.guard import EXCESS
-from shrinkcast.model.node_mixture import NodeMixture, Part
+from shrinkcast.model.node_mixture import NOISY, NodeMixture, Part
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.memo import cached
+
+LIGHT = 1e-5
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -32,7 +34,26 @@ class NewUnits(NodeMixture):
     """The units' rows of the fit, if they had any. The new rows are on the same scale."""
 
     def parts(self) -> list[Part]:
-        return [(np.ones(len(self), dtype=bool), self.nodes)]
+        """Nodes that are there for surprising rows are left out for the others.
+
+        Those are not noisy, and are within two sds of the heaviest node's widest component. They
+        cannot make a light node much likelier, and so it moves them by under 10⁻⁴ sd.
+        """
+        nodes, rows, everyone = self.nodes, self.rows, np.ones(len(self), dtype=bool)
+        groups, light = nodes.groups, nodes.weight < LIGHT
+        light &= (groups.sum(nodes.weight * light) < 3 * LIGHT)[groups.code]
+        if not self.merge or len(rows.counts) or not light.any():
+            return [(everyone, nodes)]
+        places = np.flatnonzero(nodes.weight == groups.max(nodes.weight)[groups.code])
+        heaviest = np.zeros(groups.count, dtype=np.intp)
+        heaviest[groups.code[places]] = places
+        own = rows.groups.broadcast(heaviest)
+        centre = (nodes.values.coefficients[:, own] * rows.design).sum(axis=0)
+        values = nodes.values
+        width = 0 if values.extra is None else values.extra[:, own].max(axis=0)
+        usual = self.single_precision & (rows.noise <= NOISY)
+        usual &= (rows.x - centre) ** 2 < 4 * (width + rows.noise)
+        return [(usual, nodes.take(np.flatnonzero(~light))), (~usual, nodes)]
 
     @cached
     def single_precision(self) -> Bools:
