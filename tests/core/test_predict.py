@@ -251,3 +251,21 @@ def test_known_units_can_be_reported(units, tmp_path):
 def test_one_new_row_is_not_said_to_be_in_all_the_groups():
     fit = sc.shrink(np.arange(10.0), 1, by=list("ab") * 5, prior=sc.priors.Harmonic())
     assert repr(fit.predict(1, 1, by="a")).startswith("1 unit, ")
+
+
+@pytest.mark.parametrize("rows", [12, 3000])
+def test_leaving_out_light_nodes_hardly_moves_a_new_row(rows, monkeypatch):
+    rng = np.random.default_rng(4)
+    se, z = rng.lognormal(0, 0.5, rows), rng.normal(size=rows)
+    fit = sc.shrink(
+        50 + 9 * z + rng.standard_t(3, rows) + se * rng.normal(size=rows), se, covariates=z
+    )
+    x, se = np.meshgrid(59 + np.sinh(np.linspace(-6, 6, 101)), [0.01, 1, 2.9, 30])
+
+    def answers():
+        posterior = fit.predict(x.ravel(), se.ravel(), covariates=np.ones(x.size)).posterior
+        return np.array([posterior.std(), posterior.mean(), *posterior.interval()])
+
+    fewer = answers()
+    monkeypatch.setattr("shrinkcast.model.new_units.LIGHT", 0)
+    assert 0 < np.max(np.abs(fewer - answers()) / fewer[0]) < 1e-4

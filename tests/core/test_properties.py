@@ -155,3 +155,32 @@ def test_prob_best_ignores_row_order_and_matches_draws(p):
     assert best.sum() == pytest.approx(1)
     assert_allclose(best, np.bincount(winners, minlength=p) / winners.size, atol=0.02)
     assert_allclose(sc.shrink(x[::-1], se[::-1]).posterior.prob_best()[::-1], best, atol=1e-4)
+
+
+def test_groups_of_any_size_are_ranked_as_if_alone():
+    rng = np.random.default_rng(2)
+    by = rng.permutation(np.repeat(np.arange(6), [9, 260, 300, 340, 380, 1100]))
+    # The fourth group's rows are all equal, and the errors of the last span many decades.
+    se = rng.lognormal(0, np.array([1, 0, 0.5, 0, 1, 4])[by])
+    x = np.where(by == 3, 0, 10.0**by * rng.standard_t(3, by.size))
+    ranks = sc.shrink(x, se, by=by, prior=sc.priors.Uniform()).posterior.expected_rank()
+    for own in by == np.arange(6)[:, None]:
+        alone = sc.shrink(x[own], se[own], prior=sc.priors.Uniform()).posterior.expected_rank()
+        assert_allclose(ranks[own], alone, rtol=1e-5)
+        z = (x[own] - x[own, None]) / np.hypot(se[own], se[own, None])
+        assert_allclose(alone, 0.5 + ndtr(z).sum(axis=1), atol=0.01 * own.sum())
+        assert alone.mean() == pytest.approx((own.sum() + 1) / 2, rel=1e-4)
+
+
+def test_repeated_counts_keep_their_own_next_sizes():
+    rng = np.random.default_rng(3)
+    trials = rng.integers(5, 9, 300)
+    successes, following = rng.binomial(trials, rng.beta(2, 3, 300)), rng.choice([4, 50], 300)
+    mixed = sc.shrink_rates(successes, trials, trials_next=following).predictive
+    for size in (4, 50):
+        same, own = (
+            sc.shrink_rates(successes, trials, trials_next=size).predictive,
+            following == size,
+        )
+        assert_allclose(mixed.std()[own], same.std()[own], rtol=1e-9)
+        assert_allclose(mixed.cdf(successes)[own], same.cdf(successes)[own], rtol=1e-9)

@@ -6,7 +6,6 @@ The share's log is taken as normal, so each marginal is a mixture of log-normals
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
@@ -16,6 +15,7 @@ from shrinkcast.distributions.joint import Blocks, Joint
 from shrinkcast.distributions.marginals import Components, FiniteMixture, Marginals, Normals, Pair
 from shrinkcast.distributions.sums import cumulants
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.memo import cached
 
 TOP = 0.99
 """A heavy tail on the log scale has no mean, so moments are of values held below this quantile."""
@@ -83,7 +83,7 @@ class Product(Joint):
     def forecast(self, size: Floats) -> Product:
         return replace(self, count=size)
 
-    @cached_property
+    @cached
     def _truth(self) -> Floats:
         """The true mean's expectation and relative variance, and the same of the share."""
         share, relative = np.ones(len(self)), np.zeros(len(self))
@@ -98,7 +98,7 @@ class Product(Joint):
         """The value of `log_sizes` that gives each unit this true mean, at its expected share."""
         return np.where(self.logged, np.log(mean / self._truth[2]), mean)
 
-    @cached_property
+    @cached
     def _noise(self) -> Floats:
         """For the next mean: a shift, which is half a value if some are 0, and the variance that
         its noise adds, over the square of the shifted mean."""
@@ -109,7 +109,7 @@ class Product(Joint):
         noise = (1 + relative) * ((1 + self.relative_variance) / share - 1) / self.count
         return np.array([shift * mean, noise / (1 + shift) ** 2])
 
-    @cached_property
+    @cached
     def moments(self) -> Floats:
         (mean, relative, _, _), (shift, noise) = self._truth, self._noise
         sd = np.hypot(mean * np.sqrt(relative), (mean + shift) * np.sqrt(noise))
@@ -117,7 +117,7 @@ class Product(Joint):
         plain[1] = np.hypot(plain[1], 0 if self.count is None else self.count)
         return np.where(self.logged, [mean, sd], plain)
 
-    @cached_property
+    @cached
     def _on_log_scale(self) -> tuple[Joint, Floats]:
         """A distribution for x, and the rest of the arguments of `_Exponentials`."""
         (mean, relative, _, of_share), (shift, noise) = self._truth, self._noise
@@ -134,7 +134,7 @@ class Product(Joint):
         for units, block in base.blocks():
             yield units, _Exponentials(block, self.logged[units], *arguments[:, units])
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         base, (offset, slope, *_) = self._on_log_scale
         weight, mean, sd = base.normals

@@ -1,31 +1,24 @@
 """Expected ranks: 1 + Σⱼ P(unit j > unit i), with each unit a few normals.
 
-Small groups compare every pair. In a large group the normals are spread over a grid of means
-and standard deviations, the grid's cells are compared, and each unit reads its rank back
-from the cells around it. The grid is a mergeable summary, so chunks can be ranked apart.
+Small groups compare every pair, and large ones are compared on a grid. Either way the units are
+ranked against a mergeable summary, so chunks can be ranked apart.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit
 
+from shrinkcast.distributions.rank_grid import VALUES_AT_ONCE, Grid, Placed, Survey
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Block, Groups
 from shrinkcast.numerics.memo import Memo
-from shrinkcast.numerics.memory import carved
 from shrinkcast.numerics.normal import FURTHEST, cdf
 from shrinkcast.numerics.threads import in_threads
 
 MOST_PAIRED = 256
-KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.2, 32
-VALUES_AT_ONCE, MOST_LANDMARKS = 300_000, 4096
 
 
 @dataclass(frozen=True)
@@ -41,9 +34,9 @@ class RankComponents(Memo):
     @classmethod
     def of(cls, groups: Groups, normals: Floats) -> RankComponents:
         """From those of all the units, where a component that is not needed is all zeros."""
-        while normals.shape[1] > 1 and not (normals[0, -1, :1].any() or normals[0, -1].any()):
+        while normals.shape[1] > 1 and not normals[0, -1].any():
             normals = normals[:, :-1]
-        if normals[2].min(initial=1) > 0 and np.isfinite(normals[:2].sum()):
+        if normals[2].min(initial=1) > 0 and np.isfinite(normals[1].sum()):
             return cls(np.ones(groups.code.size, dtype=bool), groups, normals)
         usable = np.isfinite(normals[1]) & (normals[2] > 0) & (normals[0] >= 0)
         kept = usable[0] & (usable | (normals[0] == 0)).all(axis=0)
@@ -58,12 +51,6 @@ class RankComponents(Memo):
         units = np.flatnonzero(wanted[groups.code])
         blocks = groups.take(units).blocks(cost, VALUES_AT_ONCE)
         return [block._replace(rows=block.take(units)) for block in blocks]
-
-    def take(self, block: Block) -> Floats:
-        """(3, components, groups, units)."""
-        if isinstance(block.rows, slice):
-            return self.normals[:, :, None, block.rows]
-        return self.normals.take(block.rows, axis=2)
 
     def sizes(self) -> Ints:
         """How many components each group has."""
@@ -80,40 +67,44 @@ class RankReference:
         sizes = at_least
         if sizes is None or sizes.min() <= MOST_PAIRED:
             sizes = chunks.reduce(RankComponents.sizes)
-        self.small, self.grid = sizes <= MOST_PAIRED, None
-        if self.small.any():
+        self.small = small = sizes <= MOST_PAIRED
+        if small.any():
             code, normals = zip(*chunks.reduce(self._of_small_groups), strict=True)
-            self.paired = Groups(np.concatenate(code), sizes.size)
-            self.normals = np.hstack(normals)
-        if not self.small.all():
-            self.grid = grid = chunks.reduce(partial(_Survey.of, ~self.small)).grid()
-            self.above = grid.above(chunks.reduce(lambda own: grid.mass(own, self._placed(own))))
+            self.paired, self.normals = Groups(np.concatenate(code), small.size), np.hstack(normals)
+        if not small.all():
+            self.grid: Grid = chunks.reduce(
+                lambda own: Survey.of(own.normals, own.blocks(~small), small.size)
+            ).grid()
+            mass = chunks.reduce(lambda own: self.grid.mass(own.normals[0], self._placed(own)))
+            self.above = self.grid.above(mass)
 
     def _of_small_groups(self, own: RankComponents) -> list[tuple[Ints, Floats]]:
         component, unit = np.nonzero(self.small[own.groups.code] & (own.normals[0] > 0))
         return [(own.groups.code[unit], own.normals[:, component, unit])]
 
-    def _placed(self, own: RankComponents) -> list[_Placed]:
-        if self.grid is None:
+    def _placed(self, own: RankComponents) -> list[Placed]:
+        if self.small.all():
             return []
-        return own.once(self, partial(self.grid.placed, own, ~self.small))
+        return own.once(self, lambda: self.grid.placed(own.normals, own.blocks(~self.small)))
 
     def ranks(self, own: RankComponents) -> Floats:
         """The expected ranks of units in the reference; NaN for one with no distribution."""
         found = np.empty(own.groups.code.size)
 
-        def rank(piece: Block | _Placed) -> None:
+        def rank(piece: Block | Placed) -> None:
             if isinstance(piece, Block):
-                block, above = piece, self._compared(piece.groups, *own.take(piece)[1:])
+                block, above = (
+                    piece,
+                    self._compared(piece.groups, *map(piece.take, own.normals[1:])),
+                )
             else:
                 block, above = piece.block, piece.read(self.above)
-            weight = block.take(own.normals[0])
+            total = np.einsum("gkn,gkn->gn", block.take(own.normals[0]), above)
             # The reference holds the unit itself, which is above itself half the time.
-            ranks = np.maximum(0.5 + np.einsum("gkn,kgn->gn", weight, above), 1)
-            found[block.flat] = ranks.ravel()
+            found[block.flat] = np.maximum(0.5 + total.ravel(), 1)
 
         paired = own.blocks(self.small, self.paired.sizes) if self.small.any() else []
-        pieces: list[Block | _Placed] = [*paired, *self._placed(own)]
+        pieces: list[Block | Placed] = [*paired, *self._placed(own)]
         list(in_threads(rank, pieces))
         if found.size == own.kept.size:
             return found
@@ -122,245 +113,14 @@ class RankReference:
         return ranks
 
     def _compared(self, groups: Ints, mean: Floats, sd: Floats) -> Floats:
-        """The weight above each of some (components, groups, units) normals, pair by pair."""
-        paired = self.paired.block(groups)
+        """The weight above each of some (groups, components, units) normals, pair by pair."""
+        paired, merged = self.paired.block(groups), mean.shape[1] > 1
         weights, means, sds = paired.take(self.normals).swapaxes(0, 1)[:, :, None]
         size = sds.max(axis=2, keepdims=True)  # so that squares neither overflow nor vanish
-        spread = (sd[..., None] / size) ** 2 + (sds / size) ** 2
-        z = means - mean[..., None]
+        spread = (sd.reshape(len(sd), -1, 1) / size) ** 2 + (sds / size) ** 2
+        z = means - mean.reshape(len(sd), -1, 1)
         z /= size
         z /= np.sqrt(spread, out=spread)
-        # Several components come of merging, which is done in single precision.
-        z = z.clip(-FURTHEST[4], FURTHEST[4], out=z).astype(np.float32) if len(mean) > 1 else z
-        return (cdf(z) @ (weights[:, 0] * paired.real)[..., None])[..., 0]
-
-
-def _landmarks(total: Floats, count: Floats) -> Floats:
-    """For each group, `count` ranks evenly spaced up to its `total`, and as many evenly spaced in
-    their logits. They are (groups, ranks), and rise to the total, which may be repeated."""
-    even = np.minimum(np.arange(int(count.max())) / (np.floor(count[:, None]) - 1), 1)
-    shares = np.hstack([even, expit((2 * even - 1) * np.log(total[:, None]))])
-    return np.ceil(np.sort(shares) * total[:, None] - 1e-6).clip(1)
-
-
-class _Survey(NamedTuple):
-    """A bounded sample of each group's means, each with how many it stands for."""
-
-    groups: Groups
-    means: Floats
-    counts: Floats
-    spreads: Floats
-    """(3, groups): the greatest sd, the greatest 1/sd, and √Σ 1/sd², which bounds how sharply a
-    rank can bend as the mean moves."""
-
-    @classmethod
-    def of(cls, wanted: Bools, own: RankComponents) -> _Survey:
-        def sample(block: Block) -> tuple[Ints, Floats, Floats, Floats]:
-            _, mean, sd = own.take(block)
-            if not np.all(block.real):
-                mean = np.where(block.real, mean, np.inf)
-            total = len(mean) * (block.real * np.ones(mean.shape[1:])).sum(axis=1)
-            means = np.hstack(tuple(mean))
-            means.sort()
-            ranks = _landmarks(total, 128 + total / 64)
-            means = np.take_along_axis(means, ranks.astype(np.intp) - 1, axis=1)
-            least = sd.min(axis=(0, 2))
-            ratio = (least[:, None] * block.real) / sd
-            sharpness = np.sqrt(np.einsum("kgn,kgn->g", ratio, ratio)) / least
-            spreads = np.array([sd.max(axis=(0, 2)), 1 / least, sharpness])
-            return block.groups, means, np.diff(ranks, prepend=0), spreads
-
-        samples, spreads = list(in_threads(sample, own.blocks(wanted))), np.zeros((3, wanted.size))
-        for groups, *_, found in samples:
-            spreads[:, groups] = _joined_spreads(spreads[:, groups], found)
-        return cls._of_samples([each[:3] for each in samples], spreads)
-
-    @classmethod
-    def _of_samples(cls, samples: list[tuple[Ints, Floats, Floats]], spreads: Floats) -> _Survey:
-        """From some groups' numbers with their (groups, size) means and counts. 0 is left out."""
-        parts = [(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))]
-        for groups, means, counts in samples:
-            used = counts > 0
-            parts.append((groups.repeat(used.sum(axis=1)), means[used], counts[used]))
-        code, means, counts = map(np.concatenate, zip(*parts, strict=True))
-        return cls(Groups(code, spreads.shape[1]), means, counts, spreads)
-
-    def __add__(self, other: _Survey) -> _Survey:  # type: ignore[override]
-        groups = Groups(np.append(self.groups.code, other.groups.code), self.groups.count)
-        means, counts = np.append(self.means, other.means), np.append(self.counts, other.counts)
-        both = _Survey(groups, means, counts, _joined_spreads(self.spreads, other.spreads))
-        if groups.sizes.max() <= 4 * MOST_LANDMARKS:
-            return both
-        count = np.minimum(groups.sizes + 2, MOST_LANDMARKS)
-        return self._of_samples([both._thinned(count, b) for b in groups.batches(1)], both.spreads)
-
-    def _thinned(self, count: Floats, groups: Ints) -> tuple[Ints, Floats, Floats]:
-        """Some groups' means at their landmarks, with new counts."""
-        block = self.groups.block(groups)
-        means, counts = block.take(self.means), block.take(self.counts) * block.real
-        group, order = np.arange(len(means))[:, None], np.argsort(means)
-        # The counts run on from group to group, so that one search serves them all.
-        reached, total = counts[group, order].cumsum(), counts.sum(axis=1)
-        before = (total.cumsum() - total)[:, None]
-        places = np.searchsorted(reached, before + _landmarks(total, count[block.groups]))
-        means = means[group, order.take(places)]
-        return block.groups, means, np.diff(reached[places], prepend=before)
-
-    def grid(self) -> _Grid:
-        total, (widest, steepest, sharpness) = self.groups.sum(self.counts), self.spreads
-        with np.errstate(all="ignore"):  # Small groups are not in the survey.
-            digits, lowest = np.log10(total), -np.log(steepest)
-            step = KNOT_SPACING / digits * np.sqrt(total) / sharpness
-            # The levels reach the sd of a difference of two of the widest normals.
-            reach = np.log(widest * 2**0.5) - lowest
-            levels = np.fmin(2 + np.floor(reach * digits / LEVEL_SPACING), MOST_LEVELS)
-
-        def knots(groups: Ints) -> tuple[Ints, Floats, Floats]:
-            means = self._thinned(14 * digits, groups)[1]
-            # Knots that are much closer than the sds add nothing, and their cost is quadratic.
-            steps = np.floor((means - means[:, :1]) / step[groups, None])
-            steps[means == means[:, -1:]] = -1
-            return groups, means, np.diff(steps, prepend=-2) != 0
-
-        found = list(in_threads(knots, self.groups.batches(1, VALUES_AT_ONCE)))
-        groups, means, *_ = self._of_samples(found, self.spreads)
-        levels = np.where(total > 0, levels, 2).astype(np.intp)
-        return _Grid(groups, means, levels, lowest, reach / (levels - 1))
-
-
-def _joined_spreads(one: Floats, other: Floats) -> Floats:
-    return np.vstack([np.maximum(one[:2], other[:2]), np.hypot(one[2], other[2])])
-
-
-class _Placed(NamedTuple):
-    """Normals on their groups' grids, as arrays of (components, groups, units)."""
-
-    block: Block
-    knots: Ints
-    """(groups, knots): where the knots of those grids are among all."""
-    cell: Ints
-    """The one before each normal, counting through those knots and the levels of each."""
-    across: Floats
-    down: Floats
-    """With `across`, how far it lies toward the next level and the next knot."""
-
-    def mass(self, weight: Floats, levels: int) -> Floats:
-        """The weight that falls on each cell, as (groups, knots, levels)."""
-        size, whole = self.knots.size * levels, weight * self.block.real
-        mass, cell, right = np.zeros(size), self.cell.astype(np.intp).ravel(), whole * self.across
-        for offset, own in ((0, whole - right), (levels, right)):
-            mass[offset:] += np.bincount(cell, own.ravel(), size - offset)
-            own *= self.down
-            lower = np.bincount(cell, own.ravel(), size - offset)
-            mass[offset:] -= lower
-            mass[offset + 1 :] += lower[:-1]
-        return mass.reshape(*self.knots.shape, levels)
-
-    def read(self, table: Floats) -> Floats:
-        """Interpolate a `table` of (all knots, levels) at the normals."""
-        values, cell = table[self.knots].ravel(), self.cell.astype(np.intp)
-        slope, row = np.diff(values), table.shape[1]
-        left, right = (slope[at:].take(cell, mode="clip") * self.down for at in (0, row))
-        left += values.take(cell, mode="clip")
-        right += values[row:].take(cell, mode="clip")
-        right -= left
-        right *= self.across
-        return np.add(left, right, out=left)
-
-
-@dataclass(frozen=True)
-class _Grid:
-    """For each large group, knots of mean × levels of log sd, with bilinear weights between."""
-
-    groups: Groups
-    """Those of the knots, which rise within a group."""
-    knots: Floats
-    levels: Ints
-    """How many each group has. They start at its `lowest`, and are its `spacing` apart."""
-    lowest: Floats
-    spacing: Floats
-
-    def placed(self, own: RankComponents, wanted: Bools) -> list[_Placed]:
-        blocks, count = own.blocks(wanted), own.normals.shape[1]
-        sizes = [block.take(own.groups.code).shape for block in blocks]
-        rooms = carved([((3, count, *size), np.float32) for size in sizes])
-        return list(in_threads(lambda job: self._place(own, *job), zip(blocks, rooms, strict=True)))
-
-    def _place(self, own: RankComponents, block: Block, room: Floats) -> _Placed:
-        (_, mean, sd), groups = own.take(block), block.groups[:, None]
-        knots, (cell, across, down) = self.groups.block(block.groups), room
-        index = knots.take(np.arange(self.knots.size))
-        count, depth = index.shape[1], (index.shape[1] - 1).bit_length()
-        edges = np.full((groups.size, 2 << depth), np.inf)
-        np.copyto(edges[:, :count], self.knots[index], where=np.greater(knots.real, 0))
-        # A search without branches is several times as quick as np.searchsorted.
-        group = np.arange(groups.size, dtype=np.int32)[:, None]
-        knot = np.add(2 * group, 0, out=cell.view(np.int32))
-        for step in 1 << np.arange(depth)[::-1]:
-            beyond = edges.ravel()[step :: 2 * step].take(knot, mode="clip") <= mean
-            knot += knot
-            knot += beyond
-        place = knot.astype(np.intp)
-        with np.errstate(invalid="ignore"):
-            np.divide(mean - edges.take(place), np.diff(edges.ravel()).take(place), out=across)
-        np.subtract(np.log(sd), self.lowest[groups], out=down)
-        down /= self.spacing[groups].astype(np.float32)
-        level = np.trunc(down)
-        down -= level
-        knot -= group * ((2 << depth) - count - 1)
-        knot *= int(self.levels.max())
-        knot += level.astype(np.int32)
-        return _Placed(block, np.hstack([index, index[:, -1:]]), knot, across, down)
-
-    def mass(self, own: RankComponents, pieces: list[_Placed]) -> Floats:
-        """The weight that falls on each cell, as (knots, levels)."""
-        mass = np.zeros((self.knots.size, self.levels.max()))
-        found = in_threads(
-            lambda p: p.mass(p.block.take(own.normals[0]).swapaxes(0, 1), mass.shape[1]), pieces
-        )
-        for piece, part in zip(pieces, found, strict=True):
-            real = np.diff(piece.knots, prepend=-1) != 0
-            mass[piece.knots[real]] += part[real]
-        return mass
-
-    def above(self, mass: Floats) -> NDArray[Any]:
-        """For each cell, the expected weight above a normal placed there.
-
-        The chance that one normal is above another depends on their sds only through that of their
-        difference. That too is interpolated between the levels, so Φ is needed only for each level
-        and pair of knots.
-        """
-        above, index = np.zeros(mass.shape, np.float32), np.arange(self.knots.size)
-
-        def compare(block: Block) -> None:
-            groups, knots = block.groups, self.groups.block(block.groups)
-            level, spacing = np.arange(self.levels[groups].max()), self.spacing[groups, None]
-            weight = mass[knots.take(index), : level.size] * np.atleast_2d(knots.real)[..., None]
-            # The unit is the geometric middle of the sds, so that single precision holds them all.
-            middle = spacing * (self.levels[groups, None] - 1) / 2
-            gaps = knots.take(self.knots)[:, None] - block.take(self.knots)[..., None]
-            gaps = (gaps / np.exp(self.lowest[groups, None] + middle)[..., None]).clip(-1e19, 1e19)
-            steepness = np.exp((middle - level * spacing).clip(-40, 40)).astype(np.float32)
-            z = gaps.astype(np.float32)[:, None] * steepness[..., None, None]
-            chance = cdf(z.clip(-FURTHEST[4], FURTHEST[4], out=z))
-            by_level = chance @ weight.astype(np.float32)[:, None]
-            found = (by_level @ _levels_of_differences(level, spacing)).sum(axis=1)
-            above[block.flat, : level.size] = found.reshape(-1, level.size)
-
-        list(
-            in_threads(compare, self.groups.blocks(self.groups.sizes * self.levels, VALUES_AT_ONCE))
-        )
-        return above
-
-
-def _levels_of_differences(level: Ints, spacing: Floats) -> NDArray[Any]:
-    """(groups, levels, levels, levels): the weight of each level in the difference of two normals.
-
-    The weights keep the variance of the difference, and so do not thicken its tails.
-    """
-    step = 2 * spacing[..., None]
-    both = np.logaddexp(step * level, step * level[:, None]) / step
-    below = np.floor(both)
-    both = below + np.expm1((both - below) * step) / np.expm1(step)
-    distance = both.astype(np.float32)[:, None] - level.astype(np.float32)[:, None, None]
-    return (1 - np.abs(distance, out=distance)).clip(0, 1, out=distance)
+        # Components that were merged have no more than single precision.
+        z = z.clip(-FURTHEST[4], FURTHEST[4], out=z).astype(np.float32) if merged else z
+        return np.vecdot(cdf(z), (weights[:, 0] * paired.real)[:, None]).reshape(mean.shape)

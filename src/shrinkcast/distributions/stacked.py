@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from shrinkcast.distributions.joint import Blocks, Joint
 from shrinkcast.distributions.marginals import Components
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 
 class Stacked(Joint):
@@ -33,11 +33,11 @@ class Stacked(Joint):
     def blocks(self) -> Blocks:
         return ((rows[at], block) for rows, part in self.parts for at, block in part.blocks())
 
-    @cached_property
+    @cached
     def moments(self) -> Floats:
         return self._assembled(lambda part: part.moments)
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         return self._assembled(lambda part: part.normals)
 

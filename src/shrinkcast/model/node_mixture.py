@@ -116,8 +116,8 @@ class NodeMixture(Joint):
         for chosen, nodes in parts:
             if (rows := np.flatnonzero(chosen)).size:
                 groups = self.groups.take(chosen)
-                cost = nodes.groups.sizes * nodes.values.kinds // groups.sizes.clip(1) + 1
-                for batch in groups.batches(cost, 2 * MERGED_AT_ONCE):
+                size = nodes.groups.sizes * (nodes.values.kinds + len(self.rows.design) ** 2 // 16)
+                for batch in groups.batches(size // groups.sizes.clip(1) + 1, 2 * MERGED_AT_ONCE):
                     block = groups.block(batch)
                     yield nodes, block._replace(rows=block.take(rows))
 
@@ -151,11 +151,7 @@ class NodeMixture(Joint):
         return (partial(self._of_nodes, nodes, own) for nodes, blocks in pieces for own in blocks)
 
     def comparable_makers(self) -> Makers:
-        merged = (
-            self._merged_by_variance()
-            if self.merge
-            else merging.merge(self._by_kind(), self._moments)
-        )
+        merged = self._merged_by_variance() if self.merge else self._merged_by_kind()
         return [partial(self._of_merged, part, by_kind=True) for part in merged]
 
     def _of_nodes(self, nodes: NodeBlock, block: Block) -> tuple[Ints, FiniteMixture]:
@@ -224,12 +220,14 @@ class NodeMixture(Joint):
             strata = Strata(own, label[:, order[run], : own.weight.shape[1]])
             yield from ((own, block, strata) for block in blocks)
 
-    def _by_kind(self) -> Iterator[Piece]:
+    def _merged_by_kind(self) -> list[Merged]:
+        pieces = []
         for nodes, blocks in self._pieces(self.parts()):
             if self.design.has_intercept:
                 nodes = nodes._replace(values=nodes.values.given_intercept())
             strata = Strata(nodes, np.zeros((nodes.values.kinds, *nodes.weight.shape), np.intp))
-            yield from ((nodes, block, strata) for block in blocks)
+            pieces += [(nodes, block, strata) for block in blocks]
+        return merging.merge(pieces, self._moments)
 
 
 def _widest(values: Hyperparameters) -> Floats:

@@ -7,13 +7,13 @@ small groups share one, so neither case loops in Python over rows or over groups
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.memo import cached
 
 BLOCK_ELEMENTS = 24_000
 ROWS_A_RUN = 2**16
@@ -57,7 +57,7 @@ class Groups:
         self.code, self.count = code, count
         self.sizes = np.array([code.size]) if count == 1 else np.bincount(code, minlength=count)
 
-    @cached_property
+    @cached
     def _layout(self) -> tuple[Ints, Ints]:
         # Short whole numbers get a radix sort.
         code = self.code.astype(np.min_scalar_type(self.count))
