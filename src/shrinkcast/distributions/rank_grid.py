@@ -20,7 +20,7 @@ from shrinkcast.numerics.memory import carved
 from shrinkcast.numerics.normal import FURTHEST, cdf
 from shrinkcast.numerics.threads import in_threads
 
-KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.2, 32
+KNOT_SPACING, LEVEL_SPACING, MOST_LEVELS = 0.8, 1.0, 32
 VALUES_AT_ONCE, MOST_LANDMARKS = 300_000, 4096
 
 
