@@ -42,6 +42,8 @@ class Exchangeable(GaussianPrior):
     guard: bool = True
     toward: Toward = None
 
+    reaches_outliers = True
+
     def rule(self, marginal: GaussianMarginal, design: Design) -> Rule:
         residual_df = design.residual_df[marginal.groups]
         return _guarded_rule(marginal, residual_df) if self.guard else _usual_rule(marginal)

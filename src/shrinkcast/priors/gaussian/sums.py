@@ -56,6 +56,15 @@ class Sums:
         variances = np.hstack([self.variances, other.variances])
         return self._gathered(tiling(groups, variances[0], variances[1:]), lambda at: terms[:, at])
 
+    def with_row(self, shape: Floats, square: Floats) -> Sums:
+        """Each group gains a row of the median se, with this shape and x², and with z = 0."""
+        own = np.flatnonzero(self.groups.sizes)
+        terms = np.zeros((len(self.terms), own.size))
+        terms[0], terms[-1] = 1, square[own]
+        return self + Sums(
+            Groups(own, self.groups.count), np.vstack([terms[0], shape[:, own]]), terms
+        )
+
     @classmethod
     def _gathered(cls, tiled: Tiling, terms: Callable[[Ints], Floats]) -> Sums:
         own = terms(tiled.rest)

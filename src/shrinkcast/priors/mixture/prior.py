@@ -200,8 +200,9 @@ class Mixture(Prior):
         )
 
     def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:
+        nodes = fewer if self.sampled else nodes
         return self._by_member(
-            fewer, design, lambda m, own: m.prior.for_new_measurements(own, own, m.design)
+            nodes, design, lambda m, own: m.prior.for_new_measurements(own, own, m.design)
         )
 
     def for_unseen_rows(self, nodes: Nodes, design: Design) -> Floats:
