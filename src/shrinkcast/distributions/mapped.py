@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
@@ -62,6 +63,9 @@ class MappedMarginals(Marginals, Generic[M]):
 
     def ppf(self, q: Floats) -> Floats:
         return self.transform.rounded(self.base.ppf(q))
+
+    def quantiles(self, probabilities: Sequence[float], units: int) -> list[Floats]:
+        return list(map(self.transform.rounded, self.base.quantiles(probabilities, units)))
 
     def as_normals(self) -> Normals:
         return self.base.as_normals()

@@ -38,9 +38,9 @@ class Spreads(NamedTuple):
 
     def log_variance(self) -> tuple[Floats, Floats]:
         """An unbiased estimate of log σ² and its variance, which are arbitrary if uninformative."""
-        half = np.where(self.df > 0, self.df / 2, 1)
+        half, place = np.unique(np.where(self.df > 0, self.df / 2, 1), return_inverse=True)
         log = 2 * np.log(np.where(self.informative, self.sd, 1))
-        return log - digamma(half) + np.log(half), zeta(2, half)
+        return log + (np.log(half) - digamma(half))[place], zeta(2, half)[place]
 
 
 @dataclass(frozen=True)
@@ -116,9 +116,8 @@ def _log_sums(spreads: Spreads) -> Floats:
     groups, used = spreads.groups, spreads.informative
     log, noise = spreads.log_variance()
     # One over the variance of the squared deviation: log χ² has a long left tail on few df.
-    counts = (spreads.df > 0) / (
-        3 * zeta(4, np.maximum(spreads.df, 1) / 2) + (noise + USUAL_SPREAD) ** 2
-    )
+    df, place = np.unique(np.maximum(spreads.df, 1), return_inverse=True)
+    counts = (spreads.df > 0) / (3 * zeta(4, df / 2)[place] + (noise + USUAL_SPREAD) ** 2)
     weight = counts * used
     terms = weight, weight**2, weight * log, weight * log**2, weight * noise
     return np.array(
