@@ -124,6 +124,23 @@ def test_count_quantiles(q):
         assert_allclose(found(family), counts, atol=1)
 
 
+@pytest.mark.parametrize("family", [BINOMIAL, POISSON])
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+def test_the_rough_count_cdf_keeps_its_bounds(family, precision):
+    a, b, n = shapes(3000, seed=3, top=9)
+    law = stats.betabinom(n, a, b) if family is BINOMIAL else stats.nbinom(a, b / (b + n))
+    k = np.floor(law.mean() + np.random.default_rng(0).normal(0, 2, a.size) * law.std())
+    k = k.clip(0, family.most(n) - 1)
+    with np.errstate(all="ignore"):
+        z, error, *floors = family.rough_count_cdf(a.astype(precision), b.astype(precision), k, n)
+    cdf, masses = family.count_tail(a, b, k, n, upper=False), law.pmf([k, k + 1])
+    low, high = special.ndtr([z - error.astype(float), z + error.astype(float)])
+    assert np.all((low - 1e-9 <= cdf) & (cdf <= high + 1e-9))
+    assert np.mean(np.isfinite(error)) > 0.8
+    assert np.all((0.999 * np.array(floors) <= masses + 1e-9)[:, error < 0.05 / law.std()])
+    assert np.median(floors / masses) > 0.9
+
+
 def test_densities_of_huge_shapes():
     a, b = np.array([[0.3, 40, 1e15], [2, 900, 3e15]])
     rate = a / (a + b) * (1 + 2e-8)

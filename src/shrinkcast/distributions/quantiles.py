@@ -34,22 +34,13 @@ def tail_sides(q: Floats) -> tuple[Floats, Floats]:
     return np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q)
 
 
-def continuous_quantile(
-    tail: Callable[..., Tail], probability: Floats, own: Floats, weight: Floats, *arrays: Floats
-) -> Floats:
-    """The y at which `tail(y, weight, *arrays)` has this probability, which is at most ½.
-
-    `own` holds the quantile of each component, and so brackets the mixture's. All the arrays
-    are (components, units). The search starts from the weighted mean of `own`.
-    """
-    start = np.einsum("kn,kn->n", weight, own)
-    return quantile_from(start, tail, probability, own, weight, *arrays)
-
-
 def quantile_from(
     start: Floats, tail: Callable[..., Tail], probability: Floats, own: Floats, *arrays: Floats
 ) -> Floats:
-    """The same from any `start`, for `tail(y, *arrays)`.
+    """The y at which `tail(y, *arrays)` has this probability, which is at most ½.
+
+    `own` is (components, units). It holds the quantile of each component, and so brackets the
+    mixture's. The last axis of the `arrays` is of units too.
 
     Halley's method runs on the scale √(−2 log F), on which a normal tail is nearly straight. Two
     steps settle nearly every unit. After those, a step that leaves the bracket, or that follows

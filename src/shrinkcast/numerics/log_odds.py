@@ -63,6 +63,11 @@ class LogOdds(NamedTuple):
         series += s * (z * (square + 5) / 36 - both * (z * (square + 11) / 36))
         return self.mode + self.width * (z + s * series)
 
+    def rough_slope(self, z: Floats) -> Floats:
+        """Its derivative in z, to first order."""
+        lean = self.side * (1 - 2 * _single(self.mean)) * self.width.clip(0, 2 * WIDEST)
+        return self.width * np.exp(lean * (z / -3))
+
     def bounds(self, probability: Floats) -> Floats:
         """By Chernoff's inequality, these hold each column's quantiles from this one to ½."""
         depth = self.width.max(axis=0) * np.sqrt(-2 * np.log(probability))

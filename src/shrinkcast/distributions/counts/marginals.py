@@ -88,19 +88,18 @@ class RateMixture(FiniteMixture):
         family, q = self.family, np.reshape(probabilities, (len(probabilities), -1))
         side = np.where(q > 0.5, -1.0, 1.0)
         probability = np.where(q % 1 == 0, 0.5, np.minimum(q, 1 - q))
-        links, z = family.on_link_scale(self.a, self.b), side * ndtri(probability)
-        own = links.rough_quantile(z.astype(np.float32)[:, None])
-        found = (side * np.einsum("kn,qkn->qn", self.weight, own)).clip(-700, 700).ravel()
+        links = family.on_link_scale(self.a, self.b)
         arrays = [each.ravel() for each in np.broadcast_arrays(side, probability, np.arange(units))]
 
         def tail(*arrays: Any) -> Tail:
             return Tail(*_in_pieces(partial(self._tail, links), len(self.a), *arrays))
 
-        # One step is enough for most, if it is short beside even the narrowest component.
-        short = CLOSE * links.width.min(axis=0) * (probability >= LEAST_APPROXIMATED)
         with np.errstate(all="ignore"):
+            found, narrowest = self._start(links, side, probability).reshape(2, -1)
             miss, step = halley_step(tail(found, *arrays), np.sqrt(-2 * np.log(arrays[1])))
-            left = np.flatnonzero(~((np.abs(miss) < CLOSE) & (np.abs(step) < short.ravel())))
+            # One step is enough for most, if it is short beside even the narrowest component.
+            short = np.maximum(np.abs(miss), np.abs(step) / narrowest) < CLOSE
+            left = np.flatnonzero(~short | (arrays[1] < LEAST_APPROXIMATED))
             found += np.nan_to_num(step)
         if left.size:
             arrays = [each[left] for each in arrays]
@@ -109,6 +108,25 @@ class RateMixture(FiniteMixture):
             found[left] = quantile_from(start, tail, arrays[1], bounds, *arrays)
         rate = family.rate(side * found.reshape(len(q), -1))
         return np.where(q == 0, 0, np.where(q == 1, family.top, rate))
+
+    def _start(self, links: LogOdds, side: Floats, probability: Floats) -> Floats:
+        """A guess at each quantile of side · link, and the least scale of a component there.
+
+        Each component is taken as the normal that has its quantile and its density there.
+        """
+        weight, z = self.weight.astype(np.float32), ndtri(probability).astype(np.float32)[:, None]
+        mirror = side.astype(np.float32)[:, None]
+        own, sd = side[:, None] * links.rough_quantile(mirror * z), links.rough_slope(mirror * z)
+        start = np.einsum("kn,qkn->qn", self.weight, own)
+        score = (start[:, None] - own).astype(np.float32) / sd + z
+        density = bell(score)
+        mass = np.einsum("kn,qkn->qn", weight, normal.cdf(score, density))
+        density *= weight / ROOT_TWO_PI / sd
+        height = density.sum(axis=1)
+        slope = np.einsum("qkn,qkn->qn", density, score / sd) / -height
+        step = halley_step(Tail(mass, height, slope), np.sqrt(-2 * np.log(probability)))[1]
+        start = np.fmin(np.fmax(start + step, own.min(axis=1)), own.max(axis=1))
+        return np.array([start.clip(-700, 700), sd.min(axis=1)])
 
     def _tail(
         self, links: LogOdds, y: Floats, side: Floats, probability: Floats, units: Ints

@@ -16,7 +16,7 @@ from shrinkcast.distributions.marginals import (
     log_average,
     mixture_moments,
 )
-from shrinkcast.distributions.quantiles import Tail, continuous_quantile, tail_sides
+from shrinkcast.distributions.quantiles import Tail, quantile_from, tail_sides
 from shrinkcast.numerics.arrays import Floats, Ints
 
 LEAST_SKEW = 2e-3
@@ -75,10 +75,10 @@ class SkewedMixture(FiniteMixture):
         bounds = side * mean + sd * np.array([-reach, ndtri(probability), np.ones_like(reach)])
         gammas = side * origin, side * scale, shape
 
-        def tail(y: Floats, _: Floats) -> Tail:
+        def tail(y: Floats) -> Tail:
             return _lower_tail(y, self.parts.weight, *gammas)
 
-        found = side * continuous_quantile(tail, probability, bounds, np.eye(3)[:, 1:2])
+        found = side * quantile_from(bounds[1], tail, probability, bounds)
         found = np.clip(np.ceil(found - 0.5) if self.whole else found, *self.ends)
         return np.where(q == 0, self.ends[0], np.where(q == 1, self.ends[1], found))
 

@@ -141,7 +141,7 @@ class Family(ABC):
         return 1 / a + 1 / (b * self.top)
 
     def information_on_spread(self, a: Floats, b: Floats, n: Floats) -> Floats:
-        """The same about the log variance: a normal model's, or less where most counts are zero."""
+        """About the log of the variance: a normal model's, or less where most counts are zero."""
         signal = np.maximum(n - 1 / self.top, 0) / (a / self.top + b + n)
         return signal / 2 * np.minimum(signal, 4 / self.link_variance(a, b))
 
