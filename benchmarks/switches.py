@@ -68,8 +68,8 @@ SWITCHES = [
     ),
     Switch(
         "`Exchangeable`: thinning the quadrature",
-        patch.object(probes, "MOST_WORK", NEVER),
-        *(NORMAL, limits, 300, 10**4),
+        patch.object(probes, "FEWEST_FITTED", NEVER),
+        *(NORMAL, limits, probes.FEWEST_FITTED, 10**4),
     ),
     Switch(
         "`Exchangeable`: moments without mixtures",

@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Pair
@@ -23,6 +23,7 @@ from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.hashing import hash_pairs
+from shrinkcast.numerics.normal import log_cdf
 
 ROUNDING = 0.1
 """The share of the threshold by which a row may fall short of it, as published figures do."""
@@ -85,12 +86,12 @@ class _Reporting(NormalLikelihood):
 
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         sides, _ = _sides(rows, prior)
-        return np.logaddexp(*log_ndtr(sides)) if len(sides) > 1 else log_ndtr(sides[0])
+        return np.logaddexp(*log_cdf(sides)) if len(sides) > 1 else log_cdf(sides[0])
 
     def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
         """No prior for selected rows has a centre to fit, so only the variance matters."""
         sides, total = _sides(rows, prior)
-        density = np.exp(-(sides**2) / 2 - self.log_marginal(rows, prior)) / np.sqrt(2 * np.pi)
+        density = np.exp(-(sides**2) / 2 - self.log_marginal(rows, prior)) / (2 * np.pi) ** 0.5
         by_variance = -(density * sides).sum(axis=0) / (2 * total)
         return Scores(0 * by_variance, by_variance, 0 * by_variance)
 

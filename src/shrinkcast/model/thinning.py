@@ -12,29 +12,9 @@ from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
 from shrinkcast.numerics.arrays import Floats
-from shrinkcast.numerics.recombination import recombine
 
 TAILS = (-2.6, -1.2, 0.6, 2.0)
 """Where each probe's distribution function is matched, in its own scale from its mean."""
-
-
-def thinned(
-    likelihood: Likelihood,
-    nodes: Hyperparameters,
-    weight: Floats,
-    probes: RowBlock,
-    tolerance: float,
-) -> Floats:
-    """New weights, mostly zero and with the same sum, for nodes of one group.
-
-    The `tolerance` is in posterior sds of the probes.
-    """
-    total, used = weight.sum(), np.flatnonzero(weight)
-    size, weight = weight.size, weight[used] / total
-    values = nodes.map(lambda array: array[None, :, used])
-    features = probed(likelihood, values, weight[None], probes)[0].T
-    kept, kept_weight = recombine(weight, features, tolerance)
-    return np.bincount(used[kept], total * kept_weight, size).astype(float)
 
 
 def probed(

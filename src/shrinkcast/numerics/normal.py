@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr
 
 MILLS_SCALE = 4.25
 MILLS = (
@@ -25,15 +25,35 @@ def cdf(z: NDArray[Any], height: NDArray[Any] | None = None) -> NDArray[Any]:
     """
     if z.dtype != np.float32:
         return ndtr(z)
+    tail = _mills(z)
+    tail *= bell(z) if height is None else height
+    return np.abs(np.subtract(z > 0, tail, out=tail), out=tail)
+
+
+def log_cdf(z: NDArray[Any]) -> NDArray[Any]:
+    """log Φ(z), which does not underflow.
+
+    >>> z = np.linspace(-30, 5, 100)
+    >>> bool(np.allclose(log_cdf(z.astype(np.float32)), log_ndtr(z), rtol=1e-6, atol=2e-6))
+    True
+    """
+    if z.dtype != np.float32:
+        return log_ndtr(z)
+    logs, above = np.log(_mills(z)) - z * z / 2, z > 0
+    logs[above] = np.log1p(-np.exp(logs[above]))
+    return logs
+
+
+def _mills(z: NDArray[Any]) -> NDArray[Any]:
+    """Φ(−|z|) exp(z²/2)."""
     t = np.abs(z)
     t += MILLS_SCALE
     np.divide(MILLS_SCALE, t, out=t)
-    tail = t * MILLS[0]
+    ratio = t * MILLS[0]
     for coefficient in MILLS[1:]:
-        tail += coefficient
-        tail *= t
-    tail *= bell(z) if height is None else height
-    return np.abs(np.subtract(z > 0, tail, out=tail), out=tail)
+        ratio += coefficient
+        ratio *= t
+    return ratio
 
 
 def bell(z: NDArray[Any]) -> NDArray[Any]:
