@@ -32,6 +32,7 @@ from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,
     logit_of_share,
+    pull_on_level,
     three_shares,
 )
 from shrinkcast.priors.sampling.pilot import RobustPilot
@@ -128,6 +129,8 @@ class RateHyperprior(Hyperprior):
         if family.top > 1:
             # Exposure has no natural unit, so the intercept is that of a unit of median exposure.
             self.origin[:, 0] += np.log(design.median_size[groups])
+        self.lean = (1 - (1 + np.tanh(self.origin[:, :1] / 2)) / family.top).astype(np.float32)
+        """1 − 2p for a proportion p, and 1 for a rate with no top."""
 
         self.variances = k = table.rows.shape.shape[1]
         self.symmetric = np.zeros(groups.size, dtype=bool)
@@ -136,7 +139,10 @@ class RateHyperprior(Hyperprior):
         self.curvature = np.tile(np.diag((0,) * q + PRIOR_CURVATURE[: 4 + k]), (groups.size, 1, 1))
         loadings = self.axes * self.unit[..., None] * np.append(0.3, np.ones(q - 1))[:, None]
         self.curvature[:, :q, :q] = loadings.mT @ loadings + 1e-3 * np.eye(q)
-        self.starts = self._starts(family, table, pilot.variance[groups])
+        self.starts = starts = self._starts(family, table, pilot.variance[groups])
+        # The guesses are of the bulk's level, to which the first coordinate adds the tails' pull.
+        level = self.hyperparameters(np.arange(groups.size), starts.mT)[0].coefficients[:, 0]
+        starts[:, 1:, 0] += (starts[..., 0] - level / self.unit)[:, 1:]
 
     def _starts(self, family: Family, table: Table, variance: Floats) -> Floats:
         """The usual guesses, which trust each row's own rate, but the first is the pooled rate."""
@@ -172,6 +178,10 @@ class RateHyperprior(Hyperprior):
         # The slopes are less certain where the rates are more spread.
         stretch = np.sqrt(1 + variances[:, 0] / scale**2) / unit
         gamma[:, 1:] *= stretch[:, None]
+        values = Hyperparameters(variances / scale[..., None] ** 2, gamma, share, shift, extra)
+        # Counts fix the mean of the rates, and not of their links, so a shift toward ½ pulls more.
+        pull = pull_on_level(values, values.variances[:, 0])
+        gamma[:, 0] -= pull * (1 + np.tanh(self.lean[problems] * (mean_shift - scale * pull) / 2))
 
         beta = self._on_link_scale(problems, gamma)
         # Jeffreys' prior for a proportion is 1/cosh(intercept/2), here written not to overflow.
@@ -181,8 +191,7 @@ class RateHyperprior(Hyperprior):
         log_prior -= (((logit - LOGIT_MEAN) / LOGIT_SD) ** 2 + (mean_shift / SHIFT_SD) ** 2) / 2
         log_prior += points[:, q + 2 :].sum(axis=1) / 2 + (q - 1) * np.log(stretch)
         log_prior += log_student(slab, SLAB_SCALE) + log_student(far, FAR_SCALE)
-        variances = variances / scale[..., None] ** 2
-        return Hyperparameters(variances, gamma, share, shift, extra), log_prior
+        return values, log_prior
 
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:
         sd = np.sqrt(values.variances) * self.scale[problems, None]
