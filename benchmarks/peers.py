@@ -11,7 +11,12 @@ import numpy as np
 ASHR = """
 suppressMessages(library(ashr))
 table <- read.csv(commandArgs(TRUE)[1])
-fit <- function() system.time(ash(table$x, table$se, mixcompdist = "normal"))[["elapsed"]]
+fit <- function() {
+  invisible(gc())
+  start <- Sys.time()  # system.time counts whole milliseconds
+  ash(table$x, table$se, mixcompdist = "normal")
+  as.numeric(Sys.time() - start, units = "secs")
+}
 cat(min(replicate(if (nrow(table) <= 1000) 15 else 2, fit())))
 """
 WHOLE_SCRIPTS = {
