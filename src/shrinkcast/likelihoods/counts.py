@@ -165,9 +165,8 @@ class CountLikelihood(Likelihood):
         updating = self._updating(rows, prior, SLOPES if scored else CHANCE)
         if not scored:
             return updating.log_kernel(), None
-        scores = Scores(
-            *updating.scores(), self.family.information(*prior, updating.equivalent()[1])
-        )
+        information = self.family.information(*prior, updating.equivalent()[1])
+        scores = Scores(*updating.scores(), information)
         for each, factor in zip(scores, (rows.scale, 1 / variance, rows.scale**2), strict=True):
             each *= factor
         return updating.log_kernel(), scores

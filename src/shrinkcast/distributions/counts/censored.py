@@ -54,7 +54,7 @@ class Observed:
 class Updating:
     """`Observed` counts under the prior (a, b). The methods are those of their family.
 
-    Each range is summed once. `scores` needs its `SLOPES`, and the two after that its `MOMENTS`.
+    Each range is summed once. `scores` needs `SLOPES`; `updated` and `equivalent` need `MOMENTS`.
     """
 
     def __init__(self, observed: Observed, a: Floats, b: Floats, wanted: int) -> None:
@@ -119,11 +119,8 @@ class Updating:
         # The doubt multiplies the rate's variance by 1 + excess, in either family.
         excess = self.within[2] * family.link_variance(a, b)
         bounded = np.minimum(excess / (family.top * (a + b)), 1)
-        return (
-            (a, b),
-            np.maximum(1 - bounded, 1e-9) / (1 + excess),
-            (excess + bounded) / (1 + excess),
-        )
+        kept = np.maximum(1 - bounded, 1e-9) / (1 + excess)
+        return (a, b), kept, (excess + bounded) / (1 + excess)
 
 
 def above_floor(family: Family, parts: Triple, low: Floats, size: Floats) -> Triple:
