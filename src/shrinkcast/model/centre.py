@@ -39,11 +39,11 @@ class Centre:
         if target is None:
             mean = gram[:, 1:-1, :1]
             slopes, slope_sd, unseen = _whitening(gram[:, 1:-1, 1:-1] - mean * mean.mT)
-            centring = np.concatenate([-mean, np.eye(mean.shape[1]) + 0 * mean], axis=2)
-            whitening = np.zeros((len(gram), 1 + slopes.shape[1], centring.shape[2]))
-            whitening[:, 0, 0], whitening[:, 1:] = 1, slopes @ centring
+            whitening = np.zeros((len(gram), 1 + slopes.shape[1], 1 + slopes.shape[2]))
+            whitening[:, 0, 0] = 1
+            whitening[:, 1:, :1], whitening[:, 1:, 1:] = -slopes @ mean, slopes
             sd = np.concatenate([np.full((len(gram), 1), np.inf), slope_sd], axis=1)
-            aliasing, products = unseen @ centring, gram[:, :-1, -1:]
+            aliasing, products = np.concatenate([-unseen @ mean, unseen], axis=2), gram[:, :-1, -1:]
         else:
             (whitening, sd, _), products = _whitening(gram[:, 1:-1, 1:-1]), gram[:, 1:-1, -1:]
             aliasing = None
@@ -82,7 +82,7 @@ def raw_columns(
     """The target's offset, and a row of ones followed by the directions that it spans."""
     ones = np.ones((1, rows.se.size))
     if target is None:
-        return 0.0, np.concatenate([ones, regressors])
+        return 0.0, np.concatenate([ones, regressors]) if len(regressors) else ones
     if not isinstance(target, Subspace):
         return target, ones
     here = slice(rows.first_row, rows.first_row + rows.se.size)

@@ -78,7 +78,8 @@ def fit_prior(
 
 
 def _in_fit(likelihood: Likelihood, shrunk: Bools, rows: Rows) -> Bools:
-    return likelihood.informative(rows) & rows.groups.broadcast(shrunk)
+    informative = likelihood.informative(rows)
+    return informative if shrunk.all() else informative & shrunk[rows.groups.code]
 
 
 def _standardised(
@@ -177,7 +178,7 @@ class FittedPrior:
 
             speaking = self.effects.speaking_rows()
             placed = self.effects.cavities.placed(standardised).take(speaking)
-            part: Part = self.shrunk[rows.groups.code], partial(self._hierarchical, placed)
+            part: Part = self._is_shrunk(rows), partial(self._hierarchical, placed)
             shared = Shared.of(rows, self._stacked(rows, None, [part]), self.effects, speaking)
             return self.likelihood.restored(shared, rows)
         moments = int(self.finite_moments[0][0])
@@ -185,7 +186,7 @@ class FittedPrior:
             standardised, self.nodes, self._evidence, moments
         )
         if joint is None:
-            shrunk = self.shrunk[rows.groups.code]
+            shrunk = self._is_shrunk(rows)
             make = partial(self._hierarchical, standardised, whole_fit=True)
             joint = self._stacked(rows, None, [(shrunk, make)])
         return self.likelihood.restored(joint, rows)
@@ -196,7 +197,7 @@ class FittedPrior:
         `earlier` has the row of the fit for each unit that was in it, and a blank for the rest.
         """
         self.refuse_if_unable_to_predict()
-        shrunk, nobody = self.shrunk[rows.groups.code], np.zeros(rows.se.size, dtype=bool)
+        shrunk, nobody = self._is_shrunk(rows), np.zeros(rows.se.size, dtype=bool)
         new = self.likelihood.standardise(self.design, rows, nobody)
         known, before = nobody, new
         if earlier is not None:
@@ -268,9 +269,12 @@ class FittedPrior:
         if self.refusal:
             raise InputError(f"{self.refusal} Raise a1, or study it with sc.risk and sc.paper.")
 
+    def _is_shrunk(self, rows: Rows) -> Bools:
+        return np.full(rows.se.size, rows.groups.broadcast(self.shrunk))
+
     def _stacked(self, rows: Rows, earlier: Rows | None, parts: list[Part]) -> Joint:
         """The parts as one distribution, with the rows of the groups that are not shrunk."""
-        raw: Part = ~self.shrunk[rows.groups.code], partial(self.likelihood.unshrunk, rows, earlier)
+        raw: Part = ~self._is_shrunk(rows), partial(self.likelihood.unshrunk, rows, earlier)
         made = [(chosen, make(chosen)) for chosen, make in [*parts, raw] if chosen.any()]
         if len(made) == 1:
             return made[0][1]

@@ -27,7 +27,7 @@ DIGITS = math.log(3e7)
 NARROWEST = 1e-11
 FEWEST_IN_TILE = 24
 LONGEST_STRIP = 512
-ELEMENTS_AT_ONCE = 100_000
+ELEMENTS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,18 @@ class Tiles:
     def sums(self, terms: Callable[[Ints], Floats], count: int) -> Floats:
         """Gather the (count, rows) values `terms(rows)` onto the points."""
 
-        def of_strips(part: slice) -> tuple[Ints, Floats]:
+        def of_strips(part: slice) -> tuple[int, Floats]:
             rows, tile = self.rows[part], self.tile[part]
             values = terms(rows.ravel()).reshape(count, *rows.shape)
             if self.grid[1] > 1:
                 values = (values[:, None] * self._powers(1, part)).reshape(-1, *rows.shape)
             sums = values.swapaxes(0, 1) @ self._powers(0, part, self.real[part]).transpose(1, 2, 0)
             tiles = np.arange(tile[0], tile[-1] + 1)
-            return tiles, np.add.reduceat(sums, tile.searchsorted(tiles))
+            return tile[0], np.add.reduceat(sums, tile.searchsorted(tiles))
 
         total = np.zeros((self.tile[-1] + 1, count * self.grid[1], self.grid[0]))
-        for tiles, sums in in_threads(of_strips, self._parts(count)):
-            total[tiles] += sums
+        for begin, sums in in_threads(of_strips, self._parts(count)):
+            total[begin : begin + len(sums)] += sums
         first, second = (_lobatto(size)[1] for size in self.grid)
         total = second @ (total @ first.T).reshape(-1, count, *self.grid[::-1])
         return total.swapaxes(0, 1).reshape(count, -1)
@@ -95,10 +95,10 @@ class Tiles:
         at = self.place[axis, part]
         powers, known = np.empty((self.grid[axis], *at.shape)), 1
         powers[0] = factor
-        while known < len(powers):
-            new = powers[known : 2 * known]
+        while len(new := powers[known : 2 * known]):
+            at = at * at if known > 1 else at
             np.multiply(powers[: len(new)], at, out=new)
-            known, at = 2 * known, at * at
+            known *= 2
         return powers
 
 

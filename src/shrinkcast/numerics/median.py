@@ -27,7 +27,7 @@ def medians(chunks: Chunks[Values], sizes: Ints) -> Floats:
     [4.0, 1.5]
     """
     middle, found, inside = np.array([sizes - 1, sizes]) // 2, np.full(sizes.size, np.nan), chunks
-    low, high = np.full((2, sizes.size), [[-np.inf], [np.inf]])
+    low, high = np.full(sizes.size, -np.inf), np.full(sizes.size, np.inf)
     while sizes.sum() > MOST_GATHERED:
         counts, least, most = _histogram(inside, low, high)
         reached = counts.cumsum(axis=1)

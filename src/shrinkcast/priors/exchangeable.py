@@ -102,10 +102,9 @@ def _guarded_rule(marginal: GaussianMarginal, residual_df: Ints) -> Rule:
         Span(split + split_sd**2, 0.6 * split_sd, low, high),
     ]
     # Where the level is known closely, its posterior is nearly normal and moves no unit far.
-    sizes, tolerance = (
-        ([21, 47], 50 * TOLERANCE) if level_sd.max() < 0.13 else ([35, 43], TOLERANCE)
-    )
-    rule = integrate(integrand, spans, sizes, tolerance)
+    doubt = float(level_sd.max())
+    sizes = [int(min(16 + 50 * doubt, 35)) | 1, int(min(37 + 10 * doubt, 43)) | 1]
+    rule = integrate(integrand, spans, sizes, TOLERANCE * (50 if doubt < 0.13 else 1))
     weight = rule.weight / (1 + typical[2].take(rule.problem) * rule.values[:, 0])
     total = np.bincount(rule.problem, weight)
     return Rule(

@@ -16,7 +16,7 @@ from shrinkcast.numerics.memo import cached
 from shrinkcast.numerics.quadrature import Rule
 from shrinkcast.numerics.scales import UnknownScale, log_moment
 
-ELEMENTS_AT_ONCE = 64_000
+ELEMENTS_AT_ONCE = 100_000
 LOG_TWO_PI = np.log(2 * np.pi)
 
 

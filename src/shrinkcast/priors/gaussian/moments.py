@@ -5,6 +5,8 @@ x − B γ′(x, z) and the variance is S B. Their averages over the nodes depen
 its variances, and smoothly. So a large table needs them at a few points, and no thinning.
 """
 
+from functools import cache
+
 import numpy as np
 
 from shrinkcast.model.nodes import NodeBlock, Nodes
@@ -21,7 +23,7 @@ def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
     """(2, rows), in the user's units."""
     (tiles, rest, groups, variances), width = tiling_of(rows), len(rows.design) + 1
     (first, second, _), moments = triangle(width), np.empty((2, rows.x.size))
-    halves = np.where(first == second, 1.0, 2.0)
+    ones, halves = np.ones(width), 2.0 - (first == second)
     at_tiles = np.empty((1 + width + first.size, tiles.group.size if tiles else 0))
 
     def of_rows(at: Ints, averages: Floats) -> None:
@@ -29,7 +31,8 @@ def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
         linear, covariance = averages[1 : width + 1], averages[width + 1 :]
         covariance *= row.take(first, 0)
         covariance *= row.take(second, 0)
-        moments[0][at] = row[0] - np.einsum("an,an->n", linear, row)
+        linear *= row
+        moments[0][at] = row[0] - ones @ linear
         moments[1][at] = np.sqrt(averages[0] + np.abs(halves @ covariance))
 
     def of_points(block: Block) -> None:
@@ -37,7 +40,8 @@ def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
         at = block.take(points).ravel()
         if tiles:
             own = at < 0
-            at_tiles[:, at[own]], at, averages = averages[:, own], at[~own], averages[:, ~own]
+            at_tiles[:, at[own]] = averages.compress(own, axis=1)
+            at, averages = at[~own], averages.compress(~own, axis=1)
         of_rows(at, averages)
 
     # Each point is a row, or else has a negative index among the tiles' points.
@@ -50,6 +54,12 @@ def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
     return moments
 
 
+@cache
+def _upper(size: int) -> Ints:
+    """Where the upper triangle is in a flattened square."""
+    return np.ravel_multi_index(triangle(size)[:2], (size, size))
+
+
 def _averages(nodes: NodeBlock, variances: Floats) -> Floats:
     """E[S B], E[B γ] and the triangle of Cov[B γ], at (groups, 3, points) values of v, d and c."""
     given, weight = nodes.values, nodes.weight[:, None]
@@ -59,7 +69,7 @@ def _averages(nodes: NodeBlock, variances: Floats) -> Floats:
     values = np.concatenate([one, given.variances, one, -given.coefficients], axis=1)
     products = values[:, 3:].take(first, 1) * values[:, 3:].take(second, 1)
     if given.covariance is not None:
-        products[:, q + 1 :] += given.covariance[:, (q * first + second - q - 1)[q + 1 :]]
+        products[:, q + 1 :] += given.covariance.take(_upper(q), axis=1)
     relative = np.ones(variances.shape)
     np.divide(variances[:, 1:], variances[:, :1], out=relative[:, 1:])
     factor = values[:, :3].mT @ relative

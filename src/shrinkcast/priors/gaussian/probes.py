@@ -20,12 +20,14 @@ from shrinkcast.numerics.threads import in_threads
 FEWEST_FITTED = 100
 """A smaller fit leaves the nodes too far apart for a few probes to speak for every row."""
 PROBES, AS_IF_BLANK = 12, 1e30
+REACH = 3
+"""How many sds from the centre the probes lie, at most."""
 TIGHTEST, LOOSEST, LONG_TABLE = 1e-6, 1e-4, 100_000
 """The errors allowed, in se, in a probe whose prior variance is known and in one where it could be
 anything. A shorter table can afford more nodes, so the second is less there."""
 TOLERANCE = 1e-4
 """That of every feature, once it is scaled."""
-NODES_AT_ONCE = 5000
+NODES_AT_ONCE = 10_000
 UNUSUAL, SLIGHT = 40, 1e-3
 """A row's dependence on the nodes is unusual if it is over the first ÷ the rows, and the second."""
 
@@ -77,17 +79,21 @@ def unusual(nodes: Nodes, thinned: Bools, rows: StandardisedRows, design: Design
         own, noise = block.groups, block.take(rows.noise[None])
         loadings = np.concatenate([noise.clip(0, AS_IF_BLANK), block.take(rows.shape)], axis=1)
         total = (means[own] @ loadings)[:, 0] + 1e-100
-        doubt = (covariance[own] @ loadings * loadings).sum(axis=1) / total**2
-        dependence = doubt * (1 + block.take(rows.x) ** 2 / (4 * total))
-        found[block.flat] = ((dependence > most[own, None]) & (noise[:, 0] < np.inf)).ravel()
+        doubt = (covariance[own] @ loadings * loadings).sum(axis=1)
+        square = block.take(rows.x) ** 2 / total
+        dependent = doubt * (1 + square / 4) > most[own, None] * total**2
+        # Where the prior variance could be anything, a row just beyond the probes is at risk too.
+        vague = 10 * doubt > (means[own, :, 1:] @ loadings[:, 1:])[:, 0] ** 2
+        dependent |= vague & (square > (REACH + 0.5) ** 2) & thinned[own, None]
+        found[block.flat] = (dependent & (noise[:, 0] < np.inf)).ravel()
 
     list(in_threads(look, rows.groups.blocks(1, ROWS_A_RUN)))
     return found
 
 
 def _probes(nodes: NodeBlock, design: Design, groups: Ints) -> tuple[RowBlock, Floats]:
-    """Rows over the whole range of precision, within three sd of the centre, and a blank one; and
-    the error that each is allowed, in its own sds."""
+    """Rows over the whole range of precision, and a blank one; and the error that each is allowed,
+    in its own sds."""
     guard, values, weight = design.guard, nodes.values, nodes.weight[:, None]
     least, most = np.log(guard.noise_range[:, groups, None])
     # The prior variance changes fastest just under the largest variance, so probes crowd there.
@@ -101,7 +107,7 @@ def _probes(nodes: NodeBlock, design: Design, groups: Ints) -> tuple[RowBlock, F
     z = np.cos(np.outer(np.arange(values.coefficients.shape[1]), 1 + each)) + 0 * noise
     variance = values.variances.mT @ shape
     mean = weight @ variance
-    residual = 3 * np.cos(2.4 * each) * np.sqrt(noise + mean) * (noise < AS_IF_BLANK)
+    residual = REACH * np.cos(2.4 * each) * np.sqrt(noise + mean) * (noise < AS_IF_BLANK)
     x = weight @ values.coefficients.mT @ z + residual
     doubt = weight @ (variance / np.maximum(mean, 1e-300) - 1) ** 2
     se_in_sds = np.where(noise < AS_IF_BLANK, np.sqrt(1 + noise / np.maximum(mean, noise / 99)), 1)

@@ -17,7 +17,7 @@ from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.tiling import Tiling, tiling, tiling_of
 
-POINTS_AT_ONCE = 800
+POINTS_AT_ONCE = 1600
 
 
 @dataclass(frozen=True)
