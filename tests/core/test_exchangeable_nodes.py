@@ -68,3 +68,12 @@ def test_groups_are_thinned_as_they_would_be_alone():
         )
         new = together.predict(30, 1, by=[group]), alone.predict(30, 1)
         np.testing.assert_allclose(*(own.posterior.mean() for own in new), atol=0.05)
+
+
+def test_a_narrow_posterior_is_found_far_from_the_first_guess():
+    rng = np.random.default_rng(124)
+    x, se_next = 100 * rng.standard_cauchy(3000), rng.lognormal(0, 1, 3000)
+    posterior = sc.shrink(x, 1, se_next=se_next, prior=PRIOR).posterior
+    # The prior variance is millions of times the noise, so the rows stay where they are.
+    np.testing.assert_allclose(posterior.mean(), x, atol=0.1)
+    np.testing.assert_allclose(posterior.std(), 1, atol=1e-3)

@@ -150,7 +150,7 @@ def _reframe(axis: Floats, step: Floats, margin: Floats, tolerance: float) -> Sp
     centre = (margin * axis).sum(axis=1)
     variance = (margin * ((axis - centre[:, None]) ** 2 + (step / 4) ** 2)).sum(axis=1)
     length = axis[:, -1:] - axis[:, :1]
-    extended = np.hstack([axis[:, :1] - length / 2, axis, axis[:, -1:] + length / 2])
+    extended = np.hstack([axis[:, :1] - length, axis, axis[:, -1:] + length])
     matters = margin > tolerance / 20
     problem = np.arange(len(axis))
     low = extended[problem, matters.argmax(axis=1)]
