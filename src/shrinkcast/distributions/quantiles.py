@@ -8,7 +8,7 @@ import numpy as np
 from shrinkcast.errors import AccuracyError
 from shrinkcast.numerics.arrays import Floats, Ints
 
-CLOSE = {8: 1e-3, 4: 4e-3}
+CLOSE = {8: 1e-3, 4: 2e-3}
 """Halley's method cubes the error, so a last step from a miss of this size lands near 1e-9 for
 numbers of 8 bytes, and within the rounding of those of 4."""
 PLAIN_STEPS, MOST_STEPS = 2, 200

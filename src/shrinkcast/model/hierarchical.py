@@ -27,6 +27,7 @@ from shrinkcast.numerics.weights import coupled, resample
 
 PRECISIONS = (1e5, 1e6)
 """For a sampled prior, the density of the true values is the limit of these forecasts'."""
+UNSETTLED = "the joint density did not settle; it is unbounded where many true values are equal"
 VALUES_AT_ONCE = 100_000
 
 
@@ -135,11 +136,12 @@ class Hierarchical(NodeMixture):
         if self.next_size is not None:
             return total + self.log_evidence(likelihood.pooled(rows, y, self.next_size[fitted]))
         precisions = PRECISIONS if self.prior.sampled else [np.inf]
-        limits = [self.log_evidence(likelihood.nearly_exact(rows, y, p)) for p in precisions]
+        try:
+            limits = [self.log_evidence(likelihood.nearly_exact(rows, y, p)) for p in precisions]
+        except AccuracyError as error:
+            raise AccuracyError(UNSETTLED) from error
         if np.isfinite(limits).all() and np.ptp(limits) > np.sqrt(self.groups.count):
-            raise AccuracyError(
-                "the joint density did not settle: it is unbounded where many true values are equal"
-            )
+            raise AccuracyError(UNSETTLED)
         return total + limits[-1]
 
     def _each_group(self, rows: Ints) -> Iterator[list[tuple[Nodes, Ints]]]:
