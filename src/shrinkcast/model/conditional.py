@@ -14,7 +14,7 @@ from shrinkcast.model.components import by_kind, centres_and_variances
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, pairwise_products, triangle
 
 
 class Conditional(NamedTuple):
@@ -78,11 +78,13 @@ def measured(likelihood: Likelihood, values: Hyperparameters, rows: RowBlock) ->
 def leverage(values: Hyperparameters, design: Floats) -> Floats:
     """z′ Cov(β) z, as (groups, nodes, rows)."""
     assert values.covariance is not None
-    groups, q, rows = design.shape
-    products = (design[:, :, None] * design[:, None]).reshape(groups, q * q, rows)
-    levers = by_kind([values.covariance], [products])[0]
+    if (q := design.shape[1]) == 1:
+        return by_kind([values.covariance], [design * design])[0]
+    first, second, _ = triangle(q)
+    entries = values.covariance.take(q * first + second, axis=1).mT * (2 - (first == second))
+    levers = entries.astype(values.covariance.dtype) @ pairwise_products(design)
     # For a very precise row the terms all but cancel, and rounding can leave less than zero.
-    return levers if q == 1 else np.maximum(levers, 0, out=levers)
+    return levers.clip(0, np.inf, out=levers)
 
 
 def integrated_over_coefficients(

@@ -25,3 +25,13 @@ def triangle(size: int) -> tuple[Ints, Ints, Ints]:
     place = np.empty((size, size), dtype=np.intp)
     place[rows, columns] = place[columns, rows] = np.arange(rows.size)
     return rows, columns, place
+
+
+def pairwise_products(columns: Floats, out: Floats | None = None) -> Floats:
+    """The products of (..., q, rows) columns with each other, in the order of the `triangle`."""
+    *leading, q, rows = columns.shape
+    out = np.empty((*leading, q * (q + 1) // 2, rows), columns.dtype) if out is None else out
+    for k, begin in enumerate(triangle(q)[2].diagonal().tolist()):
+        into = out[..., begin : begin + q - k, :]
+        np.multiply(columns[..., k : k + 1, :], columns[..., k:, :], out=into)
+    return out

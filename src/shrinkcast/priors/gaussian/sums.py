@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkcast.model.standardised import StandardisedRows
-from shrinkcast.numerics.arrays import Floats, Ints, triangle
+from shrinkcast.numerics.arrays import Floats, Ints, pairwise_products
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.priors.gaussian.marginal import GaussianMarginal
 from shrinkcast.priors.gaussian.tiling import Tiling, tiling, tiling_of
@@ -34,15 +34,11 @@ class Sums:
 
     @classmethod
     def of(cls, rows: StandardisedRows) -> Sums:
-        first, _, place = triangle(len(rows.design) + 1)
-
         def terms(at: Ints) -> Floats:
-            products = np.empty((1 + first.size, at.size))
             chosen = np.concatenate([rows.design.take(at, axis=1), rows.x.take(at)[None]])
+            products = np.empty((1 + len(chosen) * (len(chosen) + 1) // 2, at.size))
             products[0] = 1
-            for k, column in enumerate(chosen):
-                begin = 1 + place[k, k]
-                np.multiply(column, chosen[k:], out=products[begin : begin + len(chosen) - k])
+            pairwise_products(chosen, out=products[1:])
             return products
 
         if rows.covariance is not None:
