@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from shrinkcast.distributions.ranks import RankReference
@@ -17,6 +16,7 @@ from shrinkcast.fit.sources import InMemorySource, Source
 from shrinkcast.fit.summary import Totals, describe
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.numerics.chunks import Chunks
+from shrinkcast.numerics.memo import cached
 
 Training = tuple[Source, Reader[Any]]
 
@@ -53,17 +53,17 @@ class FittedTable:
         """The rows and their distributions, chunk by chunk."""
         return self.source.chunks.map(self.chunk_model)
 
-    @cached_property
+    @cached
     def whole(self) -> ChunkPosterior:
         """The rows and their distributions, all in memory."""
         return self.chunk_model(self.source.whole())
 
-    @cached_property
+    @cached
     def diagnosis(self) -> Diagnosis:
         """What the checks of the model find. They are not for new rows."""
         return diagnose(self.source.chunks, self.chunk_model)
 
-    @cached_property
+    @cached
     def totals(self) -> Totals:
         """The sums behind the printed summary."""
         totals = self.posteriors.reduce(Totals.of)
@@ -72,7 +72,7 @@ class FittedTable:
             return replace(totals, saved=0.0, raw_error=0.0)
         return totals
 
-    @cached_property
+    @cached
     def rank_reference(self) -> RankReference:
         """The summary of all the rows against which each chunk's rows are ranked."""
         # A streamed table is flat, so its rows are ranked in the groups that were counted.
@@ -80,7 +80,7 @@ class FittedTable:
         ranked = self.model.design.count * (self.model.finite_moments[0] == 2) if streamed else None
         return RankReference(self.posteriors.map(lambda part: part.rank_components), ranked)
 
-    @cached_property
+    @cached
     def learned(self) -> Parameters:
         """What the model learned about the population."""
         source, reader = self.training

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from html import escape
 
 import numpy as np
 
 from shrinkcast.fit.fitted_table import FittedTable
+from shrinkcast.numerics.memo import cached
 from shrinkcast.report.excerpt import Excerpt, labels_at
 from shrinkcast.report.text import BLANK, LONGEST_FULL_NAME, Digits, chance, exactly, percent, plain
 from shrinkcast.report.verdicts import Side, lowest_wins
@@ -36,7 +36,7 @@ class Listing:
         headings, cells = zip(*names, *results, strict=True)
         return cls(list(headings), list(zip(*cells, strict=True)), len(names), list(filters))
 
-    @cached_property
+    @cached
     def longest(self) -> int:
         """How many letters of each name the page has room for."""
         names = [name for row in self.rows for name in row[: self.name_columns]]

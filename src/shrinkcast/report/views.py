@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.model.structure.labels import PERIOD
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.memo import cached
 from shrinkcast.report.excerpt import Excerpt, exact_estimates, excerpt, labels_at
 from shrinkcast.report.periods import coming, shown_rows
 from shrinkcast.report.text import LONGEST_FULL_NAME, Digits, plain
@@ -62,11 +62,11 @@ class View:
     def quantity(self) -> str:
         return " / ".join(self.measures)
 
-    @cached_property
+    @cached
     def digits(self) -> Digits:
         return self.group_digits[self.ranked.group[0]]
 
-    @cached_property
+    @cached
     def group_digits(self) -> dict[int, Digits]:
         """For each group that has a ranked unit, since groups need not share a scale."""
         units = self.ranked + self.sample

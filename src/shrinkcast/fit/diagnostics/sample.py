@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.hashing import hash_uniform
+from shrinkcast.numerics.memo import cached
 
 MOST_ROWS = 20_000
 MOST_GROUPS = 200
@@ -62,7 +62,7 @@ class Sample:
         total, weights = self.sums(values * weight, weight)
         return values - self.groups.broadcast(total / weights)
 
-    @cached_property
+    @cached
     def relative_se(self) -> Floats:
         """Each standard error over its group's geometric mean."""
         return np.exp(self.centred(np.log(self.se), np.ones(self.se.size)))

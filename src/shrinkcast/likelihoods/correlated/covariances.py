@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from shrinkcast.errors import InputError
 from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.memo import cached
 
 NEGLIGIBLE_CORRELATION = 1e-9
 WIDEST_SPECTRUM = 1e12
@@ -21,7 +21,7 @@ class Covariances:
     now: Floats
     following: Floats
 
-    @cached_property
+    @cached
     def multiple(self) -> float | None:
         """r if U = r V, and otherwise None."""
         sd = np.sqrt(self.following.diagonal())
@@ -36,14 +36,14 @@ class Covariances:
         one, other = now @ (following @ probe), following @ (now @ probe)
         return bool(np.abs(one - other).max() < 1e-6 * np.abs(one).max())
 
-    @cached_property
+    @cached
     def gap(self) -> Floats:
         """D = V (V + U)⁻¹ V."""
         if self.multiple is not None:
             return self.now / (1 + self.multiple)
         return symmetric(self.now @ np.linalg.solve(self.now + self.following, self.now))
 
-    @cached_property
+    @cached
     def ratios(self) -> Floats:
         """The eigenvalues of D⁻¹ V, in rising order. For independent errors they are 1 + u/v."""
         from scipy.linalg import eigh

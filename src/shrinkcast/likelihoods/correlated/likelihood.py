@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +32,7 @@ from shrinkcast.model.prior import Prior
 from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.memo import cached
 
 MOST_DENSE = 300
 MOST_DENSE_INTEGRATED = 60
@@ -80,11 +81,11 @@ class CorrelatedLikelihood(NormalLikelihood):
             prior = prior._replace(claim=approximate(WITH_OUTLIERS, prior.claim))
         return super().claim(prior)
 
-    @cached_property
+    @cached
     def _scale(self) -> float:
         return float(np.median(np.sqrt(self.covariances.now.diagonal())))
 
-    @cached_property
+    @cached
     def _prior_basis(self) -> tuple[Basis, float]:
         """A basis that makes the prior diagonal, and the largest eigenvalue of D."""
         from scipy.linalg import eigh
@@ -103,7 +104,7 @@ class CorrelatedLikelihood(NormalLikelihood):
         largest = eigh(gap, eigvals_only=True, subset_by_index=[len(gap) - 1] * 2)[0]
         return Basis.of_metric(gap * errors.ratios[-1], 1 / (largest * errors.ratios[-1])), largest
 
-    @cached_property
+    @cached
     def _basis_and_noise(self) -> tuple[Basis, Floats]:
         return self._prior_basis[0].for_noise(self.covariances.now / self._scale**2)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,6 +15,7 @@ from shrinkcast.distributions.ranks import RankComponents, RankReference
 from shrinkcast.likelihoods.correlated.conditionals import Conditionals
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 ELEMENTS_AT_ONCE = 200_000
 MOST_CLUSTERS = 64
@@ -32,7 +32,7 @@ class TrueValues:
     location: Floats
     scale: float
 
-    @cached_property
+    @cached
     def moments(self) -> tuple[Floats, Floats]:
         """Of T θ, as (nodes, units)."""
         return self.given.moments(self.forward)
@@ -83,7 +83,7 @@ class Correlated(Joint):
         pieces = np.array_split(np.arange(len(self)), min(count, len(self)))
         return ((units, self.marginals(units)) for units in pieces)
 
-    @cached_property
+    @cached
     def _noise_root(self) -> Floats:
         return np.asarray(np.linalg.cholesky(self._noise), float)
 
@@ -114,7 +114,7 @@ class Correlated(Joint):
         """1 + Σⱼ P(unit j > unit i), from the variance of each difference."""
         return self._ranks.copy()
 
-    @cached_property
+    @cached
     def _ranks(self) -> Floats:
         truth, given = self.truth, self.truth.given
         ranks = np.full(len(self), 0.5)

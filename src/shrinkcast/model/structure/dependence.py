@@ -6,7 +6,6 @@ Everything here is about the rows' z-scores: their true values less their means,
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from shrinkcast.model.structure.sites import Sites
 from shrinkcast.model.structure.solver import Solver, error_covariance
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 VALUES_AT_ONCE = 4_000_000
 
@@ -31,7 +31,7 @@ class Dependence:
     rows: Ints
     """The rows of the table that are asked about. One may be listed more than once."""
 
-    @cached_property
+    @cached
     def _moments(self) -> Floats:
         """(2, table): the mean and sd of each row's error, over the cubature."""
         moments = np.ones((2, self.sites.value.size))
@@ -41,7 +41,7 @@ class Dependence:
             moments[:, part.layout.rows] = found[:, 0].mean(axis=0), self._sd(variance, part)
         return moments
 
-    @cached_property
+    @cached
     def _alone(self) -> Floats:
         """1 for a row that is in no part, and so is independent of the others."""
         alone = np.ones(self.sites.value.size)

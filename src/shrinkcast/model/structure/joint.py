@@ -7,7 +7,6 @@ normal mixed model, which is a Gaussian copula.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -23,6 +22,7 @@ from shrinkcast.model.structure.effects import Effects
 from shrinkcast.model.structure.labels import PERIOD
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.groups import Groups
+from shrinkcast.numerics.memo import cached
 
 LEAST_OWN_SHARE = 1e-4
 FURTHEST_SCORE = 5.0
@@ -62,11 +62,11 @@ class Shared(Joint):
     def blocks(self) -> Blocks:
         return self.marginals.blocks()
 
-    @cached_property
+    @cached
     def moments(self) -> Floats:
         return self.marginals.moments
 
-    @cached_property
+    @cached
     def _loading(self) -> Floats:
         """What each value moves by when its true value's z-score moves by 1.
 
@@ -77,11 +77,11 @@ class Shared(Joint):
             sd = np.where(blank, self.truth.evaluate(_average_sd)[0], sd)
         return sd * self.size if self.whole and self.size is not None else sd
 
-    @cached_property
+    @cached
     def _average_sd(self) -> Floats:
         return self.evaluate(_average_sd)[0]
 
-    @cached_property
+    @cached
     def normals(self) -> Floats:
         weight, mean, sd = self.marginals.normals
         # The normals may be on another scale than the values, so the loadings are put on theirs.
