@@ -57,21 +57,18 @@ def herd(
     (3, True)
     """
     result, left = weight.copy(), np.arange(len(weight))
-    # Heavy and ordinary nodes are preferred.
+    # Heavy and ordinary nodes are preferred, and a node gets only one turn.
     gain = appeal = np.sqrt(weight / (squares + tolerance**2))
-    at_first = appeal.copy()
     chosen, used = np.empty((left.size, 0), np.intp), np.empty((left.size, 0), bool)
     each, eps = left[:, None], np.finfo(squares.dtype).eps
     rows = np.empty((left.size, 0, weight.shape[1]), squares.dtype)
     while left.size:
         best = gain.argmax(axis=1, keepdims=True)
+        appeal[each, best] = 0
         chosen = np.concatenate([chosen, best], axis=1)
         used = np.concatenate([used, best >= 0], axis=1)
         rows = np.concatenate([rows, products(left, best[:, 0])[:, None]], axis=1)
         own = _nearest_zero(rows.mT[each, chosen], used, max(RIDGE, 4 * eps))
-        # A node that was dropped may come back, until there have been as many turns as nodes.
-        appeal[each, chosen] = at_first[left[:, None], chosen] * ~used
-        appeal *= chosen.shape[1] < weight.shape[1]
         pull = (own[:, None].astype(rows.dtype) @ rows)[:, 0]
         error = np.vecdot(own, pull[each, chosen])
         gain = (error[:, None] - pull) * appeal
