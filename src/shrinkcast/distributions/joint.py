@@ -74,6 +74,10 @@ class Joint(ABC):
         """Apply `summary` to each block, giving (values, units). Arguments end in units."""
         return self._gathered(self.makers(), summary, *arguments)
 
+    def evaluate_with(self, forecast: Joint, own: Summary, of_next: Summary) -> list[Floats]:
+        """The values of one summary of these units, and then those of another of their forecast."""
+        return [*self.evaluate(own), *forecast.evaluate(of_next)]
+
     def _gathered(self, makers: Makers, summary: Summary, *arguments: Floats) -> Floats:
         result: dict[str, Floats] = {}
 

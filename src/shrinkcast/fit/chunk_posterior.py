@@ -118,9 +118,10 @@ class ChunkPosterior:
             mean, sd = block.moments()
             return [mean, sd, *block.quantiles(tails, sd.size), block.sf(np.full(sd.size, neutral))]
 
-        *shrunk, positive = self.posterior.evaluate(truth)
-        following = self.predictive.evaluate(forecast)
-        following /= self.model.next_unit(self.rows)
+        values = self.posterior.evaluate_with(self.predictive, truth, forecast)
+        shrunk, positive, following = values[:4], values[4], values[5:]
+        unit = self.model.next_unit(self.rows)
+        for column in following:
+            column /= unit
         ranks = self.posterior.ranks_in(reference, self.rank_components)
-        columns = *shrunk, *following, positive, ranks
-        return dict(zip(RESULTS, columns, strict=True))
+        return dict(zip(RESULTS, (*shrunk, *following, positive, ranks), strict=True))

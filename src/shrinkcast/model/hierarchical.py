@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from shrinkcast.distributions.joint import Summary, padded_normals
+from shrinkcast.distributions.joint import Joint, Summary, padded_normals
 from shrinkcast.distributions.marginals import MOST_RANKED, Components
 from shrinkcast.distributions.sums import MOST_CONVOLVED, cumulants, scaled, sum_given_nodes
 from shrinkcast.errors import AccuracyError
@@ -78,6 +78,11 @@ class Hierarchical(NodeMixture):
         distinct, (_, kept, place) = found
         fewer = (argument[..., kept] for argument in arguments)
         return NodeMixture.evaluate(distinct, summary, *fewer).take(place, axis=-1)
+
+    def evaluate_with(self, forecast: Joint, own: Summary, of_next: Summary) -> list[Floats]:
+        """Rows that repeat may yet differ in their next sizes, so they take two passes."""
+        kind = NodeMixture if self._distinct() is None else Joint
+        return kind.evaluate_with(self, forecast, own, of_next)
 
     @cached
     def normals(self) -> Floats:

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from shrinkcast.distributions.joint import Joint, Makers
+from shrinkcast.distributions.joint import Joint, Makers, Summary
 from shrinkcast.distributions.marginals import FiniteMixture, NormalMixture, Pair
 from shrinkcast.model import merging
 from shrinkcast.model.conditional import Conditional
@@ -85,6 +85,15 @@ class NodeMixture(Joint):
 
     def forecast(self, size: Floats) -> Self:
         return replace(self, next_size=size)
+
+    def evaluate_with(self, forecast: Joint, own: Summary, of_next: Summary) -> list[Floats]:
+        """A block's forecast is made from its posterior, so one pass serves both."""
+        assert isinstance(forecast, NodeMixture) and forecast.next_size is not None
+
+        def both(block: FiniteMixture, size: Floats) -> list[Floats]:
+            return [*own(block), *of_next(block.forecast(size))]
+
+        return list(self.evaluate(both, forecast.next_size))
 
     def marginals(
         self, rows: slice | Ints, weight: Floats, pair: Pair, noise_factor: Floats | None
