@@ -15,7 +15,7 @@ import numpy as np
 from timing import best_of, duration, heading, row, simulated
 
 import shrinkcast as sc
-from shrinkcast.distributions import ranks
+from shrinkcast.distributions import joint, ranks
 from shrinkcast.model.prior import Prior
 from shrinkcast.priors.gaussian import prior, probes, tiling
 from shrinkcast.priors.sampling import cells, selection
@@ -33,6 +33,10 @@ def limits(posterior):
 
 def expected_ranks(posterior):
     return posterior.expected_rank(), len(posterior)
+
+
+def rank_intervals(posterior):
+    return np.array(posterior.rank_interval()), len(posterior)
 
 
 class Switch(NamedTuple):
@@ -60,6 +64,11 @@ SWITCHES = [
         "ranks on a grid",
         patch.object(ranks, "MOST_PAIRED", NEVER),
         *(DEFAULT, expected_ranks, 90, 3000),
+    ),
+    Switch(
+        "rank intervals without draws",
+        patch.object(joint, "ENOUGH_DRAWS", 0),
+        *(DEFAULT, rank_intervals, 2001, 2001),
     ),
     Switch(
         "`Exchangeable`: interpolated sums",

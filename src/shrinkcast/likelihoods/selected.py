@@ -16,8 +16,10 @@ from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.claims import Claim, unproved
+from shrinkcast.model.components import centres_and_variances
 from shrinkcast.model.design import Design
 from shrinkcast.model.likelihood import Likelihood, PriorFacts, Scores
+from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
 from shrinkcast.numerics.arrays import Bools, Floats
@@ -82,18 +84,17 @@ class _Reporting(NormalLikelihood):
     """A row's data are only that it was reported. That chance is kept in logs, since at a
     genome-wide threshold it can underflow."""
 
-    terms = Likelihood.terms
-
-    def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
-        sides, _ = _sides(rows, prior)
-        return np.logaddexp(*log_cdf(sides)) if len(sides) > 1 else log_cdf(sides[0])
-
-    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
-        """No prior for selected rows has a centre to fit, so only the variance matters."""
-        sides, total = _sides(rows, prior)
-        density = np.exp(-(sides**2) / 2 - self.log_marginal(rows, prior)) / (2 * np.pi) ** 0.5
+    def terms(
+        self, values: Hyperparameters, rows: RowBlock, scored: bool = False
+    ) -> tuple[Floats, Scores | None]:
+        """No prior for selected rows has a centre to fit, so only the variance has a score."""
+        sides, total = _sides(rows, centres_and_variances(values, rows))
+        logs = np.logaddexp(*log_cdf(sides)) if len(sides) > 1 else log_cdf(sides[0])
+        if not scored:
+            return logs, None
+        density = np.exp(-(sides**2) / 2 - logs) / (2 * np.pi) ** 0.5
         by_variance = -(density * sides).sum(axis=0) / (2 * total)
-        return Scores(0 * by_variance, by_variance, 0 * by_variance)
+        return logs, Scores(0 * by_variance, by_variance, 0 * by_variance)
 
 
 def _sides(rows: RowBlock, prior: Pair) -> Pair:

@@ -10,7 +10,6 @@ import numpy as np
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import FiniteMixture, Pair
 from shrinkcast.model.claims import Claim, Status
-from shrinkcast.model.components import centres_and_variances
 from shrinkcast.model.design import Design
 from shrinkcast.model.nodes import Hyperparameters, Nodes
 from shrinkcast.model.rows import Estimates
@@ -94,10 +93,6 @@ class Likelihood(ABC):
     def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
         """The log probability of each row's data, up to terms that are free of the prior."""
 
-    def scores(self, rows: RowBlock, prior: Pair, variance: Floats) -> Scores:
-        """The derivatives of `log_marginal` in the two arguments of `conjugate`."""
-        raise NotImplementedError("a likelihood must define either `scores` or `terms`")
-
     @abstractmethod
     def updated(self, rows: RowBlock, prior: Pair) -> Pair:
         """The posterior after each row's data."""
@@ -135,23 +130,19 @@ class Likelihood(ABC):
 
     # Rows under every component of some nodes. Most of a fit's time is spent here.
 
+    @abstractmethod
     def terms(
         self, values: Hyperparameters, rows: RowBlock, scored: bool = False
     ) -> tuple[Floats, Scores | None]:
-        """Each row's `log_marginal`, and its `scores` if they are asked for."""
-        centre, variance = centres_and_variances(values, rows)
-        prior = self.conjugate(rows, centre, variance)
-        return self.log_marginal(rows, prior), self.scores(
-            rows, prior, variance
-        ) if scored else None
+        """Each row's `log_marginal` and, if `scored`, its derivatives in the arguments of
+        `conjugate`."""
 
+    @abstractmethod
     def given(
         self, values: Hyperparameters, rows: RowBlock, weighed: bool
     ) -> tuple[Floats | None, Pair, Floats | None]:
-        """Each row's `log_marginal`, if the components are to be weighed; its posterior; and for
+        """Each row's `log_marginal`, if the components are to be `weighed`; its posterior; and for
         normal errors, the derivative of the posterior's mean in the prior's centre."""
-        prior = self.conjugate(rows, *centres_and_variances(values, rows))
-        return self.log_marginal(rows, prior) if weighed else None, self.updated(rows, prior), None
 
     # A long table's cells.
 

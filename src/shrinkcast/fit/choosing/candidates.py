@@ -13,7 +13,8 @@ from shrinkcast.distributions.mapped import Mapped
 from shrinkcast.distributions.products import Product
 from shrinkcast.distributions.stacked import Stacked
 from shrinkcast.fit.chunk_posterior import ChunkPosterior
-from shrinkcast.model.conditional import centres_and_variances, leverage, per_kind
+from shrinkcast.model.components import centres_and_variances
+from shrinkcast.model.conditional import leverage, per_kind
 from shrinkcast.model.design import WIDEST_RATIO
 from shrinkcast.model.fitted import FittedPrior
 from shrinkcast.model.node_mixture import NodeMixture
