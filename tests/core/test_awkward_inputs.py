@@ -199,3 +199,9 @@ def test_summary_reads_as_sentences(shrink):
     text = repr(shrink(X, SE))
     for phrase in ("6 units", "moved by", "error saved: about", "no worse than the raw numbers"):
         assert phrase in text
+
+
+def test_hundreds_of_equal_rows_are_equally_likely_to_be_best():
+    np.testing.assert_allclose(
+        sc.shrink(np.zeros(600), 1).posterior.prob_best(), 1 / 600, rtol=1e-3
+    )

@@ -185,3 +185,13 @@ def test_guarantees():
     assert not exact.guarantee.covers.any()
     assert stabilised.guarantee.covers.all()
     assert_allclose(stabilised.posterior.mean(), exact.posterior.mean(), atol=0.01)
+
+
+def test_rates_near_one_in_very_many_trials_mirror_those_near_zero():
+    rng = np.random.default_rng(0)
+    trials = np.round(rng.uniform(2e7, 2e8, 500))
+    failures = rng.binomial(trials.astype(int), rng.gamma(5, 5e-9, 500))
+    low, high = (
+        sc.shrink_rates(count, trials).posterior for count in (failures, trials - failures)
+    )
+    assert np.abs((1 - high.mean() - low.mean()) / low.std()).max() < 0.1

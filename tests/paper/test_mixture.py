@@ -188,3 +188,14 @@ def test_the_guarantee(priors, status):
 def test_bad_mixtures_are_refused(arguments, message):
     with pytest.raises(sc.InputError, match=message):
         Mixture(*arguments)
+
+
+def test_an_outlier_in_a_long_table_has_the_limits_that_all_the_nodes_give(monkeypatch):
+    rng = np.random.default_rng(1)
+    se = rng.lognormal(0, 0.5, 3000)
+    x = np.append(60 * se[0], rng.normal(0, se[1:]))
+    prior = Mixture([Harmonic(toward=0), Exchangeable()])
+    thinned = np.array(sc.shrink(x, se, prior=prior).posterior.interval())
+    monkeypatch.setattr("shrinkcast.priors.gaussian.probes.FEWEST_FITTED", np.inf)
+    whole = np.array(sc.shrink(x, se, prior=prior).posterior.interval())
+    assert 0 < np.abs((thinned - whole) / se).max() < 0.002

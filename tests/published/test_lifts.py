@@ -159,3 +159,13 @@ def test_a_reduced_prior_keeps_its_moments_and_its_rare_tail():
     weight, mean, variance = fewer = reduced(whole, 2)
     assert_allclose(fewer[:, 1], whole[:, 3])
     assert_allclose(mixture_moments(weight, mean, variance), mixture_moments(*whole))
+
+
+def test_the_reported_spread_is_right_when_the_tests_differ_greatly_in_size():
+    rng = np.random.default_rng(1)
+    rate = np.exp(0.05 * rng.normal(size=1200)) * rng.uniform(0.02, 0.2, 600).repeat(2)
+    trials = np.round(10 ** rng.uniform(2, 6, 600)).astype(int).repeat(2)
+    fit = sc.shrink_lifts(rng.binomial(trials, rate), trials, test=np.arange(1200) // 2)
+    _, estimate, low, high = fit.parameters().row(1)
+    assert 0.055 < low < 0.05 * 2**0.5 < high < 0.09
+    assert estimate == pytest.approx(0.05 * 2**0.5, rel=0.1)

@@ -124,7 +124,7 @@ class _Maximum:
         width, shares = (top - left) / 8, np.zeros(self.shape[1])
         finest = width / 2.0**MOST_HALVINGS
         below = np.exp(left_logs.sum(axis=1))
-        while below.min() < 1 - 1e-6:
+        while ((below < 1 - 1e-6) & (left < top)).any():
             right_logs = self._log_cdfs(left + width)
             gain = np.exp(right_logs.sum(axis=1)) - below
             # Shares change fastest in the tails of H, so the pieces there are kept shorter.

@@ -131,12 +131,12 @@ class CountLikelihood(Likelihood):
     """One gamma for rates that are several times apart would have too long a lower tail."""
 
     def rounding(self, rows: StandardisedRows) -> Floats:
-        """It is about the count, or the failures if they are fewer."""
+        """It is about the count. Near a rate of 1 it is far more, since the few failures that
+        hold the information are then a difference of two large numbers."""
         information, size = 1 / (rows.noise * rows.scale**2), rows.counts[1]
         logs = np.maximum(np.abs(rows.location), np.abs(np.log(size + rows.blank)))
-        return np.where(
-            (logs < MODERATE_LOG) & (information < EXACT_COUNT), 1 + information, np.inf
-        )
+        error = np.maximum(information, rows.counts[0] ** 2 / (1 + information))
+        return np.where((logs < MODERATE_LOG) & (error < EXACT_COUNT), 1 + error, np.inf)
 
     def as_estimates(self, rows: Counts) -> Estimates:
         return rows.once(self, lambda: self._on_link_scale(rows))

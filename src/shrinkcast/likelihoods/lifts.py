@@ -62,6 +62,12 @@ class LiftLikelihood(NormalLikelihood):
         shape = design.guard.typical[:, rows.groups.code]
         return replace(design.standardise(rows, fitted), shape=shape)
 
+    def adjusted(self, design: Design) -> Design:
+        """No arm has a noisy row's extra spread, so it is no part of the reported one."""
+        assert design.guard.averages is not None
+        averages = design.guard.averages * [[0], [1], [1]]
+        return replace(design, guard=replace(design.guard, averages=averages))
+
     def claim(self, prior: PriorFacts) -> Claim:
         return NO_THEOREM
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shrinkcast.errors import AccuracyError
 from shrinkcast.model.design import Design
 from shrinkcast.model.nodes import Nodes
 from shrinkcast.numerics.arrays import Floats, Ints
@@ -74,7 +75,10 @@ def _ever_further(nodes: Refittable, design: Design) -> Iterator[_Refit]:
     mean, sd = _mean_and_sd(nodes, np.log(_variance(nodes, design)))
     limit, reached, step = FURTHEST**2 * np.exp(mean), 0 * mean, 2 * STRIDE * np.exp(mean) / sd
     for _ in range(MOST_FITS):
-        rule, log_marginal = nodes.with_row(square := np.minimum(reached + step, limit))
+        try:
+            rule, log_marginal = nodes.with_row(square := np.minimum(reached + step, limit))
+        except AccuracyError:
+            return  # A table at the limit of double precision can take no further outlier.
         log_density = log_marginal - nodes.log_marginal
         new_mean, new_sd = _mean_and_sd(rule, np.log(_variance(rule, design)))
         depth = -square / (2 * np.exp(new_mean)) - new_mean / 2 - log_density

@@ -199,6 +199,21 @@ class Mixture(Prior):
             nodes, design, lambda m, own: m.prior.for_fitted_rows(likelihood, own, m.design)
         )
 
+    def unusual_rows(
+        self, nodes: Nodes, fewer: Nodes, rows: StandardisedRows, design: Design
+    ) -> Bools | None:
+        found = np.zeros(rows.x.size, dtype=bool)
+        for member in self._shrinking(design):
+            own = [
+                each.take(np.flatnonzero(each.branch == member.index)) for each in (nodes, fewer)
+            ]
+            own_rows = design.rows_of_member(member.index, rows)
+            if (
+                more := member.prior.unusual_rows(own[0], own[1], own_rows, member.design)
+            ) is not None:
+                found |= more
+        return found if found.any() else None
+
     def for_new_measurements(self, nodes: Nodes, fewer: Nodes, design: Design) -> Nodes:
         nodes = fewer if self.sampled else nodes
         return self._by_member(
