@@ -92,9 +92,9 @@ def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -
         short = posterior.rounded.take(problems[some])
         weight[some] = _thinned(short, own, weight[some], excess, parts)
 
-    used = weight > 0
+    places = np.flatnonzero(used := weight > 0)
     values = values._replace(coefficients=found.pilot.coefficients(groups, values.coefficients))
-    values = values.map(lambda array: array.swapaxes(0, 1)[:, used])
+    values = values.map(lambda array: array.swapaxes(0, 1).reshape(-1, used.size).take(places, 1))
     owning = Groups(groups.repeat(used.sum(axis=1)), design.count.size)
     nodes = Nodes.of(owning, weight[used], values, found.pilot.intercept)
     return replace(nodes, branch=branch[used])
