@@ -77,7 +77,9 @@ class ArraySource(InMemorySource):
             return sys.modules["pandas"].DataFrame(table, index=self.index)
         import polars as pl
 
-        return pl.DataFrame(table, nan_to_null=True, strict=False)
+        return pl.DataFrame(
+            [pl.Series(*own, nan_to_null=True, strict=False) for own in table.items()]
+        )
 
     def _cells(self, column: Column) -> Any:
         assert column.values is not None

@@ -39,11 +39,9 @@ def with_noise_factor(values: Hyperparameters, rows: RowBlock) -> RowBlock:
     return rows._replace(noise=by_kind([values.noise_factor], [rows.noise])[0])
 
 
+@np.errstate(divide="ignore")
 def log_shares(values: Hyperparameters) -> Floats | float:
-    if values.share is None:
-        return 0.0
-    with np.errstate(divide="ignore"):
-        return np.log(per_kind(values.share))
+    return 0.0 if values.share is None else np.log(per_kind(values.share))
 
 
 def normalised(logs: Floats, axis: int | tuple[int, ...] = 0) -> tuple[Floats, Floats]:

@@ -51,16 +51,18 @@ def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1)
     height, gradient, curvature = derivatives(problem, point)
     stride = np.ones(problem.size)
     live = np.arange(problem.size)
+    searches = live.reshape(problems, each)
     identity = np.eye(n)
     for _ in range(MOST_STEPS):
         # Damping holds back the flat directions, where the curvature says least.
         caution = np.minimum(stride[live], 1)
         damping = (DAMPING / caution)[:, None, None] * identity
         newton = np.linalg.solve(curvature[live] + damping, gradient[live, :, None])[:, :, 0]
-        rise = np.vecdot(newton, gradient[live])
-        behind = height.reshape(problems, each).max(axis=1)[problem[live]] - height[live]
+        rise, rivals = np.vecdot(newton, gradient[live]), searches[problem[live]]
+        behind = height[rivals].max(axis=1) - height[live]
         going = (rise * np.maximum(caution, 0.3) > 2 * tolerance) & (behind < HOPELESS + 10 * rise)
-        rivals = problem[live, None] * each + np.arange(each)
+        if not going.any():
+            break
         gap = point[live, None] - point[rivals]
         near = np.vecdot(gap, (curvature[rivals] @ gap[..., None])[..., 0]) < n
         going &= ~(near & (height[rivals] > height[live, None])).any(axis=1)
@@ -72,7 +74,7 @@ def find_modes(derivatives: Derivatives, starts: Floats, tolerance: float = 0.1)
         found = derivatives(problem[live], trial)
         achieved = (found[0] - height[live]) / (rise * length)
         stride[live] = length * np.where(achieved > 0.7, 2.5, np.where(achieved > 0.2, 1, 0.35))
-        better = np.flatnonzero(achieved > 0)
+        better = achieved > 0
         moved = live[better]
         for kept, new in zip((point, height, gradient, curvature), (trial, *found), strict=True):
             kept[moved] = new[better]

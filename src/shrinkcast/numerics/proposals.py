@@ -47,7 +47,7 @@ class Proposal(NamedTuple):
 
     def standardise(self, points: Floats) -> Floats:
         """Each component's standard coordinates, as (problems, components, n, k)."""
-        maps = _affine(self.inverse_root, -self.inverse_root @ self.centre[..., None], points.dtype)
+        maps = _affine(self.inverse_root, self.inverse_root @ -self.centre[..., None], points.dtype)
         return (maps @ _over_ones(points)).reshape(*self.centre.shape, -1)
 
     def place(self, standard: Floats, component: Ints) -> Floats:
@@ -103,7 +103,9 @@ def _affine(matrix: Floats, shift: Floats, dtype: np.dtype) -> Floats:
 
 
 def _over_ones(points: Floats) -> Floats:
-    return np.concatenate([points, np.ones_like(points[:, :1])], axis=1)
+    result = np.empty((len(points), points.shape[1] + 1, points.shape[2]), points.dtype)
+    result[:, :-1], result[:, -1] = points, 1
+    return result
 
 
 @lru_cache(maxsize=16)

@@ -103,9 +103,11 @@ def calibrated(weight: Floats, controls: Floats) -> Floats:
     """
     m = controls.shape[1]
     enough = np.count_nonzero(weight, axis=1)[:, None] >= POINTS_A_CONTROL * m
+    ridge = 1e-6 * np.eye(m)
     for _ in range(2):
         weighted = controls * weight[:, None]
-        squares = weighted @ controls.mT * (1 + 1e-6 * np.eye(m)) + 1e-300 * np.eye(m)
+        squares = weighted @ controls.mT
+        squares += ridge * (squares + 1e-290)
         slopes = np.linalg.solve(squares, weighted.sum(axis=2, keepdims=True))
         weight = weight * np.maximum(1 - enough * (slopes.mT @ controls)[:, 0], 0.05)
         weight /= weight.sum(axis=1, keepdims=True)

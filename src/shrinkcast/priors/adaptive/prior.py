@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -81,7 +81,9 @@ class Adaptive(SampledPrior):
         largest_move = kept_share * np.sqrt(np.maximum(design.guard.noise_range[1] - 1, 0))
         negligible = (largest_move < NEGLIGIBLE_MOVE) & (chance < total / 2)
         dropped = (excess > 0) & negligible[nodes.groups.code]
-        return nodes.reweighted(1.0 - dropped).take(np.flatnonzero(~dropped))
+        factor = total / (total - chance * negligible + 1e-300)
+        kept = nodes.take(np.flatnonzero(~dropped))
+        return replace(kept, weight=kept.weight * kept.groups.broadcast(factor))
 
     def for_unseen_rows(self, nodes: Nodes, design: Design) -> Floats:
         return weak_prior_on_guard(nodes, design)

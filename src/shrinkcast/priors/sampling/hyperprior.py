@@ -79,9 +79,10 @@ def pull_on_level(values: Hyperparameters, bulk_variance: NDArray[Any]) -> NDArr
     curved ridge in the intercept, but a straight one in the intercept plus this.
     """
     assert values.share is not None and values.shift is not None and values.extra is not None
-    window = NEAR_THE_BULK * (1 + bulk_variance[:, None])
-    nearness = window / (window + values.extra + values.shift * values.shift)
-    return (values.share * values.shift * nearness * nearness).sum(axis=1)
+    window, shift = NEAR_THE_BULK * (1 + bulk_variance[:, None]), values.shift[:, 1:]
+    nearness = window / (window + values.extra[:, 1:] + shift * shift)
+    pulls = values.share[:, 1:] * shift * (nearness * nearness)
+    return pulls[:, 0] + pulls[:, 1]
 
 
 def logit_of_share(values: Hyperparameters) -> Floats:

@@ -57,9 +57,9 @@ def effective_sizes(posterior: HyperparameterPosterior, design: Design) -> Ints:
     """
     distinct = np.count_nonzero(posterior.table.multiplicity, axis=1)
     rows = design.count[posterior.groups]
-    work = np.clip(WORK_A_ROW * rows * rows // _worth(posterior.table, rows), LEAST_WORK, MOST_WORK)
-    affordable = np.clip(USUAL_EFFECTIVE, work // distinct, MOST_WORK // distinct)
-    return np.clip(affordable // EFFECTIVE_STEP * EFFECTIVE_STEP, FEWEST_EFFECTIVE, MOST_EFFECTIVE)
+    work = np.maximum(WORK_A_ROW * rows * rows // _worth(posterior.table, rows), LEAST_WORK)
+    affordable = np.minimum(np.maximum(work // distinct, USUAL_EFFECTIVE), MOST_WORK // distinct)
+    return (affordable - affordable % EFFECTIVE_STEP).clip(FEWEST_EFFECTIVE, MOST_EFFECTIVE)
 
 
 def _worth(table: Table, rows: Ints) -> Ints:
@@ -78,7 +78,7 @@ def nodes_from(sample: Sample, effective: int, found: Located, design: Design) -
     wanted = np.where(to_thin, effective, affordable)
     side = posterior.hyperprior.side(sample.points)
     chosen, weight = subsample_sides(sample.weight, side, wanted, FEWEST_POINTS)
-    points = np.take_along_axis(sample.points, chosen[:, None], axis=2).astype(float)
+    points = sample.points[np.arange(problems.size)[:, None], :, chosen].mT.astype(float, "C")
     values = posterior.hyperparameters(problems, points)
     if wanted.max() >= POINTS_A_CONTROL * (4 + 2 * posterior.rank):
         weight = calibrated(weight, _controls(posterior.scores(problems, values), values, weight))

@@ -74,10 +74,12 @@ def _with_cluster_modes(guesses: Guesses, strays: Floats, size: Floats) -> Guess
     In those the far tail is very wide, and so its share is small.
     """
     values = np.array(guesses)
-    _, bulk, share, shift, _, _ = values[..., 2:]
+    bulk, share, shift = values[1:4, :, 2:]
     between = share * (1 - share) * shift**2 / (1 + bulk.max(axis=1, keepdims=True))
     gain = size * (np.log1p(between) / 2 - np.log(2))
-    distant = np.flatnonzero(((gain > DECISIVE) & (strays[:, 2:] > STUDENT_DF / 2)).all(axis=1))
+    distant = ((gain > DECISIVE) & (strays[:, 2:] > STUDENT_DF / 2)).all(axis=1)
+    if not distant.any():
+        return guesses
     values[:, distant, :2] = values[:, distant, 2:]
     values[-1, distant, :2] = 25
     return Guesses(*values)
