@@ -42,7 +42,9 @@ def test_scale_shift_and_row_order(table, prior, exponent, shift):
     scale, order = 10**exponent, np.random.default_rng(0).permutation(x.size)
     moved = scale * (x[order] + shift), scale * se[order], scale * se_next[order]
     moved_places, moved_sd = summaries(*moved, prior)
-    assert_allclose((moved_places / scale - shift - places[:, order]) / se[order], 0, atol=1e-5)
+    # A quantile is rounded in proportion to its own distribution's sd, which may be far over se.
+    units = np.array([se, np.hypot(se, se_next)])[:, order]
+    assert_allclose((moved_places / scale - shift - places[:, order]) / units, 0, atol=1e-5)
     assert_allclose(moved_sd / scale, sd[order], rtol=1e-5)
 
 

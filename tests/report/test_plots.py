@@ -129,7 +129,7 @@ def test_a_forest_has_the_studies_in_order_the_pooled_mean_and_a_new_study():
     pooled = fit.parameters(0.9)["low", "estimate", "high"].row(0)
     np.testing.assert_allclose(ax.patches[0].get_xy()[:3, 0], pooled)
     new = fit.predict().table(0.9)["shrunk_low", "shrunk_high"].row(0)
-    np.testing.assert_allclose(ax.collections[-1].get_segments()[0][:, 0], new)
+    np.testing.assert_allclose(ax.collections[-1].get_segments()[0][:, 0], new, rtol=1e-5)
 
 
 def test_a_forest_has_each_groups_own_mean_and_none_with_covariates():

@@ -84,17 +84,24 @@ class _Reporting(NormalLikelihood):
     """A row's data are only that it was reported. That chance is kept in logs, since at a
     genome-wide threshold it can underflow."""
 
+    def log_marginal(self, rows: RowBlock, prior: Pair) -> Floats:
+        return _log_chance(_sides(rows, prior)[0])
+
     def terms(
         self, values: Hyperparameters, rows: RowBlock, scored: bool = False
     ) -> tuple[Floats, Scores | None]:
         """No prior for selected rows has a centre to fit, so only the variance has a score."""
         sides, total = _sides(rows, centres_and_variances(values, rows))
-        logs = np.logaddexp(*log_cdf(sides)) if len(sides) > 1 else log_cdf(sides[0])
+        logs = _log_chance(sides)
         if not scored:
             return logs, None
         density = np.exp(-(sides**2) / 2 - logs) / (2 * np.pi) ** 0.5
         by_variance = -(density * sides).sum(axis=0) / (2 * total)
         return logs, Scores(0 * by_variance, by_variance, 0 * by_variance)
+
+
+def _log_chance(sides: Floats) -> Floats:
+    return np.logaddexp(*log_cdf(sides)) if len(sides) > 1 else log_cdf(sides[0])
 
 
 def _sides(rows: RowBlock, prior: Pair) -> Pair:

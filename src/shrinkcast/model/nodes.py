@@ -45,7 +45,7 @@ class Hyperparameters(NamedTuple):
         return 1 if self.share is None else self.share.shape[-2]
 
     def map(self, change: Callable[[Any], Any]) -> Hyperparameters:
-        return Hyperparameters(*[None if array is None else change(array) for array in self])
+        return Hyperparameters._make([None if array is None else change(array) for array in self])
 
     def covariance_matrices(self) -> Floats:
         """(..., nodes, q, q)."""
