@@ -39,8 +39,8 @@ def test_cells_match_all_the_rows(data, count, covariates, monkeypatch):
     monkeypatch.setattr(prior, "locate", locate)
     monkeypatch.setattr(search, "MODE_TOLERANCE", 1e-3)
     # Both fits get the same sample size, so that they differ only in the cells.
-    monkeypatch.setattr(selection, "FEWEST_EFFECTIVE", 600)
-    monkeypatch.setattr(selection, "MOST_EFFECTIVE", 600)
+    monkeypatch.setattr(selection, "FEWEST_EFFECTIVE", 1800)
+    monkeypatch.setattr(selection, "MOST_EFFECTIVE", 1800)
     binned = sc.shrink_counts(count, "n", data=data, covariates=covariates)
     monkeypatch.setattr(cells, "LEAST_KEPT_LEVERAGE", 0)
     whole = sc.shrink_counts(count, "n", data=data, covariates=covariates)

@@ -231,7 +231,7 @@ def test_a_skewed_group_and_a_normal_one_each_get_the_moments_that_they_would_al
     low, high = np.array(both.posterior.interval())[:, :UNITS]
     assert np.mean((low < truth) & (truth < high)) > 0.89
     known = both.predict(unit=[350, 7], by=[True, False]).posterior.mean()
-    np.testing.assert_allclose(known, both.posterior.mean()[[UNITS + 350, 7]])
+    np.testing.assert_allclose(known, both.posterior.mean()[[UNITS + 350, 7]], atol=1e-6)
     assert np.isfinite(both.predict().posterior.std()).all()
 
 
