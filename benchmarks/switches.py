@@ -18,7 +18,7 @@ import shrinkcast as sc
 from shrinkcast.distributions import joint, ranks
 from shrinkcast.model.prior import Prior
 from shrinkcast.priors.gaussian import prior, probes, tiling
-from shrinkcast.priors.sampling import cells, selection
+from shrinkcast.priors.sampling import cells, selection, thinning
 
 NEVER = 10**18
 
@@ -57,7 +57,7 @@ SWITCHES = [
     ),
     Switch(
         "thinning a sample of nodes",
-        patch.object(selection, "herd", lambda weight, *_: weight),
+        patch.object(thinning, "herd", lambda weight, *_: weight),
         *(DEFAULT, moments, selection.THINNED_FROM, 10**6),
     ),
     Switch(
