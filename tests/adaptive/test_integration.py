@@ -108,3 +108,14 @@ def test_cells_and_thinning_change_little(monkeypatch, columns, outlier):
 def test_ppf_inverts_cdf(p, q):
     posterior = sc.shrink(**long_table(p, 0)).posterior
     assert_allclose(posterior.cdf(posterior.ppf(q)), q, rtol=1e-5)
+
+
+def test_the_joint_density_finds_two_clusters_that_lie_inside_a_wide_spread():
+    rng = np.random.default_rng(0)
+    se, se_next = np.where(np.arange(200) < 180, 1.0, 10), rng.lognormal(0, 0.5, 200)
+    truth, gains = 2 * se * (-1) ** np.arange(200), []
+    for x, y in rng.normal(truth, [se, se_next], (6, 2, 200)):
+        fit = sc.shrink(x, se, se_next=se_next, prior=sc.priors.Adaptive(guarantee="forecasts"))
+        gains.append(fit.predictive.joint_logpdf(y) - fit.predictive.logpdf(y).sum())
+    # The rows are nearly independent. A search that missed the clusters would cost about 30.
+    assert min(gains) > -5

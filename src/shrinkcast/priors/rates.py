@@ -32,6 +32,7 @@ from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,
     logit_of_share,
+    pull,
     pull_on_level,
     three_shares,
 )
@@ -154,6 +155,7 @@ class RateHyperprior(Hyperprior):
             family.link_estimate(np.vecdot(count, each), np.vecdot(count, size))[0]
             for each in (events, expected)
         )
+        level += pull(share, shift, slab)
         level[:, :1] = (observed - at_origin) / self.scale
         bulk, slab = np.minimum([bulk * self.scale**2, slab * self.scale**2], 4)
         beta = (level / self.unit)[..., None] * np.eye(1, self.q)
@@ -180,8 +182,9 @@ class RateHyperprior(Hyperprior):
         gamma[:, 1:] *= stretch[:, None]
         values = Hyperparameters(variances / scale[..., None] ** 2, gamma, share, shift, extra)
         # Counts fix the mean of the rates, and not of their links, so a shift toward ½ pulls more.
-        pull = pull_on_level(values, values.variances[:, 0])
-        gamma[:, 0] -= pull * (1 + np.tanh(self.lean[problems] * (mean_shift - scale * pull) / 2))
+        pulled = pull_on_level(values)
+        extra_pull = np.tanh(self.lean[problems] * (mean_shift - scale * pulled) / 2)
+        gamma[:, 0] -= pulled * (1 + extra_pull)
 
         beta = self._on_link_scale(problems, gamma)
         # Jeffreys' prior for a proportion is 1/cosh(intercept/2), here written not to overflow.

@@ -29,6 +29,7 @@ from shrinkcast.priors.sampling.hyperprior import (
     Hyperprior,
     log_student,
     logit_of_share,
+    pull,
     pull_on_level,
     three_shares,
 )
@@ -128,6 +129,7 @@ class AdaptiveHyperprior(Hyperprior):
         """(problems, guesses, coordinates)."""
         _, c, slack, *_ = self.constants[:, :, None]
         level, bulk, share, shift, slab, far = guesses
+        level = level + self.intercept * pull(share, shift, slab)
         # With equal standard errors τ does nothing, so the guard must supply all of A.
         split = (1 + bulk) ** np.where(c < 0.01, 1, -0.5) / c
         logs = np.log([bulk, split, share / (1 - share), slab, far])
@@ -167,7 +169,7 @@ class AdaptiveHyperprior(Hyperprior):
         )
         values = Hyperparameters(guarded, beta, share, shifts, extra, noise_factor)
         if self.intercept:
-            beta[:, 0] -= pull_on_level(values, bulk)
+            beta[:, 0] -= pull_on_level(values)
         return values, log_prior
 
     def scores(self, problems: Ints, values: Hyperparameters) -> Floats:

@@ -15,7 +15,8 @@ from shrinkcast.numerics.modes import Modes
 FAR_SHARE = 0.75
 STUDENT_DF = 4
 NEAR_THE_BULK = 20
-"""A squared distance, in sds. It changes only how quickly the posterior is sampled."""
+"""A squared distance, in median standard errors. It is no part of the prior. Were it to grow with
+the bulk's variance, a search for two clusters would slide toward one wide bulk."""
 
 
 class Hyperprior(ABC):
@@ -72,17 +73,21 @@ def three_shares(odds: NDArray[Any], far_ratio: NDArray[Any]) -> NDArray[Any]:
     return np.array([bulk, tails - far, far]).swapaxes(0, 1)
 
 
-def pull_on_level(values: Hyperparameters, bulk_variance: NDArray[Any]) -> NDArray[Any]:
+def pull_on_level(values: Hyperparameters) -> NDArray[Any]:
     """How far the slab and the far tail move the mean of the rows that lie in or near the bulk.
 
     The data fix that mean, and cannot tell a narrow slab from the bulk. So the posterior has a
     curved ridge in the intercept, but a straight one in the intercept plus this.
     """
     assert values.share is not None and values.shift is not None and values.extra is not None
-    window, shift = NEAR_THE_BULK * (1 + bulk_variance[:, None]), values.shift[:, 1:]
-    nearness = window / (window + values.extra[:, 1:] + shift * shift)
-    pulls = values.share[:, 1:] * shift * (nearness * nearness)
+    pulls = pull(values.share[:, 1:], values.shift[:, 1:], values.extra[:, 1:])
     return pulls[:, 0] + pulls[:, 1]
+
+
+def pull(share: Any, shift: Any, extra: Any) -> NDArray[Any]:
+    """That of one component. A start must include it, or it may lead to another mode."""
+    nearness = NEAR_THE_BULK / (NEAR_THE_BULK + extra + shift * shift)
+    return share * shift * (nearness * nearness)
 
 
 def logit_of_share(values: Hyperparameters) -> Floats:
