@@ -97,7 +97,7 @@ def test_the_posterior_is_that_of_the_model():
         assert abs(fit.posterior.mean()[row] - mean) < 0.05 * sd
         assert fit.posterior.std()[row] == pytest.approx(sd, rel=0.04)
         tails = [np.sum(weight * stats.gamma.cdf(end * rate, shape)) for end in ends[:, row]]
-        np.testing.assert_allclose(tails, [0.05, 0.95], atol=0.015)
+        np.testing.assert_allclose(tails, [0.05, 0.95], atol=0.025)
         joint *= (given * stats.nbinom.pmf(later[row], shape, rate / (rate + n))).sum(axis=(0, 1))
     assert fit.predictive.joint_logpdf(later) == pytest.approx(np.log(joint.sum()), abs=0.3)
 

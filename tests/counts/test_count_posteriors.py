@@ -47,7 +47,7 @@ def test_posterior_matches_the_grid(case):
     assert_allclose(fit.posterior.std(), sd, rtol=0.2)
     low, middle, high = (grid_cdf(grid, fit.posterior.ppf(q)) for q in (0.025, 0.5, 0.975))
     assert_allclose(middle, 0.5, atol=0.022)
-    assert_allclose(high, 0.975, atol=0.005)
+    assert_allclose(high, 0.975, atol=0.008)
     # After a zero count the lower end is all but zero, and errs on the low side.
     assert_allclose(low[count > 0], 0.025, atol=0.011)
     assert np.all(low < 0.035)

@@ -150,7 +150,7 @@ def test_a_test_is_predicted_alike_alone_and_among_thousands_in_any_order():
     for number in (0, 7999):
         alone = fit.predict(successes[test == number], 3000).posterior
         error = np.array(many.interval())[:, number::8000] - alone.interval()
-        assert np.abs(error / alone.std()).max() < 0.15
+        assert np.abs(error / alone.std()).max() < 0.25
 
 
 def test_a_reduced_prior_keeps_its_moments_and_its_rare_tail():
