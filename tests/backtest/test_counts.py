@@ -6,7 +6,7 @@ import shrinkcast as sc
 from shrinkcast.distributions.counts.families import BINOMIAL, POISSON
 from shrinkcast.fit.backtest.change import change_notes
 from shrinkcast.fit.backtest.counts import _squared_changes
-from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.likelihoods.count_rows import Counts
 
 
 def beta_binomial(point, z, size, count=0, seen=0):

@@ -14,7 +14,8 @@ from shrinkcast.fit.default_prior import prior_or_default
 from shrinkcast.fit.labelling import Asked
 from shrinkcast.fit.reader import open_table
 from shrinkcast.fit.result import Fit
-from shrinkcast.likelihoods.counts import CountLikelihood, Counts
+from shrinkcast.likelihoods.count_rows import Counts
+from shrinkcast.likelihoods.counts import CountLikelihood
 from shrinkcast.likelihoods.stabilised import StabilisedLikelihood
 from shrinkcast.model.fitted import fit_prior
 from shrinkcast.model.likelihood import Likelihood

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkcast.distributions.base import tails
 from shrinkcast.distributions.counts.censored import (
     CHANCE,
     ENDLESS,
@@ -22,7 +21,8 @@ from shrinkcast.distributions.counts.marginals import RateMixture, possible_coun
 from shrinkcast.distributions.independent import Independent
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.distributions.marginals import NormalMixture, Pair
-from shrinkcast.errors import counted
+from shrinkcast.likelihoods.count_notes import notes_on_counts
+from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.model.claims import Claim
 from shrinkcast.model.components import centres_and_variances
 from shrinkcast.model.design import Design
@@ -30,87 +30,14 @@ from shrinkcast.model.likelihood import Likelihood, Pooled, PriorFacts, Scores
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.rows import Estimates, Rows
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
-from shrinkcast.numerics.chunks import Chunks, fieldwise
+from shrinkcast.numerics.arrays import Bools, Floats
+from shrinkcast.numerics.chunks import Chunks
 from shrinkcast.numerics.hashing import hash_pairs
 
-FEWEST_TO_LEARN = 4
 MODERATE_LOG, EXACT_COUNT = 20.0, 2.0**24
 """The most that single precision allows of the log of a rate or of a size, and of a count."""
-RANGES_NAMED = 3
 UNRESOLVED = 0.03
 """About the variance of x within a cell, as a share of that of the true values."""
-CENSORED = (
-    "{rows} gave only a range for the count ({ranges}). The fit allows for every count in the "
-    "range. Where a raw rate is shown for such a row, it is that of the range's middle, or of its "
-    "only end."
-)
-
-
-@dataclass(frozen=True)
-class Counts(Rows):
-    """`count` successes or events in `size` trials or exposure."""
-
-    family: Family
-    count: Floats
-    """0 for a blank row, and the `stand_in` of its range for a censored one."""
-    size: Floats
-    """0 if it is not known. A blank row may have one, which a trend with size then uses."""
-    size_next: Floats
-    """NaN only for a blank row, which then takes its group's median size."""
-    bounds: Floats = field(default_factory=lambda: np.zeros((2, 1)), kw_only=True)
-    """(2, rows): the least and the greatest that a censored count can be; 0 for other rows."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "bounds", np.broadcast_to(self.bounds, (2, self.count.size)))
-
-    @property
-    def censored(self) -> Bools:
-        return self.bounds[1] > 0
-
-    @property
-    def observed(self) -> Observed:
-        """The counts, and the sizes that they were counted in."""
-        ranges = (*self.bounds, self.size * self.censored) if self.bounds[1].any() else ()
-        return Observed(self.family, self.count, self.size * self.measured, ranges)
-
-    def raw_interval(self, level: float) -> Floats:
-        """(2, rows): Clopper and Pearson's exact interval, or Garwood's for Poisson counts.
-
-        For a censored count it runs from the lower end of its least to the upper end of its most.
-        """
-        family, (low, high) = self.family, tails(level)
-        least, most = np.where(self.censored, self.bounds, self.count)
-        size = np.where(self.measured, self.size, 1)
-        rest = np.where(most < ENDLESS, size - most / family.top, 0)
-        lower = family.quantile(np.maximum(least, 1), size - (least - 1) / family.top, low)
-        upper = family.quantile(np.where(rest > 0, most + 1, 1), np.where(rest > 0, rest, 1), high)
-        ends = np.array([np.where(least > 0, lower, 0), np.where(rest > 0, upper, family.top)])
-        return np.where(self.measured, ends, np.nan)
-
-    def rates(self, prior: Pair | None = None) -> RateMixture:
-        """Each rate's posterior under a fixed prior.
-
-        The default is Jeffreys's, which is flat on the scale where a count's variance is constant.
-        """
-        observed = self.observed
-        if prior is None:
-            # It is improper, and a range need not make it proper, so a range is its `stand_in`.
-            prior = np.array(0.5), np.array(0.5 / self.family.top)
-            observed = replace(observed, ranges=())
-        a, b = np.array(Updating(observed, *prior, MOMENTS).updated())[:, None]
-        return RateMixture(self.family, np.ones_like(a), a, b)
-
-    def next_size(self, design: Design) -> Floats:
-        """The next trials or exposure."""
-        assert design.median_size is not None
-        usual = np.ceil(design.median_size) if self.family.top == 1 else design.median_size
-        return np.where(np.isnan(self.size_next), self.groups.broadcast(usual), self.size_next)
-
-    def next_unit(self, design: Design) -> Floats:
-        """The same, but blank where there are none, since there is no next rate either."""
-        size = self.next_size(design)
-        return np.where(size > 0, size, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -316,47 +243,7 @@ class CountLikelihood(Likelihood):
         return self.family.name
 
     def notes(self, table: Chunks[Counts], design: Design) -> list[str]:
-        measured, events = design.count, table.reduce(lambda rows: rows.groups.sum(rows.count))
-        few = f"fewer than {FEWEST_TO_LEARN} units with counts, so the spread rests on the prior"
-        notes = {
-            "no counts, and so no results": measured == 0,
-            few: (measured > 0) & (measured < FEWEST_TO_LEARN),
-            "only zeros, so trust the upper ends of the intervals more than the estimates": (
-                (measured > 0) & (events == 0)
-            ),
-        }
-        censored = []
-        if self.censored:
-            sizes, ranges = table.reduce(_censored_rows, fieldwise(np.add, _first_ranges))
-            censored.append(
-                CENSORED.format(rows=counted(sizes.sum(), "row"), ranges=_named(ranges))
-            )
-            unknown = "only censored counts, so the results rest largely on the prior"
-            notes[unknown] = (measured > 0) & (sizes == measured)
-        return censored + [
-            f"{counted(int(groups.sum()), 'group') if groups.size > 1 else 'The table'} had {note}."
-            for note, groups in notes.items()
-            if groups.any()
-        ]
-
-
-def _censored_rows(rows: Counts) -> tuple[Ints, Floats]:
-    return rows.groups.take(rows.censored).sizes, _first_ranges(rows.bounds[:, rows.censored])
-
-
-def _first_ranges(*bounds: Floats) -> Floats:
-    """For each of the first few least counts, the widest range that starts there."""
-    low, high = np.hstack(bounds)
-    starts = np.unique(low)[: RANGES_NAMED + 1]
-    return np.array([starts, [high[low == start].max() for start in starts]])
-
-
-def _named(ranges: Floats) -> str:
-    names = [
-        f"{low:,.0f} " + (f"to {high:,.0f}" if high < ENDLESS else "or more")
-        for low, high in ranges.T[:RANGES_NAMED]
-    ]
-    return "; ".join(names) + "; and others" * (ranges.shape[1] > RANGES_NAMED)
+        return notes_on_counts(table, design, self.censored)
 
 
 def _narrowed(rows: RowBlock) -> RowBlock:

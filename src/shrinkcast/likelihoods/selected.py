@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from shrinkcast.distributions.joint import Joint
-from shrinkcast.distributions.marginals import Pair
+from shrinkcast.distributions.marginals import ROOT_TWO_PI, Pair
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.components import centres_and_variances
@@ -95,7 +95,7 @@ class _Reporting(NormalLikelihood):
         logs = _log_chance(sides)
         if not scored:
             return logs, None
-        density = np.exp(-(sides**2) / 2 - logs) / (2 * np.pi) ** 0.5
+        density = np.exp(-(sides**2) / 2 - logs) / ROOT_TWO_PI
         by_variance = -(density * sides).sum(axis=0) / (2 * total)
         return logs, Scores(0 * by_variance, by_variance, 0 * by_variance)
 

@@ -10,7 +10,7 @@ import numpy as np
 from shrinkcast.distributions.counts.transformed import Transform, Transformed
 from shrinkcast.distributions.joint import Joint
 from shrinkcast.errors import counted
-from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.claims import Claim, approximate
 from shrinkcast.model.design import Design

@@ -32,6 +32,11 @@ def per_kind(values: Floats) -> Floats:
     return values.swapaxes(0, 1)[..., None]
 
 
+def over_kinds(share: Floats, values: Floats) -> Floats:
+    """The average of `values` over their first axis."""
+    return np.einsum("k...,k...->...", share, values)
+
+
 def with_noise_factor(values: Hyperparameters, rows: RowBlock) -> RowBlock:
     """The rows with the noise that each node gives them."""
     if values.noise_factor is None:

@@ -47,10 +47,10 @@ class Hierarchical(NodeMixture):
     def _distinct(self, *arguments: Floats) -> tuple[Hierarchical, Repeats] | None:
         """The same for one of each set of rows that are equal, and have equal `arguments`."""
         repeats = self.rows.once(Repeats, lambda: Repeats.of(self.rows))
-        own = {name: getattr(self, name) for name in ("next_size", "finite_moments")}
-        own = {name: values for name, values in own.items() if values is not None}
         if repeats is None:
             return None
+        own = {name: getattr(self, name) for name in ("next_size", "finite_moments")}
+        own = {name: values for name, values in own.items() if values is not None}
 
         def of(repeats: Repeats, merged: list[Merged]) -> Hierarchical:
             fewer = {name: values[repeats.kept] for name, values in own.items()}

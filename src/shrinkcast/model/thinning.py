@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
-from shrinkcast.model.conditional import integrated_over_coefficients, measured
+from shrinkcast.model.conditional import integrated_over_coefficients, measured, over_kinds
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
@@ -36,9 +37,7 @@ def probed(
     share, pair = given.share.mT, (given.pair[0].mT, given.pair[1].mT)
     mean, variance = likelihood.moments(pair)
     weight, one = weight[..., None].astype(mean.dtype), np.ones(1, mean.dtype)
-
-    def averaged(by_kind: Floats) -> Floats:
-        return np.einsum("k...,k...->...", share, by_kind)
+    averaged = partial(over_kinds, share)
 
     def centred(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The components' offsets from each probe's mean, and a scale that rare wide ones swell

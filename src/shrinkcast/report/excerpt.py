@@ -20,7 +20,7 @@ from shrinkcast.fit.chunk_posterior import ChunkModel, ChunkPosterior
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.fitted_table import FittedTable
 from shrinkcast.fit.inputs import Columns
-from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.model.rows import Rows
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.report.periods import coming, places_in

@@ -23,7 +23,7 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import ReadCounts, shrink_counts, shrink_rates
 from shrinkcast.fit.result import Fit, fitted_table
 from shrinkcast.fit.row_order import in_fixed_order
-from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.hashing import hash_uniform
 from shrinkcast.progress import progress

@@ -19,7 +19,7 @@ from shrinkcast.fit.observations import number_units
 from shrinkcast.fit.periods import Clock
 from shrinkcast.fit.reader import DESCRIPTIONS, MakeRows, open_table
 from shrinkcast.fit.result import Fit, fitted_table
-from shrinkcast.likelihoods.counts import Counts
+from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.model.structure.labels import PERIOD, series_keys
 from shrinkcast.numerics.arrays import Bools
 from shrinkcast.numerics.groups import Groups

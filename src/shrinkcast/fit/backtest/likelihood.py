@@ -4,7 +4,8 @@ import numpy as np
 
 from shrinkcast.distributions.counts.censored import SLOPES, Observed, Updating
 from shrinkcast.distributions.marginals import Pair
-from shrinkcast.likelihoods.counts import CountLikelihood, Counts
+from shrinkcast.likelihoods.count_rows import Counts
+from shrinkcast.likelihoods.counts import CountLikelihood
 from shrinkcast.model.design import Design
 from shrinkcast.numerics.arrays import Floats, Ints
 from shrinkcast.numerics.chunks import InMemory

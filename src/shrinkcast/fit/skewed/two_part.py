@@ -19,7 +19,8 @@ from shrinkcast.distributions.products import Product
 from shrinkcast.fit.moments import Moments
 from shrinkcast.fit.skewed.averages import average
 from shrinkcast.fit.skewed.sizes import SizeNoise
-from shrinkcast.likelihoods.counts import CountLikelihood, Counts
+from shrinkcast.likelihoods.count_rows import Counts
+from shrinkcast.likelihoods.counts import CountLikelihood
 from shrinkcast.likelihoods.normal import NormalLikelihood
 from shrinkcast.model.claims import Claim, unproved
 from shrinkcast.model.fitted import FittedPrior, fit_prior

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.model.conditional import log_shares, normalised, per_kind
+from shrinkcast.model.conditional import log_shares, normalised, over_kinds, per_kind
 from shrinkcast.model.likelihood import Likelihood, Scores
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
@@ -70,7 +70,7 @@ class Table(NamedTuple):
         responsibility, _, scores = self.row_scores(values)
         count, rows = self.multiplicity[..., None].astype(responsibility.dtype), self.rows
         assert values.share is not None
-        by_centre, by_variance = (_averaged(responsibility, each) for each in scores[:2])
+        by_centre, by_variance = (over_kinds(responsibility, each) for each in scores[:2])
         by_logs = by_variance @ (rows.shape[:, :2].mT * count) * values.variances[:, :2].mT
         by_logit = (values.share[:, 0, :, None] - responsibility[0]) @ count
         return np.concatenate([by_logs, by_logit, by_centre @ (rows.design.mT * count)], axis=2)
@@ -100,11 +100,6 @@ class Table(NamedTuple):
 
         parts = in_threads(of_piece, product(range(0, groups, deep), range(0, k, wide)))
         return np.concatenate(list(parts)).reshape(groups, k, -1)
-
-
-def _averaged(responsibility: Floats, values: Floats) -> Floats:
-    """Over the kinds."""
-    return np.einsum("k...,k...->...", responsibility, values)
 
 
 class Regression(NamedTuple):
@@ -145,7 +140,7 @@ class Expansion:
         self.by_share: Floats = responsibility / per_kind(values.share)[:, :, 0] - 1
         self.by_shift, self.by_extra = responsibility * by_centre, responsibility * by_variance
         self.by_centre, squares = self.by_shift.sum(axis=0), self.by_shift * by_centre
-        self.precision = _averaged(responsibility, information)
+        self.precision = over_kinds(responsibility, information)
         self.information = self.precision + self.by_centre**2 - squares.sum(axis=0)
         self.chi_square = (squares / (information + np.finfo(squares.dtype).tiny)).sum(axis=0)
         if table.reported:
