@@ -102,7 +102,7 @@ def test_rare_events_keep_their_average():
 
 def test_order_and_units_do_not_matter():
     count, trials = batters()
-    assert_allclose(means(count[::-1], trials[::-1])[::-1], means(count, trials), rtol=1e-7)
+    assert_allclose(means(count[::-1], trials[::-1])[::-1], means(count, trials), rtol=1e-8)
     assert_allclose(1 - means(trials - count, trials), means(count, trials), atol=1e-3)
     twice = means(np.tile(count, 2), np.tile(trials, 2))
     assert_allclose(twice[:40], twice[40:], rtol=1e-14)

@@ -124,8 +124,9 @@ class _Lot:
         products = np.empty((3, *matrix.shape[:3], mean.shape[3]), mean.dtype)
         np.matmul(matrix, share, out=products[0])
         # Moments about the row's own mean lose few digits, however far that is from zero.
+        # That origin is rounded as it will be stored, so that the offsets make up the difference.
         weighted = share * mean
-        origin = (matrix[:, :, -2:-1] @ weighted).sum(axis=0)
+        origin = (matrix[:, :, -2:-1] @ weighted).sum(axis=0).astype(sums.dtype, copy=False)
         offset = mean - origin
         np.matmul(matrix, np.multiply(offset, share, out=weighted), out=products[1])
         offset *= offset
