@@ -185,8 +185,7 @@ class NormalMixture(FiniteMixture):
         return self._solved(side[None], probability[None])[0]
 
     def quantiles(self, probabilities: Sequence[float], units: int) -> Floats:
-        q = np.array(probabilities)[:, None]
-        return self._solved(np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q))
+        return self._solved(*tail_sides(np.array(probabilities)[:, None]))
 
     def _solved(self, side: Floats, probability: Floats) -> Floats:
         """Several quantiles of each unit in one search. The arguments are (quantiles, units)."""

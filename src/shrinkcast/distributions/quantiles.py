@@ -27,10 +27,10 @@ def tail_sides(q: Floats) -> tuple[Floats, Floats]:
     """−1 for an upper quantile and 1 for a lower one, and the probability in that tail.
 
     An upper quantile is found as a lower one of the mirror image, where the cdf keeps its digits.
-    If all the units have one q, each result has a single value.
+    The last axis is of units. If they all have the same q, it is cut to a single place.
     """
-    if q.min() == q.max():
-        q = q[:1]
+    if (q == q[..., :1]).all():
+        q = q[..., :1]
     return np.where(q > 0.5, -1.0, 1.0), np.minimum(q, 1 - q)
 
 

@@ -12,9 +12,7 @@ from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.comparisons import COUNTS, compare, naming_rows
 from shrinkcast.fit.inputs import Columns
 from shrinkcast.fit.reader import Reader
-from shrinkcast.fit.sources import (
-    Source,
-)
+from shrinkcast.fit.sources import Source
 from shrinkcast.likelihoods.lifts import Arms
 from shrinkcast.likelihoods.working_lifts import raw_log_lifts
 from shrinkcast.numerics.arrays import Floats

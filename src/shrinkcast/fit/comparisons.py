@@ -15,7 +15,7 @@ from shrinkcast.fit.censored_counts import Censoring
 from shrinkcast.fit.columns import Chunk, Column
 from shrinkcast.fit.counts import ReadCounts
 from shrinkcast.fit.inputs import Columns
-from shrinkcast.fit.observations import number_units
+from shrinkcast.fit.observations import number_units, underscored
 from shrinkcast.fit.sources import (
     ArraySource,
     HeldSource,
@@ -77,9 +77,7 @@ def compare(source: Source, columns: Columns, control: Any) -> Comparisons:
 
     with np.errstate(divide="ignore", invalid="ignore"):
         lift = np.divide(*(counts[0] / counts[1])[pairs]) - 1
-    name, lift = "raw_lift", np.where(np.isinf(lift), np.nan, lift)
-    while name in source.names:
-        name += "_"
+    name, lift = underscored("raw_lift", source.names), np.where(np.isinf(lift), np.nan, lift)
     table: Source
     if isinstance(source, ArraySource):
         index = None if source.index is None else source.index[arms]

@@ -159,15 +159,7 @@ def open_estimates(
             "and high instead, or margin."
         )
     source, reader = open_table(make_rows, data, values, covariates, by, unit, asked)
-    return source, EstimateReader(
-        make_rows,
-        KEYWORDS,
-        reader.columns,
-        reader.coding,
-        reader.grouping,
-        log,
-        labelling=reader.labelling,
-    )
+    return source, EstimateReader(**_fields_of(replace(reader, keywords=KEYWORDS)), log=log)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -132,7 +132,7 @@ class Tally:
     def as_table(self, like: Source, added: list[Column]) -> tuple[Source, Columns]:
         """The units with `added` columns, as a table of the kind that the observations were."""
         taken = {column.name for column in self.columns.all()}
-        new = {each.role: replace(each, name=_free_name(each.name, taken)) for each in added}
+        new = {each.role: replace(each, name=underscored(each.name, taken)) for each in added}
         columns = replace(self.columns, values=new | self.columns.values)
         if isinstance(like, ArraySource):
             index = None if like.index is None else range(self.chunk.size)
@@ -188,8 +188,9 @@ def _rows_of(column: Column, rows: Ints) -> Column:
     return replace(column, values=column.values[rows])
 
 
-def _free_name(name: str, taken: set[str]) -> str:
-    return _free_name(f"{name}_", taken) if name in taken else name
+def underscored(name: str, taken: Collection[Any]) -> str:
+    """The name, with as many underscores added as set it apart from those that are taken."""
+    return underscored(f"{name}_", taken) if name in taken else name
 
 
 def _frame_of(chunk: Chunk, columns: list[Column]) -> Any:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shrinkcast.distributions.counts.censored import (
-    ENDLESS,
-)
+from shrinkcast.distributions.counts.censored import ENDLESS
 from shrinkcast.errors import counted
 from shrinkcast.likelihoods.count_rows import Counts
 from shrinkcast.model.design import Design

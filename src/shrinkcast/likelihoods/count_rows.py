@@ -7,12 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shrinkcast.distributions.base import tails
-from shrinkcast.distributions.counts.censored import (
-    ENDLESS,
-    MOMENTS,
-    Observed,
-    Updating,
-)
+from shrinkcast.distributions.counts.censored import ENDLESS, MOMENTS, Observed, Updating
 from shrinkcast.distributions.counts.families import Family
 from shrinkcast.distributions.counts.marginals import RateMixture
 from shrinkcast.distributions.marginals import Pair

@@ -25,7 +25,7 @@ from shrinkcast.model.likelihood import PriorFacts
 from shrinkcast.model.prior import Prior
 from shrinkcast.model.rows import Estimates
 from shrinkcast.model.standardised import StandardisedRows
-from shrinkcast.numerics.arrays import Bools, Floats, Ints
+from shrinkcast.numerics.arrays import Bools, Floats, Ints, inner
 from shrinkcast.numerics.chunks import InMemory
 from shrinkcast.numerics.groups import Groups
 from shrinkcast.numerics.threads import in_threads
@@ -145,7 +145,7 @@ def _shrunk(prior: Floats, rows: Estimates) -> Floats:
     pull = surprise / total
     with np.errstate(divide="ignore"):
         weight = normalised(np.log(weight) - (surprise * pull + np.log(total)) / 2)[0]
-    shrunk = np.einsum("kn,kn->n", weight, mean + pull * variance)
+    shrunk = inner(weight, mean + pull * variance)
     return np.where(np.isnan(shrunk), rows.estimate, shrunk)
 
 

@@ -14,7 +14,7 @@ from shrinkcast.model.components import by_kind, centres_and_variances
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
-from shrinkcast.numerics.arrays import Floats, pairwise_products, triangle
+from shrinkcast.numerics.arrays import Floats, pairwise_products, triangle, triangle_in_square
 
 
 class Conditional(NamedTuple):
@@ -30,11 +30,6 @@ class Conditional(NamedTuple):
 def per_kind(values: Floats) -> Floats:
     """From (groups, kinds, nodes) to something that broadcasts against the rows."""
     return values.swapaxes(0, 1)[..., None]
-
-
-def over_kinds(share: Floats, values: Floats) -> Floats:
-    """The average of `values` over their first axis."""
-    return np.einsum("k...,k...->...", share, values)
 
 
 def with_noise_factor(values: Hyperparameters, rows: RowBlock) -> RowBlock:
@@ -84,7 +79,7 @@ def leverage(values: Hyperparameters, design: Floats) -> Floats:
     if (q := design.shape[1]) == 1:
         return by_kind([values.covariance], [design * design])[0]
     first, second, _ = triangle(q)
-    entries = values.covariance.take(q * first + second, axis=1).mT * (2 - (first == second))
+    entries = values.covariance.take(triangle_in_square(q), axis=1).mT * (2 - (first == second))
     levers = entries.astype(values.covariance.dtype) @ pairwise_products(design)
     # For a very precise row the terms all but cancel, and rounding can leave less than zero.
     return levers.clip(0, np.inf, out=levers)

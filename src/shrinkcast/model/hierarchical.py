@@ -44,10 +44,13 @@ class Hierarchical(NodeMixture):
     merged_distinct: list[Merged] = field(default_factory=list)
     """What `merged` is for the distinct rows."""
 
+    @property
+    def _repeats(self) -> Repeats | None:
+        return self.rows.once(Repeats, lambda: Repeats.of(self.rows))
+
     def _distinct(self, *arguments: Floats) -> tuple[Hierarchical, Repeats] | None:
         """The same for one of each set of rows that are equal, and have equal `arguments`."""
-        repeats = self.rows.once(Repeats, lambda: Repeats.of(self.rows))
-        if repeats is None:
+        if (repeats := self._repeats) is None:
             return None
         own = {name: getattr(self, name) for name in ("next_size", "finite_moments")}
         own = {name: values for name, values in own.items() if values is not None}
@@ -81,7 +84,7 @@ class Hierarchical(NodeMixture):
 
     def evaluate_with(self, forecast: Joint, own: Summary, of_next: Summary) -> list[Floats]:
         """Rows that repeat may yet differ in their next sizes, so they take two passes."""
-        kind = NodeMixture if self._distinct() is None else Joint
+        kind = NodeMixture if self._repeats is None else Joint
         return kind.evaluate_with(self, forecast, own, of_next)
 
     @cached

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from shrinkcast.model.conditional import integrated_over_coefficients, measured, over_kinds
+from shrinkcast.model.conditional import integrated_over_coefficients, measured
 from shrinkcast.model.likelihood import Likelihood
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock
-from shrinkcast.numerics.arrays import Floats
+from shrinkcast.numerics.arrays import Floats, inner
 
 TAILS = (-2.6, -1.2, 0.6, 2.0)
 """Where each probe's distribution function is matched, in its own scale from its mean."""
@@ -37,7 +37,7 @@ def probed(
     share, pair = given.share.mT, (given.pair[0].mT, given.pair[1].mT)
     mean, variance = likelihood.moments(pair)
     weight, one = weight[..., None].astype(mean.dtype), np.ones(1, mean.dtype)
-    averaged = partial(over_kinds, share)
+    averaged = partial(inner, share)
 
     def centred(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The components' offsets from each probe's mean, and a scale that rare wide ones swell

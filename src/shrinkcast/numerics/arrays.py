@@ -27,6 +27,17 @@ def triangle(size: int) -> tuple[Ints, Ints, Ints]:
     return rows, columns, place
 
 
+@cache
+def triangle_in_square(size: int) -> Ints:
+    """Where the entries of the `triangle` are in a flattened square."""
+    return np.ravel_multi_index(triangle(size)[:2], (size, size))
+
+
+def inner(one: Floats, other: Floats) -> Floats:
+    """The sum of their products over the first axis. The other axes broadcast."""
+    return np.einsum("k...,k...->...", one, other)
+
+
 def pairwise_products(columns: Floats, out: Floats | None = None) -> Floats:
     """The products of (..., q, rows) columns with each other, in the order of the `triangle`."""
     *leading, q, rows = columns.shape

@@ -24,7 +24,7 @@ from shrinkcast.distributions.marginals import (
     log_average,
     mixture_moments,
 )
-from shrinkcast.distributions.quantiles import Tail, halley_step, quantile_from
+from shrinkcast.distributions.quantiles import Tail, halley_step, quantile_from, tail_sides
 from shrinkcast.numerics import normal
 from shrinkcast.numerics.arrays import Bools, Floats, Ints
 from shrinkcast.numerics.log_odds import LogOdds
@@ -86,8 +86,7 @@ class RateMixture(FiniteMixture):
     def quantiles(self, probabilities: Sequence[float] | Floats, units: int) -> Floats:
         """They are solved for on the link scale, where a rate near 0 or 1 keeps its digits."""
         family, q = self.family, np.reshape(probabilities, (len(probabilities), -1))
-        side = np.where(q > 0.5, -1.0, 1.0)
-        probability = np.where(q % 1 == 0, 0.5, np.minimum(q, 1 - q))
+        side, probability = tail_sides(np.where(q % 1 == 0, 0.5, q))
         links = family.on_link_scale(self.a, self.b)
         arrays = [each.ravel() for each in np.broadcast_arrays(side, probability, np.arange(units))]
 

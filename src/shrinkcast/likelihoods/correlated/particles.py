@@ -19,7 +19,7 @@ import numpy as np
 from shrinkcast.distributions.blocked import Errors, Particles
 from shrinkcast.distributions.marginals import NormalMixture
 from shrinkcast.model.conditional import normalised
-from shrinkcast.numerics.arrays import Floats, Ints
+from shrinkcast.numerics.arrays import Floats, Ints, inner
 from shrinkcast.numerics.threads import in_threads
 from shrinkcast.numerics.weights import subsample
 
@@ -110,7 +110,7 @@ class _Rows(NamedTuple):
         """
         (weight, mean, variance), x = problem.prior, problem.x
         flat, blank = np.isnan(problem.prior.sum(axis=(0, 1))), np.isnan(x)
-        origin = np.where(blank, _dot(weight, mean), x)
+        origin = np.where(blank, inner(weight, mean), x)
         noise, mean = np.where(flat & blank, 1, problem.errors.own), mean - origin
         weight[:, flat], variance[:, flat] = 1 / len(weight), VAST * noise[flat]
         mean[:, flat] = problem.sharing[:, flat] = 0
@@ -118,7 +118,7 @@ class _Rows(NamedTuple):
         of_truth = problem.truth_loading * ~flat
         of_error = np.where(blank, 0, problem.errors.loading)
         used = (of_truth.any(axis=(1, 2)) | of_error.any(axis=(1, 2))).nonzero()
-        own = variance - problem.sharing * _dot(of_truth, of_truth)
+        own = variance - problem.sharing * inner(of_truth, of_truth)
         with np.errstate(divide="ignore"):
             parts = np.log(weight), mean, np.sqrt(problem.sharing), own
         return cls(*parts, noise, of_truth[used], of_error[used]), origin
@@ -205,22 +205,22 @@ class _Filter:
             row = whole.given(component)
             kept, shrinkage = row.own / (row.own + row.noise), row.noise / (row.own + row.noise)
             loading = shrinkage * row.sd * row.of_truth - kept * row.of_error
-            mean = shrinkage * row.mean + _dot(loading, self.mean)
+            mean = shrinkage * row.mean + inner(loading, self.mean)
             found.append((mean, kept * row.noise, _times(root, loading)))
         mean, variance, loading = map(np.array, zip(*found, strict=True))
         mean += self.origin[:, None]
         # On a scale of its own, a row's quantiles need only single precision.
         weight, mean_of, variance_of = marginals
-        scale = np.sqrt(_dot(weight, variance_of))
+        scale = np.sqrt(inner(weight, variance_of))
         parts = weight, mean_of / scale, variance_of / scale**2, self.origin.ravel(), scale
         own = NormalMixture(*parts, precision=np.float32)
         return Particles(self.units, self.weight, mean, variance, loading.swapaxes(0, 1), own)
 
     def _before(self, row: _Rows) -> _Before:
         by_truth, by_error = (_times(self.covariance, each) for each in row[-2:])
-        aa, al = _dot(row.of_truth, by_truth), _dot(row.of_error, by_truth)
-        error, noise = _dot(row.of_error, self.mean), _dot(row.of_error, by_error) + row.noise
-        expected, total = row.sd * _dot(row.of_truth, self.mean), row.sd * aa
+        aa, al = inner(row.of_truth, by_truth), inner(row.of_error, by_truth)
+        error, noise = inner(row.of_error, self.mean), inner(row.of_error, by_error) + row.noise
+        expected, total = row.sd * inner(row.of_truth, self.mean), row.sd * aa
         expected += row.mean
         expected += error
         total += 2 * al
@@ -248,8 +248,8 @@ class _Filter:
         row = self.rows[place].given(self.component[place])
         loading = row.sd * row.of_truth + row.of_error
         along = _times(self.covariance, loading)
-        gain = along / (_dot(loading, along) + sign * (row.own + row.noise))
-        self.mean -= gain * (row.mean + _dot(loading, self.mean))
+        gain = along / (inner(loading, along) + sign * (row.own + row.noise))
+        self.mean -= gain * (row.mean + inner(loading, self.mean))
         self.covariance -= gain * along[:, None]
 
 
@@ -257,13 +257,9 @@ def _cholesky(covariance: Floats) -> Floats:
     """Upper triangular roots. LAPACK would take each of the many small matrices by itself."""
     root = np.zeros_like(covariance)
     for at in range(len(root)):
-        rest = covariance[at, at:] - _dot(root[:at, at], root[:at, at:])
+        rest = covariance[at, at:] - inner(root[:at, at], root[:at, at:])
         root[at, at:] = rest / np.sqrt(np.maximum(rest[0], 0) + 1e-14)
     return root
-
-
-def _dot(one: Floats, other: Floats) -> Floats:
-    return np.einsum("f...,f...->...", one, other)
 
 
 def _times(matrix: Floats, vector: Floats) -> Floats:

@@ -5,13 +5,11 @@ x − B γ′(x, z) and the variance is S B. Their averages over the nodes depen
 its variances, and smoothly. So a large table needs them at a few points, and no thinning.
 """
 
-from functools import cache
-
 import numpy as np
 
 from shrinkcast.model.nodes import NodeBlock, Nodes
 from shrinkcast.model.standardised import StandardisedRows
-from shrinkcast.numerics.arrays import Floats, Ints, triangle
+from shrinkcast.numerics.arrays import Floats, Ints, triangle, triangle_in_square
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 from shrinkcast.priors.gaussian.tiling import tiling_of
@@ -54,12 +52,6 @@ def closed_form_moments(nodes: Nodes, rows: StandardisedRows) -> Floats:
     return moments
 
 
-@cache
-def _upper(size: int) -> Ints:
-    """Where the upper triangle is in a flattened square."""
-    return np.ravel_multi_index(triangle(size)[:2], (size, size))
-
-
 def _averages(nodes: NodeBlock, variances: Floats) -> Floats:
     """E[S B], E[B γ] and the triangle of Cov[B γ], at (groups, 3, points) values of v, d and c."""
     given, weight = nodes.values, nodes.weight[:, None]
@@ -69,7 +61,7 @@ def _averages(nodes: NodeBlock, variances: Floats) -> Floats:
     values = np.concatenate([one, given.variances, one, -given.coefficients], axis=1)
     products = values[:, 3:].take(first, 1) * values[:, 3:].take(second, 1)
     if given.covariance is not None:
-        products[:, q + 1 :] += given.covariance.take(_upper(q), axis=1)
+        products[:, q + 1 :] += given.covariance.take(triangle_in_square(q), axis=1)
     relative = np.ones(variances.shape)
     np.divide(variances[:, 1:], variances[:, :1], out=relative[:, 1:])
     factor = values[:, :3].mT @ relative

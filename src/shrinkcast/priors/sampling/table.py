@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkcast.model.conditional import log_shares, normalised, over_kinds, per_kind
+from shrinkcast.model.conditional import log_shares, normalised, per_kind
 from shrinkcast.model.likelihood import Likelihood, Scores
 from shrinkcast.model.nodes import Hyperparameters
 from shrinkcast.model.standardised import RowBlock, StandardisedRows
-from shrinkcast.numerics.arrays import VALUES_A_CALL, Floats, Ints
+from shrinkcast.numerics.arrays import VALUES_A_CALL, Floats, Ints, inner
 from shrinkcast.numerics.groups import Block
 from shrinkcast.numerics.threads import in_threads
 
@@ -70,7 +70,7 @@ class Table(NamedTuple):
         responsibility, _, scores = self.row_scores(values)
         count, rows = self.multiplicity[..., None].astype(responsibility.dtype), self.rows
         assert values.share is not None
-        by_centre, by_variance = (over_kinds(responsibility, each) for each in scores[:2])
+        by_centre, by_variance = (inner(responsibility, each) for each in scores[:2])
         by_logs = by_variance @ (rows.shape[:, :2].mT * count) * values.variances[:, :2].mT
         by_logit = (values.share[:, 0, :, None] - responsibility[0]) @ count
         return np.concatenate([by_logs, by_logit, by_centre @ (rows.design.mT * count)], axis=2)
@@ -140,7 +140,7 @@ class Expansion:
         self.by_share: Floats = responsibility / per_kind(values.share)[:, :, 0] - 1
         self.by_shift, self.by_extra = responsibility * by_centre, responsibility * by_variance
         self.by_centre, squares = self.by_shift.sum(axis=0), self.by_shift * by_centre
-        self.precision = over_kinds(responsibility, information)
+        self.precision = inner(responsibility, information)
         self.information = self.precision + self.by_centre**2 - squares.sum(axis=0)
         self.chi_square = (squares / (information + np.finfo(squares.dtype).tiny)).sum(axis=0)
         if table.reported:

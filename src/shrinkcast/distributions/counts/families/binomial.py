@@ -5,20 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from shrinkcast.distributions.counts.families.base import (
-    TINY,
-    Family,
-    Triple,
-    complement,
-)
+from shrinkcast.distributions.counts.families.base import TINY, Family, Triple, complement
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics import beta_binomial
 from shrinkcast.numerics.arrays import Bools, Floats
-from shrinkcast.numerics.gammas import (
-    digamma_deficit,
-    log_gamma_bell,
-    log_peak,
-)
+from shrinkcast.numerics.gammas import digamma_deficit, log_gamma_bell, log_peak
 from shrinkcast.numerics.log_odds import LogOdds, log_odds_quantile
 from shrinkcast.numerics.saddlepoint import saddlepoint
 

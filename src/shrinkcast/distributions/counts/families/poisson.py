@@ -5,12 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from shrinkcast.distributions.counts.families.base import (
-    TINY,
-    Family,
-    Triple,
-    complement,
-)
+from shrinkcast.distributions.counts.families.base import TINY, Family, Triple, complement
 from shrinkcast.distributions.marginals import Pair
 from shrinkcast.numerics.arrays import Bools, Floats
 from shrinkcast.numerics.gammas import (
